@@ -1,0 +1,55 @@
+"""What thetahat raises and warns, and the wording that several layers share."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class ThetahatError(Exception):
+    """Base of the errors below. `status` is the word that a table row shows in place of the error."""
+
+    status = "failed"
+
+
+class DataError(ThetahatError, ValueError):
+    """The input cannot be used as given."""
+
+    status = "bad_data"
+
+
+class NoMaximumError(ThetahatError):
+    """The likelihood has no maximum. `intervals` holds one-sided intervals by name, where they exist."""
+
+    status = "no_maximum"
+
+    def __init__(self, message: str, intervals: dict[str, tuple[float, float]] | None = None) -> None:
+        super().__init__(message)
+        self.intervals = intervals or {}
+
+
+class ConvergenceError(ThetahatError):
+    """The solver could not verify a maximum."""
+
+    status = "not_converged"
+
+
+class MissingDataWarning(UserWarning):
+    """Rows with missing values were left out."""
+
+
+def unknown(kind: str, name: object, choices: Iterable[object]) -> DataError:
+    """The error for a name that is not among `choices`, with the nearest one suggested."""
+    names = {str(choice).casefold(): str(choice) for choice in choices}
+    if close := difflib.get_close_matches(str(name).casefold(), names, n=1):
+        return DataError(f"Unknown {kind} {name!r}. Did you mean {names[close[0]]!r}?")
+    listed = ", ".join(list(names.values())[:50]) + (", ..." if len(names) > 50 else "")
+    return DataError(f"Unknown {kind} {name!r}. Choose from: {listed}.")
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install the extra that holds it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(f'This needs {module}. In the thetahat folder, run: pip install ".[{extra}]"') from error

@@ -1,0 +1,1 @@
+"""Intervals, bias and tests, computed from an objective and its maximum."""

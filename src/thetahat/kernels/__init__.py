@@ -1,0 +1,1 @@
+"""From formulas to running code: source generation, compilation, the disk cache and the thread pool."""

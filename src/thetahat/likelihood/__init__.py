@@ -1,0 +1,1 @@
+"""Objectives that add: samples, censored samples, regressions and priors."""

@@ -1,0 +1,1 @@
+"""The batched, safeguarded Newton solver and the checks on what it finds."""

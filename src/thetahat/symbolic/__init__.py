@@ -1,0 +1,1 @@
+"""Formulas as expression graphs: building, parsing, differentiating and converting them."""
