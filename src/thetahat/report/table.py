@@ -1,0 +1,161 @@
+"""The table that comparisons, grouped fits and studies return."""
+
+import datetime
+import html
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thetahat.errors import DataError, unknown
+from thetahat.report.values import estimate, number, plain, printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+MAX_PRINTED_ROWS = 60
+ELLIPSIS = "..."
+# These are read by their differences, so they keep their decimals however large they are.
+_LIKELIHOOD_SCALE = {"loglik", "aic", "aicc", "bic"}
+_POLARS_SCALARS = (str, bytes, int, float, datetime.date, datetime.time, datetime.timedelta)
+
+
+class Table:
+    """Named columns of equal length, with a title and notes. It prints well in a terminal and a notebook."""
+
+    def __init__(
+        self, columns: Mapping[str, Sequence[Any] | np.ndarray], *, title: str = "", notes: Sequence[str] = ()
+    ) -> None:
+        self._columns = dict(columns)
+        self.title = title
+        self.notes = tuple(notes)
+        if len({len(values) for values in self._columns.values()}) > 1:
+            lengths = ", ".join(f"{name} has {len(values)}" for name, values in self._columns.items())
+            raise DataError(f"The columns of a table must have equal lengths, but {lengths}.")
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns, in order."""
+        return list(self._columns)
+
+    def __len__(self) -> int:
+        return len(next(iter(self._columns.values()), ()))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._columns:
+            raise KeyError(str(unknown("column", name, self._columns)))
+        return _array(self._columns[name])
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        """One dictionary of Python values for each row."""
+        columns = [_list(values) for values in self._columns.values()]
+        return [dict(zip(self._columns, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """The table as a pandas frame."""
+        import pandas as pd
+
+        return pd.DataFrame({name: self[name] for name in self._columns}).infer_objects()
+
+    def to_polars(self) -> "pl.DataFrame":
+        """The table as a Polars frame. A column that mixes types, which Polars cannot hold, becomes text."""
+        import polars as pl
+
+        return pl.DataFrame({name: _for_polars(self[name]) for name in self._columns})
+
+    def cells(self, max_rows: int = MAX_PRINTED_ROWS) -> dict[str, list[str]]:
+        """Each column as text for display. Past `max_rows`, one row of dots stands for the middle."""
+        size, half = len(self), max_rows // 2
+        rows = range(size) if size <= max_rows else [*range(half), *range(size - half, size)]
+        cells = {name: [self._cell(name, row) for row in rows] for name in self._columns}
+        if size > max_rows:
+            for column in cells.values():
+                column.insert(half, ELLIPSIS)
+        return cells
+
+    def _cell(self, name: str, row: int) -> str:
+        value = plain(self._columns[name][row])
+        if not isinstance(value, float):
+            return "" if value is None else printable(value)
+        if name in _LIKELIHOOD_SCALE:
+            return f"{value:.2f}" if abs(value) < 1e15 else number(value)
+        if name == "group":  # a key is a name: rounding could make two of them look alike
+            return number(value, 15)
+        error_columns = [f"{name}_se", f"{name}_mcse"]
+        if name in ("estimate", "value", "low", "high"):
+            error_columns.append("se")
+        return estimate(value, next((self._columns[se][row] for se in error_columns if se in self), None))
+
+    def _is_numeric(self, name: str) -> bool:
+        values = (plain(value) for value in self._columns[name][:MAX_PRINTED_ROWS])
+        return all(value is None or type(value) in (int, float) for value in values)
+
+    def _footer(self) -> list[str]:
+        count = [f"{len(self):,} rows; to_pandas() has them all."] if len(self) > MAX_PRINTED_ROWS else []
+        return [printable(note) for note in (*count, *self.notes)]
+
+    def __repr__(self) -> str:
+        from rich.cells import cell_len
+
+        columns = []
+        for name, cells in self.cells().items():
+            texts = [printable(name), *cells]
+            width = max(map(cell_len, texts))
+            texts.insert(1, "-" * width)
+            justify = str.rjust if self._is_numeric(name) else str.ljust
+            columns.append([justify(text, width + len(text) - cell_len(text)) for text in texts])
+        body = "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+        return "\n\n".join(part for part in (printable(self.title), body, "\n".join(self._footer())) if part)
+
+    def _repr_html_(self) -> str:
+        sides = ["right" if self._is_numeric(name) else "left" for name in self._columns]
+
+        def row(tag: str, texts: Sequence[str]) -> str:
+            pairs = zip(sides, map(html.escape, texts), strict=True)
+            cells = "".join(f'<{tag} style="text-align:{side}">{text}</{tag}>' for side, text in pairs)
+            return f"<tr>{cells}</tr>"
+
+        caption = f"<caption>{html.escape(printable(self.title))}</caption>" if self.title else ""
+        head = row("th", [printable(name) for name in self._columns])
+        body = "".join(row("td", texts) for texts in zip(*self.cells().values(), strict=True))
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._footer())
+        # The classes keep a notebook from typesetting dollar signs in labels as mathematics.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<table>{caption}<thead>{head}</thead><tbody>{body}</tbody></table>{notes}</div>"
+        )
+
+
+def _list(values: Sequence[Any] | np.ndarray) -> list[Any]:
+    if isinstance(values, np.ndarray) and values.dtype.kind not in "OMm":
+        return values.tolist()
+    return [plain(value) for value in values]
+
+
+def _array(values: Sequence[Any] | np.ndarray) -> np.ndarray:
+    """One entry for each value. Left to itself, NumPy would unpack tuples and turn [1, "a"] into text."""
+    if isinstance(values, np.ndarray):
+        return values
+    items = _list(values)
+    kinds = set(map(type, items))
+    if float in kinds and kinds <= {float, int, type(None)}:
+        return np.array(items, dtype=float)
+    if kinds == {bool} or (kinds == {int} and max(map(abs, items)) < 2**63):
+        return np.array(items)
+    return np.fromiter(items, dtype=object, count=len(items))
+
+
+def _for_polars(values: np.ndarray) -> np.ndarray | list[Any]:
+    if values.dtype.kind not in "OMm":
+        return values
+    items = [item if item == item else None for item in _list(values)]
+    kinds = set(map(type, items)) - {type(None)}
+    if kinds == {int, float}:
+        return np.array(items, dtype=float)
+    if len(kinds) > 1 or not all(issubclass(kind, _POLARS_SCALARS) for kind in kinds):
+        return [None if item is None else str(item) for item in items]
+    return items
