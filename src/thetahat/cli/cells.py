@@ -1,0 +1,196 @@
+"""From a column of text to numbers or yes/no values, refusing whatever could be read in two ways."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>")
+# In a column of labels these could be real: sodium is Na, and a treatment may be None.
+MISSING_NUMBERS = frozenset({*(word.lower() for word in MISSING), "none"})
+FLAG_PAIRS = (
+    ("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f"),
+    ("ja", "nein"), ("wahr", "falsch"), ("oui", "non"), ("vrai", "faux"),
+)  # fmt: skip
+
+_CURRENCY = "[$€£¥₹₩₽]"
+_SPACE = "[ \u00a0\u202f\u2009]"
+_GAP = "[ \u00a0\u202f\u2009'’]"
+_ORNAMENT = f"{_SPACE}?(?:{_CURRENCY}|%){_SPACE}?"
+_LEAD = "[1-9][0-9]{0,2}"
+
+
+def _grouped(mark: str) -> str:
+    return f"{_LEAD}(?:{mark}[0-9]{{3}})+"
+
+
+def _written_with(decimal: str, thousands: str) -> str:
+    whole = f"(?:[0-9]+|{_grouped(thousands)}|{_grouped(_GAP)})"
+    return f"[-+−–]?(?:{whole}(?:{decimal}[0-9]*)?|{decimal}[0-9]+)(?:[eE][-+−–]?[0-9]+)?"
+
+
+_SYNTAX = {".": _written_with("[.]", ","), ",": _written_with(",", "[.]")}
+_NUMBER = f"(?:{_SYNTAX['.']}|{_SYNTAX[',']}|[-+]?(?i:inf|infinity))"
+_NUMBER_LIKE = f"[-+−–]?(?:{_CURRENCY}{_SPACE}?)?{_NUMBER}(?:{_ORNAMENT})?"
+_number_like = re.compile(_NUMBER_LIKE).fullmatch
+_OTHER = {".": ",", ",": "."}
+
+
+class BadCell(Exception):
+    """The value at `position` cannot be read. `problem` completes a sentence that starts with the value."""
+
+    def __init__(self, position: int, problem: str) -> None:
+        super().__init__(position, problem)
+        self.position, self.problem = position, problem
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a file writes its values.
+
+    `decimal` is the mark that the user named. `likely` is the mark that the rest of the file points to, if any: it
+    settles only values such as 1.234, in a column that does not settle them itself.
+    """
+
+    decimal: str | None = None
+    likely: str | None = "."
+    missing: Sequence[str] = ()
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number in any notation that `parse_numbers` knows."""
+    return _number_like(cell) is not None
+
+
+def decimal_marks(cells: Sequence[str]) -> set[str]:
+    """The decimal marks that some cell proves, as 12,5 does and 1,234 does not."""
+    fits = [{mark for mark, syntax in _SYNTAX.items() if re.fullmatch(syntax, cell)} for cell in cells]
+    return {mark for marks in fits if len(marks) == 1 for mark in marks}
+
+
+def _matches(text: pl.Series, pattern: str) -> pl.Series:
+    return text.str.contains(f"^(?:{pattern})$")
+
+
+def _refuse(bad: pl.Series, problem: str) -> None:
+    if bad.any():
+        raise BadCell(bad.arg_true()[0], problem)
+
+
+def _blank(values: pl.Series, where: pl.Series) -> pl.Series:
+    return pl.select(pl.when(where).then(None).otherwise(values)).to_series() if where.any() else values
+
+
+def parse_labels(text: pl.Series, notation: Notation) -> pl.Series:
+    """The text without outer spaces, and null where it is missing."""
+    text = text.str.strip_chars()
+    return _blank(text, text.is_in([*MISSING, *notation.missing]))
+
+
+def _present(text: pl.Series, notation: Notation) -> pl.Series:
+    text = parse_labels(text, notation)
+    return _blank(text, text.str.to_lowercase().is_in(list(MISSING_NUMBERS)))
+
+
+def kind(text: pl.Series, notation: Notation) -> str:
+    """What a column holds: "numbers", "flags" or "labels". A stray word does not turn numbers into labels."""
+    counts = _present(text, notation).drop_nulls().alias("cell").value_counts()
+    cells, count = counts["cell"], counts["count"]
+    numeric = _matches(cells, _NUMBER_LIKE)
+    if numeric.all():
+        return "numbers"
+    if any(cells.str.to_lowercase().is_in(pair).all() for pair in FLAG_PAIRS):
+        return "flags"
+    measured = numeric | _matches(cells, f"[<>≤≥~]=? ?{_NUMBER_LIKE}")
+    most_cells = 2 * count.filter(measured).sum() >= count.sum()
+    most_values = numeric.sum() >= 3 and 2 * measured.sum() > len(cells)  # as when most results are "not detected"
+    return "numbers" if numeric.any() and (most_cells or most_values) else "labels"
+
+
+def parse_flags(text: pl.Series, notation: Notation) -> pl.Series:
+    """1.0 for yes, TRUE or 1, and 0.0 for their opposites."""
+    words = {word: float(word == yes) for yes, no in (*FLAG_PAIRS, ("1", "0")) for word in (yes, no)}
+    text = _present(text, notation).str.to_lowercase().str.replace("^([01])[.,]0+$", "$1")
+    values = text.replace_strict(words, default=None, return_dtype=pl.Float64)
+    _refuse(
+        values.is_null() & text.is_not_null(),
+        "is not yes/no, TRUE/FALSE or 1/0. Correct it, or leave it out with --missing {value}",
+    )
+    return values
+
+
+def drop_codes(values: pl.Series, notation: Notation) -> pl.Series:
+    """`values` without the numbers that stand for missing, so that --missing -999 also covers -999.0."""
+    codes = pl.Series([code.replace(",", ".") for code in notation.missing], dtype=pl.String)
+    numbers = codes.cast(pl.Float64, strict=False).drop_nulls().to_list()
+    return _blank(values, values.is_in(numbers)) if numbers else values
+
+
+def parse_numbers(text: pl.Series, notation: Notation) -> pl.Series:
+    """The nearest float to each cell, and null where it is missing."""
+    values = None
+    if (notation.decimal or notation.likely) == ".":
+        values = text.cast(pl.Float64, strict=False)
+        unread = text.filter(~values.is_finite().fill_null(False))
+        if _present(unread, notation).is_not_null().any():
+            values = None
+    return drop_codes(_parse_written(text, notation) if values is None else values, notation)
+
+
+def _parse_written(text: pl.Series, notation: Notation) -> pl.Series:
+    """Numbers as people write them: with thousands marks, a decimal comma, a currency or a percent sign."""
+    text = _present(text, notation)
+    _refuse(~_matches(text, _NUMBER_LIKE), "is not a number. Correct it, or leave it out with --missing {value}")
+    percent = False
+    if text.str.contains(_ORNAMENT).any():
+        percent = _is_percent(text)
+        text = text.str.replace_all(_ORNAMENT, "")
+    decimal = _decimal(text, notation)
+    _refuse(~_matches(text, _NUMBER), "is not a number. Correct it, or leave it out with --missing {value}")
+    dropped = [_OTHER[decimal], *_GAP[1:-1]]
+    text = text.str.replace_many(dict.fromkeys(dropped, "") | {decimal: ".", "−": "-", "–": "-"})
+    if percent:  # moving the exponent rounds once; dividing by 100 would round twice
+        exponent = text.str.extract("[eE](.+)").cast(pl.Float64).fill_null(0).clip(-9999, 9999).cast(pl.Int64)
+        text = text.str.replace("[eE].+", "") + "e" + (exponent - 2).cast(pl.String)
+    values = text.cast(pl.Float64, strict=False)
+    _refuse(text.str.contains("[0-9]") & ~values.is_finite().fill_null(False), "is too large to compute with")
+    return values
+
+
+def _is_percent(text: pl.Series) -> bool:
+    """Whether the column holds percentages. All of it must be in one unit."""
+    units = text.str.extract(f"({_CURRENCY}|%)")
+    unit = units.drop_nulls()[0]
+    other = units != unit
+    if unit == "%":
+        other = text.is_not_null() & units.ne_missing(unit)
+    _refuse(other, f"is not in {unit}, as other values in the column are. Put them all in one unit")
+    return unit == "%"
+
+
+def _decimal(text: pl.Series, notation: Notation) -> str:
+    """The column's decimal mark, having checked that every cell agrees with it."""
+    fits = {mark: _matches(text, syntax) for mark, syntax in _SYNTAX.items()}
+    only = {mark: fits[mark] & ~fits[other] for mark, other in _OTHER.items()}
+    if notation.decimal:
+        other = _OTHER[notation.decimal]
+        _refuse(only[other], f"does not fit --decimal '{notation.decimal}'. Correct it, or pass --decimal '{other}'")
+        return notation.decimal
+    proven = max(only, key=lambda mark: only[mark].sum())
+    decimal = proven if only[proven].any() else notation.likely
+    grouped = False
+    if decimal:
+        _refuse(only[_OTHER[decimal]], f"has another decimal mark than the '{decimal}' in the rest of the column")
+        # Only a value such as 1,234.5 or 1,234,567 shows that the column groups its thousands.
+        grouped = (only[decimal] & text.str.contains(_OTHER[decimal], literal=True)).any()
+        grouped = grouped and (decimal, notation.likely) != (",", ".")
+    if not grouped:
+        marks = _OTHER[decimal] if decimal else ".,"
+        unclear = fits["."] & fits[","] & text.str.contains(f"[{marks}]")
+        _refuse(
+            unclear,
+            "is ambiguous: its mark could set off decimals or thousands. "
+            "Pass --decimal '.' if the file writes a half as 0.5, or --decimal ',' if as 0,5",
+        )
+    return decimal or "."

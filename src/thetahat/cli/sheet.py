@@ -1,0 +1,155 @@
+"""A table that was read from a file, and its columns as the arrays that a fit takes."""
+
+import shlex
+import unicodedata
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from thetahat.cli import cells
+from thetahat.cli.cells import BadCell, Notation
+from thetahat.cli.layout import HEAD_ROWS, Grid
+from thetahat.errors import DataError, unknown
+from thetahat.report.values import printable
+
+
+def match_name(kind: str, name: str, names: list[str]) -> int:
+    """The position of `name` in `names`, forgiving letter case and stray spaces where that leaves one match."""
+    matches = [index for index, other in enumerate(names) if other == name]
+    matches = matches or [index for index, other in enumerate(names) if _key(other) == _key(name)]
+    if not matches:
+        raise DataError(printable(unknown(kind, name, names)))
+    if len(matches) > 1:
+        places = " and ".join(str(index + 1) for index in matches[:10])
+        raise DataError(f"The name {name!r} is ambiguous: {kind}s {places} have it. Rename all but one in the file.")
+    return matches[0]
+
+
+def _key(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+class Sheet:
+    """Named columns, each parsed when it is asked for, so that a fault in another column does no harm.
+
+    `notes` tells what was passed over or interpreted, for the command to show.
+    """
+
+    def __init__(self, grid: Grid, notation: Notation, check_total: bool = False) -> None:
+        self._grid, self._notation, self._check_total = grid, notation, check_total
+        self.names = [unicodedata.normalize("NFC", name) for name in grid.names]
+        self.notes = grid.notes
+
+    def __len__(self) -> int:
+        return len(self._grid.rows)
+
+    def row(self, position: int) -> int:
+        """The file's number, from 1, for the row at a 0-based position in the columns."""
+        return self._grid.rows[int(position)]
+
+    def find(self, name: str) -> str:
+        """The column's name as the file spells it."""
+        return self.names[self._index(name)]
+
+    def default_column(self) -> str:
+        """The only column, or else the only column of numbers."""
+        choices = self.names
+        if len(choices) > 1:
+            heads = (column.drop_nulls().head(HEAD_ROWS) for column in self._grid.frame)
+            numeric = (len(head) and self._kind(head) == "numbers" for head in heads)
+            choices = [name for name, wanted in zip(self.names, numeric, strict=True) if wanted] or choices
+        if len(choices) > 1:
+            listed = printable(", ".join(choices[:20])) + (", ..." if len(choices) > 20 else "")
+            raise DataError(f"Choose a column with --column: {listed}.")
+        return choices[0]
+
+    def numbers(self, name: str) -> np.ndarray:
+        """The column as floats, with NaN where it is missing. A column of yes and no gives 1 and 0."""
+        column = self._column(name)
+        if column.dtype != pl.String:
+            values = cells.drop_codes(column.cast(pl.Float64), self._notation).to_numpy(writable=True)
+        elif self._kind(column.head(HEAD_ROWS)) == "flags":
+            return self.flags(name)
+        else:
+            values = self._parse(name, column, cells.parse_numbers)
+            if column.head(HEAD_ROWS).str.contains("%", literal=True).any():
+                note = f"The percentages in {self.find(name)!r} were read as fractions: 50% is 0.5."
+                self.notes += [note] * (note not in self.notes)
+        if self._check_total:
+            self._refuse_total(name, values)
+        return values
+
+    def flags(self, name: str) -> np.ndarray:
+        """The column as floats: 1 for yes, TRUE or 1, 0 for their opposites, and NaN where it is missing."""
+        return self._parse(name, self._text(name), cells.parse_flags)
+
+    def labels(self, name: str) -> np.ndarray:
+        """The column as an object array of strings, with None where it is missing."""
+        text = self._text(name)
+        distinct = text.drop_nulls().unique()
+        codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+        labels = cells.parse_labels(distinct, self._notation).str.normalize("NFC")
+        return np.array([*labels.to_list(), None], dtype=object)[codes]
+
+    def kind(self, name: str) -> str:
+        """What the column holds: "numbers", "flags" or "labels"."""
+        return self._kind(self._column(name))
+
+    def column(self, name: str) -> np.ndarray:
+        """The column as numbers, flags or labels, whichever it holds."""
+        return {"numbers": self.numbers, "flags": self.flags, "labels": self.labels}[self.kind(name)](name)
+
+    def _index(self, name: str) -> int:
+        try:
+            return match_name("column", name, self.names)
+        except DataError as error:
+            if self._grid.has_header:
+                raise
+            raise DataError(f"{error} No header was found; if the file has one, pass --header-row.") from None
+
+    def _column(self, name: str) -> pl.Series:
+        """The column as integers, floats, booleans or else text."""
+        column = self._grid.frame[:, self._index(name)]
+        if column.dtype.is_integer() or column.dtype.is_float() or column.dtype == pl.Boolean:
+            return column
+        try:
+            return column.cast(pl.String)
+        except pl.exceptions.PolarsError:
+            raise DataError(f"Column {self.find(name)!r} holds {column.dtype} values, not numbers or text.") from None
+
+    def _text(self, name: str) -> pl.Series:
+        column = self._column(name)
+        text = column.cast(pl.String)
+        return text.str.strip_suffix(".0") if column.dtype.is_float() else text
+
+    def _kind(self, column: pl.Series) -> str:
+        if column.dtype != pl.String:
+            return "numbers" if column.dtype.is_numeric() else "flags" if column.dtype == pl.Boolean else "labels"
+        return cells.kind(column, self._notation)
+
+    def _parse(self, name: str, text: pl.Series, parse: Callable[[pl.Series, Notation], pl.Series]) -> np.ndarray:
+        try:
+            return parse(text, self._notation).to_numpy(writable=True)
+        except BadCell as bad:
+            value, row = text[bad.position].strip(), self.row(bad.position)
+            value = value if len(value) <= 60 else value[:57] + "..."
+            problem = bad.problem.replace("{value}", shlex.quote(printable(value)))
+            if bad.position < 10 and "--missing" in problem and value[:1].isalpha() and self._check_total:
+                problem += f" (or pass --header-row {row}, if this row holds the names)"
+            raise DataError(f"Row {row}, column {self.find(name)!r}: {value!r} {problem}.") from None
+
+    def _refuse_total(self, name: str, values: np.ndarray) -> None:
+        """Refuse a last value that is the sum of the rest, where that is too unlikely to be chance."""
+        total = abs(values[-1])
+        if not np.isfinite(total) or total <= 2 * np.fmax.reduce(np.abs(values[:HEAD_ROWS][:-1]), initial=0):
+            return
+        above = values[:-1][np.isfinite(values[:-1])]
+        # Small counts add up to their last value by chance; values with more digits do not.
+        telling = len(above) >= 5 and (total >= 100 or total % 1)
+        if telling and abs(above.sum() - values[-1]) <= 1e-12 * total:
+            row = self.row(-1)
+            raise DataError(
+                f"Row {row}, column {self.find(name)!r}: {values[-1]:.15g} is the sum of the values above it, so it "
+                f"may be a total. Pass --last-row {row - 1} to leave it out, or --last-row {row} to keep it."
+            )
