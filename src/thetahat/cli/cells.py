@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import polars as pl
 
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>")
-# In a column of labels these could be real: sodium is Na, and a treatment may be None.
-MISSING_NUMBERS = frozenset({*(word.lower() for word in MISSING), "none"})
+# Among labels the letter case counts, since sodium is Na. Among numbers it does not.
+MISSING_NUMBERS = frozenset(word.lower() for word in MISSING)
 FLAG_PAIRS = (
     ("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f"),
     ("ja", "nein"), ("wahr", "falsch"), ("oui", "non"), ("vrai", "faux"),
@@ -35,6 +35,7 @@ _NUMBER = f"(?:{_SYNTAX['.']}|{_SYNTAX[',']}|[-+]?(?i:inf|infinity))"
 _NUMBER_LIKE = f"[-+−–]?(?:{_CURRENCY}{_SPACE}?)?{_NUMBER}(?:{_ORNAMENT})?"
 _number_like = re.compile(_NUMBER_LIKE).fullmatch
 _OTHER = {".": ",", ",": "."}
+_LEAVE_OUT = "Correct it, or leave it out with --missing {value}"
 
 
 class BadCell(Exception):
@@ -82,6 +83,11 @@ def _blank(values: pl.Series, where: pl.Series) -> pl.Series:
     return pl.select(pl.when(where).then(None).otherwise(values)).to_series() if where.any() else values
 
 
+def positions(text: pl.Series, distinct: pl.Series) -> pl.Series:
+    """Where each cell stands among the `distinct` values, so that each of those need be parsed only once."""
+    return text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64)
+
+
 def parse_labels(text: pl.Series, notation: Notation) -> pl.Series:
     """The text without outer spaces, and null where it is missing."""
     text = text.str.strip_chars()
@@ -95,8 +101,10 @@ def _present(text: pl.Series, notation: Notation) -> pl.Series:
 
 def kind(text: pl.Series, notation: Notation) -> str:
     """What a column holds: "numbers", "flags" or "labels". A stray word does not turn numbers into labels."""
-    counts = _present(text, notation).drop_nulls().alias("cell").value_counts()
-    cells, count = counts["cell"], counts["count"]
+    if _parse_plain(text.head(100), notation) is not None and _parse_plain(text, notation) is not None:
+        return "numbers"
+    counts = text.alias("cell").value_counts()
+    cells, count = counts.with_columns(_present(counts["cell"], notation).alias("cell")).drop_nulls()
     numeric = _matches(cells, _NUMBER_LIKE)
     if numeric.all():
         return "numbers"
@@ -111,13 +119,12 @@ def kind(text: pl.Series, notation: Notation) -> str:
 def parse_flags(text: pl.Series, notation: Notation) -> pl.Series:
     """1.0 for yes, TRUE or 1, and 0.0 for their opposites."""
     words = {word: float(word == yes) for yes, no in (*FLAG_PAIRS, ("1", "0")) for word in (yes, no)}
-    text = _present(text, notation).str.to_lowercase().str.replace("^([01])[.,]0+$", "$1")
-    values = text.replace_strict(words, default=None, return_dtype=pl.Float64)
-    _refuse(
-        values.is_null() & text.is_not_null(),
-        "is not yes/no, TRUE/FALSE or 1/0. Correct it, or leave it out with --missing {value}",
-    )
-    return values
+    distinct = text.drop_nulls().unique()
+    spelled = _present(distinct, notation).str.to_lowercase().str.replace("^([01])[.,]0+$", "$1")
+    values = spelled.replace_strict(words, default=None, return_dtype=pl.Float64)
+    if bad := distinct.filter(values.is_null() & spelled.is_not_null()).to_list():
+        _refuse(text.is_in(bad), f"is not yes/no, TRUE/FALSE or 1/0. {_LEAVE_OUT}")
+    return values.gather(positions(text, distinct))
 
 
 def drop_codes(values: pl.Series, notation: Notation) -> pl.Series:
@@ -129,25 +136,31 @@ def drop_codes(values: pl.Series, notation: Notation) -> pl.Series:
 
 def parse_numbers(text: pl.Series, notation: Notation) -> pl.Series:
     """The nearest float to each cell, and null where it is missing."""
-    values = None
-    if (notation.decimal or notation.likely) == ".":
-        values = text.cast(pl.Float64, strict=False)
-        unread = text.filter(~values.is_finite().fill_null(False))
-        if _present(unread, notation).is_not_null().any():
-            values = None
+    values = _parse_plain(text, notation)
     return drop_codes(_parse_written(text, notation) if values is None else values, notation)
+
+
+def _parse_plain(text: pl.Series, notation: Notation) -> pl.Series | None:
+    """The quick way, for a column with nothing but digits, exponents and the expected decimal mark."""
+    decimal = notation.decimal or notation.likely
+    if decimal != "." and text.str.contains(".", literal=True).any():
+        return None
+    pointed = text.str.replace(",", ".", literal=True) if decimal == "," else text
+    values = pointed.cast(pl.Float64, strict=False)
+    unread = text.filter(~values.is_finite().fill_null(False))
+    return None if _present(unread, notation).is_not_null().any() else values
 
 
 def _parse_written(text: pl.Series, notation: Notation) -> pl.Series:
     """Numbers as people write them: with thousands marks, a decimal comma, a currency or a percent sign."""
     text = _present(text, notation)
-    _refuse(~_matches(text, _NUMBER_LIKE), "is not a number. Correct it, or leave it out with --missing {value}")
+    _refuse(~_matches(text, _NUMBER_LIKE), f"is not a number. {_LEAVE_OUT}")
     percent = False
     if text.str.contains(_ORNAMENT).any():
         percent = _is_percent(text)
         text = text.str.replace_all(_ORNAMENT, "")
     decimal = _decimal(text, notation)
-    _refuse(~_matches(text, _NUMBER), "is not a number. Correct it, or leave it out with --missing {value}")
+    _refuse(~_matches(text, _NUMBER), f"is not a number. {_LEAVE_OUT}")
     dropped = [_OTHER[decimal], *_GAP[1:-1]]
     text = text.str.replace_many(dict.fromkeys(dropped, "") | {decimal: ".", "−": "-", "–": "-"})
     if percent:  # moving the exponent rounds once; dividing by 100 would round twice

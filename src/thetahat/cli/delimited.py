@@ -1,67 +1,121 @@
 """Text with separators (CSV, TSV, aligned columns or a bare list of numbers) as a grid of cells."""
 
 import csv
-import io
 import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import polars as pl
 
 from thetahat.cli.cells import MISSING_NUMBERS, decimal_marks, is_number
-from thetahat.cli.layout import HEAD_ROWS, MAX_COLUMNS, TAIL_ROWS, Grid, Rows, assemble, find_header, is_name
+from thetahat.cli.layout import (
+    HEAD_ROWS,
+    TAIL_ROWS,
+    Grid,
+    Rows,
+    assemble,
+    check_width,
+    find_header,
+    is_name,
+    row_numbers,
+)
 from thetahat.cli.options import Options
 from thetahat.errors import DataError
 
 _SEPARATORS = "\t;|,"
+_ONE_COLUMN = "\x1f"  # with nothing to split on, any character that text lacks will do as the separator
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_PLAIN_NUMBER = re.compile(r"(-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?)?")
+
+
+@dataclass
+class _Plan:
+    """What the top of a text shows: its first rows, the indices of its header and data, and where they begin."""
+
+    separator: str
+    head: Rows
+    header: int | None
+    start: int
+    offset: int
+    width: int
+    decimal: str | None
+
+    def schema(self, numeric: bool = False) -> dict[str, pl.DataType]:
+        """Text for every column, or with `numeric`, floats for those that begin with plain numbers."""
+        schema: dict[str, pl.DataType] = {str(index): pl.String() for index in range(self.width)}
+        columns = itertools.zip_longest(*self.head[self.start :], fillvalue="") if numeric else ()
+        for name, cells in zip(schema, columns, strict=False):
+            if any(cells) and all(map(_PLAIN_NUMBER.fullmatch, cells)):
+                schema[name] = pl.Float64()
+        return schema
 
 
 def read_delimited(text: str, options: Options) -> tuple[Grid, str | None]:
     """The table in `text`, whose lines end in newlines, and the decimal mark that its other cells point to."""
+    if (listed := _one_line(text, options)) is not None:
+        return listed, "."
+    text, plan = _make_plan(text, options)
+    body = text[plan.offset :]
+    short: dict[int, int] = {}
+    if (frame := _split_regular(body.encode(), 0, plan, plan.schema())) is not None:
+        rows = row_numbers(plan.start, frame.height)
+    else:
+        frame, rows, short = _split_any(body, plan, options.last_row)
+    grid = assemble(plan.head, plan.header, plan.start, frame, rows)
+    grid.ragged = {row: _ragged(row, fields, plan.width) for row, fields in short.items()}
+    return grid, plan.decimal
+
+
+def read_regular(top: str, data: bytes, options: Options) -> tuple[Grid, str | None] | None:
+    """The same result straight from a file's bytes, given the text of its `top`, or None if it is at all irregular."""
+    if top.lstrip().startswith(("[", "```")):
+        return None
+    top, plan = _make_plan(top, options)
+    if plan.separator == _ONE_COLUMN and b'"' in data:
+        return None
+    skip = top.count("\n", 0, plan.offset)
+    frame = None
+    if (options.decimal or plan.decimal) == ".":
+        frame = _split_regular(data, skip, plan, plan.schema(numeric=True))
+    if frame is None and (frame := _split_regular(data, skip, plan, plan.schema())) is None:
+        return None
+    grid = assemble(plan.head, plan.header, plan.start, frame, row_numbers(plan.start, frame.height))
+
+    def as_written(name: str, rows: pl.Series) -> pl.Series:
+        return _scan(data, skip, plan, plan.schema()).select(name).collect().to_series().gather(rows - (plan.start + 1))
+
+    grid.as_written = as_written
+    return grid, plan.decimal
+
+
+def _make_plan(text: str, options: Options) -> tuple[str, _Plan]:
+    """The text, tidied line for line, and the plan for splitting it."""
     separator = options.separator
     if declared := re.match(r'"?sep=(.)"?[;,\t]*\n', text, re.IGNORECASE):
         separator, text = separator or declared.group(1), text[declared.end() - 1 :]
-    elif text.startswith("```"):
-        text = re.sub(r"(?m)^```\w*$", "", text)
-    if (listed := _one_line(text, separator, options)) is not None:
-        return listed, "."
-    separator = separator or _find_separator(text, options)
+    separator = separator or _find_separator(text, options) or _ONE_COLUMN
     if separator == " ":
-        text = re.sub(r"(?m)^(?:#[ \t]|[ \t]+)|[ \t]+$", "", text)
-    elif separator is None:
-        # With nothing to split on, any character that the text lacks will do. "" is an empty cell, not an empty row.
-        separator, text = "\x1f", re.sub(r'(?m)^""$', "NA", text) if '""' in text else text
+        text = re.sub(r"(?m)^(?:#[ \t]|[ \t]+)|(?<![ \t])[ \t]++$", "", text)
+    elif separator == _ONE_COLUMN and '""' in text:
+        text = re.sub(r'(?m)^""$', "NA", text)  # an empty cell, as opposed to an empty row
 
-    raw, ends = [], [0]
-    for row, end in itertools.islice(_records(text, separator), max(HEAD_ROWS, options.header_row or 0)):
-        raw.append(row)
-        ends.append(end)
-    head = [[cell.strip() for cell in row] for row in raw[: options.last_row]]
+    count = min(max(HEAD_ROWS, options.header_row or 0), options.last_row or len(text))
+    records = list(itertools.islice(_records(text, separator), count))
+    check_width(max((len(row) for row, _ in records), default=0))
+    head = [[cell.strip() for cell in row] for row, _ in records]
     header, start = find_header(head, options.header_row, options.missing)
     first = next((row for row in head[start if header is None else header :] if any(row)), [""])
-    if len(first) > MAX_COLUMNS:
-        raise DataError(f"The file has {len(first):,} columns; the most that can be read is {MAX_COLUMNS:,}.")
-    # Some programs end every row of data with a separator, but not the header.
     data = [row for row in head[start:] if any(row)]
-    trailing = data and all(len(row) == len(first) + 1 and not row[-1] for row in data)
-    width = len(first) + bool(trailing)
-    # Others give the header a separator that the rows lack.
-    if header is not None and data and all(len(row) == width - 1 for row in data) and not first[-1]:
+    width = len(first)
+    # Some programs put a separator at the end of every row of data but not of the header, or the other way round.
+    if data and all(len(row) == width + 1 and not row[-1] for row in data):
+        width += 1
+    elif data and all(len(row) == width - 1 for row in data) and not first[-1]:
         width -= 1
-
-    body = text[ends[start] :]
-    frame = _split_regular(body, separator, width)
-    short: dict[int, int] = {}
-    if frame is None:
-        frame, rows, short = _split_any(body, separator, width, start + 1, options.last_row)
-    else:
-        frame = frame[: max(options.last_row - start, 0)] if options.last_row else frame
-        rows = pl.int_range(start + 1, start + 1 + frame.height, dtype=pl.UInt32, eager=True)
-    grid = assemble(head, header, start, frame, rows)
-    grid.ragged = {row: _ragged(row, fields, width) for row, fields in short.items()}
-    return grid, _likely_decimal(data, separator)
+    offset = records[start - 1][1] if start else 0
+    return text, _Plan(separator, head, header, start, offset, width, _likely_decimal(data, separator))
 
 
 def _records(text: str, separator: str, first_row: int = 1, strict: bool = True) -> Iterator[tuple[list[str], int]]:
@@ -84,12 +138,12 @@ def _records(text: str, separator: str, first_row: int = 1, strict: bool = True)
         ) from None
 
 
-def _one_line(text: str, separator: str | None, options: Options) -> Grid | None:
+def _one_line(text: str, options: Options) -> Grid | None:
     """A single line of numbers, or a list in square brackets, as one column."""
     bracketed = re.match(r"\s*\[\s*[-+.\d]", text) and text.rstrip().endswith("]")
     if options.header_row or not (bracketed or re.fullmatch(r"\s*+[^\n]*+\s*+", text)):
         return None
-    line = text.strip().strip("[]").strip()
+    line, separator = text.strip().strip("[]").strip(), options.separator
     if separator:
         pattern = r"\s+" if separator == " " else re.escape(separator)
     elif ";" in line:
@@ -101,7 +155,8 @@ def _one_line(text: str, separator: str | None, options: Options) -> Grid | None
     cells = pl.Series(re.split(pattern, line.rstrip(",;"))).str.strip_chars(' \t\n"')
     if sum(map(is_number, cells[:HEAD_ROWS])) * 2 <= min(len(cells), HEAD_ROWS):
         return None
-    if not (separator or options.decimal or bracketed) and re.search(r"\d,\d", line) and re.search(r"\d, ", line):
+    unclear = re.fullmatch(r"-?\d+,\d+", line) or (re.search(r"\d,\d", line) and re.search(r"\d, ", line))
+    if unclear and not (separator or options.decimal or bracketed):
         raise _split_or_decimal(line)
     return Grid(cells.to_frame(), ["column1"], pl.repeat(1, len(cells), eager=True), has_header=False)
 
@@ -134,31 +189,35 @@ def _find_separator(text: str, options: Options) -> str | None:
     if not scores:
         return None
     mark = max(scores, key=lambda mark: scores[mark])
-    # Commas and spaces occur inside numbers too: 1,5 and 1 234.
     used = [(row, line) for row, line in enumerate(lines, 1) if line and row > skip]
-    names = list(itertools.takewhile(lambda item: not is_number(item[1]), used))
-    marked = [(row, line) for row, line in used[len(names) :] if mark in line]
-    if mark not in ", " or not marked or not all(is_number(line) or not re.match(r"\W*\d", line) for _, line in marked):
-        return mark
-    if any(re.match(r"\W*\d", line) and mark in line for _, line in names):
-        return mark
-    header = names[-1][1] if names else None
+    return None if mark in ", " and _is_inside_numbers(mark, used, options.decimal) else mark
+
+
+def _is_inside_numbers(mark: str, lines: list[tuple[int, str]], decimal: str | None) -> bool:
+    """Whether the commas or spaces in these numbered lines belong to one column of numbers, as in 1,5 and 1 234."""
+    above = list(itertools.takewhile(lambda item: not re.match(r"\W*\d", item[1]), lines))
+    marked = [(row, line) for row, line in lines[len(above) :] if mark in line]
+    numbers = [(row, line) for row, line in marked if is_number(line)]
+    if 2 * len(numbers) <= len(marked):
+        return False
+    header = next((line for _, line in reversed(above) if is_name(line)), None)
     if header is not None and (mark not in header or re.fullmatch('"[^"]*"', header)):
-        return None
-    if header is not None and mark == "," and ", " not in header and options.decimal != ",":
-        return mark
-    if options.decimal:
-        return mark if (mark, options.decimal) == (",", ".") and decimal_marks([marked[0][1]]) == {","} else None
-    raise _split_or_decimal(marked[0][1], marked[0][0], mark)
+        return True
+    if header is None and len(numbers) < len(marked) and not decimal:
+        return False
+    # A header such as "Length, mm" may be one name; "length,mass" is two.
+    if header is not None and mark == "," and ", " not in header and decimal != ",":
+        return False
+    if decimal:
+        return (mark, decimal) != (",", ".") or "," not in decimal_marks([line for _, line in numbers])
+    raise _split_or_decimal(numbers[0][1], numbers[0][0], mark)
 
 
 def _score(rows: Rows) -> tuple[bool, int] | None:
     """How well a split went: whether it shows a header, and how much of the text it turns into numbers."""
     if not rows:
         return None
-    width = Counter(len(row) for row in reversed(rows[len(rows) // 3 :])).most_common(1)[0][0]
-    if width < 2 and len(rows[0]) > 1 and all(map(is_name, rows[0])) and not any(map(is_number, rows[-1])):
-        width = len(rows[0]) if sum(len(row) == len(rows[0]) for row in rows) > 2 else width  # many footnotes
+    width = Counter(len(row) for row in rows[len(rows) // 3 :]).most_common(1)[0][0]
     if width < 2:
         return None
     table = [row for row in rows if len(row) == width]
@@ -169,8 +228,8 @@ def _score(rows: Rows) -> tuple[bool, int] | None:
 
 def _likely_decimal(rows: Rows, separator: str) -> str | None:
     """The decimal mark that the file's columns of numbers agree on. Semicolons alone leave it open."""
-    if separator in ",\x1f":
-        return "." if separator == "," or "," not in decimal_marks([row[0] for row in rows]) else None
+    if separator == ",":
+        return "."
     marks: set[str] = set()
     for column in itertools.zip_longest(*rows, fillvalue=""):
         if all(is_number(cell) or cell.lower() in MISSING_NUMBERS for cell in column):
@@ -180,38 +239,42 @@ def _likely_decimal(rows: Rows, separator: str) -> str | None:
     return None if separator == ";" else "."
 
 
-def _split_regular(body: str, separator: str, width: int) -> pl.DataFrame | None:
-    """The cells, split quickly by Polars, provided that every line is one row of `width` fields or is empty."""
-    quoted = '"' in body
-    if separator == " " or not separator.isascii() or (quoted and f'{separator} "' in body):
+def _scan(data: bytes, skip: int, plan: _Plan, schema: dict[str, pl.DataType]) -> pl.LazyFrame:
+    return pl.scan_csv(data, has_header=False, separator=plan.separator, skip_lines=skip, schema=schema)
+
+
+def _split_regular(data: bytes, skip: int, plan: _Plan, schema: dict[str, pl.DataType]) -> pl.DataFrame | None:
+    """The cells after `skip` lines, split quickly by Polars, provided that every line is a full row or is empty."""
+    mark, quoted = plan.separator.encode(), b'"' in data
+    if mark == b" " or len(mark) > 1 or (quoted and mark + b' "' in data):
         return None
-    data = body.encode()
-    lines = data.count(b"\n") + (not data.endswith(b"\n"))
-    if lines * width > 2 * len(data):  # mostly empty lines, which would each be given a cell for every column
+    # Polars gives an empty line a cell for every column, which could take far more memory than the file.
+    if plan.width > 20 and data.count(b"\n") * plan.width > 2 * len(data):
         return None
     try:
-        schema = {str(index): pl.String for index in range(width)}
-        frame = pl.read_csv(io.BytesIO(data), has_header=False, separator=separator, schema=schema)
+        frame = _scan(data, skip, plan, schema).collect()
     except pl.exceptions.PolarsError:
         return None
-    if frame.height != lines:
+    begin = 0
+    for _ in range(skip):
+        begin = data.index(b"\n", begin) + 1
+    if quoted and frame.height != data.count(b"\n", begin) + (not data.endswith(b"\n")):
         return None
-    if width > 1 and frame[:, -1].has_nulls():  # Polars fills short rows without a word
-        empty = len(re.findall(b"\n(?=\n)", data)) + data.startswith(b"\n")
-        inside = sum(column.str.count_matches(separator, literal=True).sum() for column in frame) if quoted else 0
-        if data.count(separator.encode()) - inside != (lines - empty) * (width - 1):
+    if plan.width > 1 and frame[:, -1].has_nulls():  # Polars fills short rows without a word
+        empty = len(re.findall(rb"\n(?=\r?\n)", memoryview(data)[max(begin - 1, 0) :]))
+        text = frame.select(pl.col(pl.String)) if quoted else ()
+        inside = sum(column.str.count_matches(plan.separator, literal=True).sum() for column in text)
+        if data.count(mark, begin) - inside != (frame.height - empty) * (plan.width - 1):
             return None
     return frame
 
 
-def _split_any(
-    body: str, separator: str, width: int, first_row: int, last_row: int | None
-) -> tuple[pl.DataFrame, pl.Series, dict[int, int]]:
+def _split_any(body: str, plan: _Plan, last_row: int | None) -> tuple[pl.DataFrame, pl.Series, dict[int, int]]:
     """The cells and row numbers of irregular text, and the lengths of short rows, which may yet prove footnotes."""
-    schema = {str(index): pl.String for index in range(width)}
+    schema, width, first_row = plan.schema(), plan.width, plan.start + 1
     blocks, block, rows, short = [], [], [], {}
     numbers = range(first_row, last_row + 1) if last_row else itertools.count(first_row)
-    for number, (row, _) in zip(numbers, _records(body, separator, first_row), strict=False):
+    for number, (row, _) in zip(numbers, _records(body, plan.separator, first_row), strict=False):
         if not "".join(row).strip():
             continue
         if len(row) > width:

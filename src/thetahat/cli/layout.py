@@ -1,8 +1,9 @@
 """Where the table lies in a grid of cells: its header under any title, and its end above any totals."""
 
+import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -13,12 +14,16 @@ from thetahat.errors import DataError
 HEAD_ROWS = 200
 TAIL_ROWS = 20
 MAX_COLUMNS = 16_384
+SPREADSHEET_ROWS = 2**20
 
 Rows = Sequence[Sequence[str]]
 
 _FLAG_WORDS = {word for pair in FLAG_PAIRS for word in pair}
 # A measurement gone wrong, such as <0.5, 1.5x or 12 kg, as opposed to a name such as 2020 sales.
-_MEASUREMENT = re.compile(r"[<>≤≥~]=? ?[-+]?[.,]?\d.*|[\W\d]*|[-+]?\d+[.,]\d.*|[-+]?\d+ ?\w{1,2}|#[A-Z/0]+[!?]")
+_MEASUREMENT = re.compile(
+    r"[<>≤≥~].*|[\W\d]*|[-+]?\d+[.,]\d.*|[-+]?\d+ ?\w{1,2}|#[A-Z/0]+[!?]|(?i:n\.?d\.?|bdl|none|not detected)"
+)
+_SUBTOTAL = r"(?i)^\s*sub-?total\b"
 _SUMMARY = (
     r"(?i)^\s*(?:(?:grand |sub-? ?)?totals?|sum|mean|average|avg|median|std\.? ?dev|summe|gesamt|mittelwert|totaal)"
     r"\s*(?:[:(].*)?$"
@@ -36,6 +41,8 @@ class Grid:
     has_header: bool = True
     # Rows with too few fields, each with the error to raise unless it proves to lie below the table.
     ragged: dict[int, DataError] = field(default_factory=dict)
+    # Where numbers were parsed on reading: the text of a column of the frame, in the given rows.
+    as_written: Callable[[str, pl.Series], pl.Series] | None = None
 
     def keep(self, where: pl.Series) -> None:
         """Drop the other rows."""
@@ -76,13 +83,17 @@ def find_header(head: Rows, header_row: int | None, missing: Sequence[str]) -> t
         row, filled = head[index], _filled(head[index])
         # A frame's index is written without a name.
         spans = usual - {0} <= filled and len(filled) >= min(len(usual), 2) - (0 not in filled)
-        if spans and (named(row, numeric) if numeric else not candidates or not any(head[index - 1])):
+        if spans and not numeric:
+            # Among labels alone, only a phrase with a gap below it is taken for a title.
+            titled = candidates and " " in head[candidates[-1]][0] and not any(head[index - 1])
+            if candidates and (not titled or _is_data(row, head[index + 1 :])):
+                break
+            candidates.append(index)
+        elif spans and named(row, numeric):
             candidates.append(index)
         elif any(is_number(row[column]) for column in numeric & filled) and not named(row, numeric):
             if 2 * len(usual & filled) > len(usual):
                 break
-        elif spans and not numeric:
-            break
     if candidates:
         header = _choose(head, candidates)
         if numeric or not _is_data(head[header], head[header + 1 :]):
@@ -100,7 +111,7 @@ def _is_title(row: Sequence[str], usual: set[int], missing: Sequence[str]) -> bo
 
 def _choose(head: Rows, candidates: list[int]) -> int:
     """The first row of names that is no title, comment or row of group names. Later ones are data, to be checked."""
-    for index, following in zip(candidates, candidates[1:], strict=False):
+    for index, following in itertools.pairwise(candidates):
         names, below = ([cell for cell in head[row] if cell] for row in (index, following))
         set_apart = not all(any(row) for row in head[index:following])
         grouping = len(set(names)) < len(set(below)) == len(below) and all(map(is_name, below))
@@ -135,6 +146,17 @@ def _check_unnamed(row: Sequence[str], below: Rows, number: int) -> None:
         )
 
 
+def row_numbers(start: int, count: int) -> pl.Series:
+    """The file's numbers for `count` consecutive rows, from the one with index `start`."""
+    return pl.int_range(start + 1, start + 1 + count, dtype=pl.UInt32, eager=True)
+
+
+def check_width(columns: int) -> None:
+    """Refuse a table wider than a spreadsheet can be."""
+    if columns > MAX_COLUMNS:
+        raise DataError(f"The file has {columns:,} columns; the most that can be read is {MAX_COLUMNS:,}.")
+
+
 def assemble(head: Rows, header: int | None, start: int, frame: pl.DataFrame, rows: pl.Series) -> Grid:
     """The grid for the cells from index `start` on, without its empty rows and unnamed empty columns."""
     given = [] if header is None else list(head[header])
@@ -145,11 +167,12 @@ def assemble(head: Rows, header: int | None, start: int, frame: pl.DataFrame, ro
     grid = Grid(frame[:, kept], [given[index] or f"column{index + 1}" for index in kept], rows)
     grid.has_header = header is not None
     top = start if header is None else header
-    if any(any(row) for row in head[:top]):
-        grid.notes.append(f"The table starts at row {top + 1}; the text above it was passed over.")
-    # Each column is looked at only in the rows that are empty so far.
-    empty = (~_has_text(grid.frame[:, 0])).arg_true()
-    for column in grid.frame.get_columns()[1:]:
+    if above := " ".join(cell for row in head[:top] for cell in row if cell):
+        grid.notes.append(f"The table starts at row {top + 1}. Passed over above it: {above[:60]!r}.")
+    # Each column is looked at only in the rows that are empty so far, and those that cost least come first.
+    first, *others = sorted(grid.frame, key=lambda column: column.dtype == pl.String)
+    empty = (~_has_text(first)).arg_true()
+    for column in others:
         if len(empty):
             empty = empty.filter(~_has_text(column.gather(empty)))
     if len(empty):
@@ -160,7 +183,9 @@ def assemble(head: Rows, header: int | None, start: int, frame: pl.DataFrame, ro
 
 
 def _has_text(column: pl.Series) -> pl.Series:
-    return column.str.contains(r"\S").fill_null(False) if column.dtype == pl.String else column.is_not_null()
+    return (
+        (column.str.strip_chars_start() != "").fill_null(False) if column.dtype == pl.String else column.is_not_null()
+    )
 
 
 def trim_footer(grid: Grid, notation: Notation) -> None:
@@ -182,13 +207,16 @@ def trim_footer(grid: Grid, notation: Notation) -> None:
         for position in column[start:end].str.contains(_SUMMARY).arg_true()
         if (column == column[start + position]).sum() == 1  # a label that recurs is a category
     ]
+    if end <= SPREADSHEET_ROWS:
+        for column in text:
+            found += [(position, column[position]) for position in column.str.contains(_SUBTOTAL).arg_true()[:1]]
     if found:
         position, label = min(found)
         row = grid.rows[position]
         if position != end - 1 or not _adds_up(grid.frame[:end], notation):
             raise DataError(
-                f"Row {row} is labelled {label!r}, so it may be a summary and not data. Pass --last-row {row - 1} "
-                f"to end the table above it, or --last-row {grid.rows[end - 1]} to keep it."
+                f"Row {row} is labelled {label!r}, so it may be a summary and not data. Remove it, or pass "
+                f"--last-row {row - 1} to end the table above it, or --last-row {grid.rows[end - 1]} to keep it."
             )
         grid.notes.append(f"Row {row} holds the totals of the rows above it, and was left out.")
         end = position

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import logging
 import os
 import re
 import sys
@@ -12,17 +13,21 @@ from typing import IO, Any
 
 import polars as pl
 
-from thetahat.cli.cells import Notation
-from thetahat.cli.delimited import read_delimited
-from thetahat.cli.layout import HEAD_ROWS, MAX_COLUMNS, Grid, assemble, find_header, trim_footer
+from thetahat.cli.cells import Notation, is_number
+from thetahat.cli.delimited import read_delimited, read_regular
+from thetahat.cli.layout import HEAD_ROWS, TAIL_ROWS, Grid, assemble, check_width, find_header, row_numbers, trim_footer
 from thetahat.cli.options import Options
 from thetahat.cli.sheet import Sheet, match_name
 from thetahat.errors import DataError, require
 from thetahat.report.values import printable
 
 MAX_BYTES = 2 * 2**30
+LARGE_BYTES = 2**20
 
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # what it logs is raised as an error here
 
 
 def read(
@@ -48,10 +53,14 @@ def read(
         raise DataError("--sheet applies only to Excel workbooks, and this file is not one.")
     elif data.startswith(b"PAR1\x15"):
         grid, free_form = _read_parquet(data), False
+    elif regular := _read_large(data, options):
+        grid, likely = regular
     else:
         text = _decode(data, encoding)
         del data
-        if re.match(r'\s*(\[\s*)?\{\s*["}]', text):
+        if text.startswith("```"):  # pasted with its code fence
+            text = re.sub(r"(?m)^```\w*$", "", text)
+        if _JSON.match(text):
             grid, free_form = _read_json(text, options), False
         else:
             grid, likely = read_delimited(text, options)
@@ -65,7 +74,7 @@ def read(
             raise error
     if not len(grid.rows):
         raise DataError("The file has no rows of data.")
-    return Sheet(grid, notation, check_total=free_form and last_row is None)
+    return Sheet(grid, notation, free_form=free_form and last_row is None)
 
 
 def _load(path: str) -> bytes:
@@ -101,7 +110,12 @@ def _decode(data: bytes, encoding: str | None) -> str:
         if encoding:
             text = data.decode(encoding).removeprefix("\ufeff")
         else:
-            text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+            decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+            text = decoded.unicode_markup or ""
+            if text and decoded.contains_replacement_characters:
+                raise DataError(
+                    "The file is not UTF-8, UTF-16 or Windows-1252 text. Name its encoding with --encoding."
+                )
     except (LookupError, UnicodeError) as error:
         raise DataError(f"The file cannot be read with --encoding {encoding!r}: {error}.") from None
     if "\0" in text:
@@ -110,6 +124,18 @@ def _decode(data: bytes, encoding: str | None) -> str:
             "Give a CSV, TSV, Excel, Parquet or JSON Lines file, or name its encoding, as in --encoding utf-16-le."
         )
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _read_large(data: bytes, options: Options) -> tuple[Grid, str | None] | None:
+    """A large and regular table, of which only the top passes through Python. None for any other file."""
+    top = data[: data.rfind(b"\n", 0, LARGE_BYTES) + 1]
+    if len(data) <= LARGE_BYTES or top.count(b"\n") < 2 * HEAD_ROWS or options.encoding or b"\0" in data:
+        return None
+    try:
+        text = _decode(top, None)
+        return None if _JSON.match(text) or text.count("\n") != top.count(b"\n") else read_regular(text, data, options)
+    except DataError:  # the top alone is no ground for refusing the file
+        return None
 
 
 def _reason(error: BaseException) -> str:
@@ -121,7 +147,8 @@ def _read_parquet(data: bytes) -> Grid:
         frame = pl.read_parquet(io.BytesIO(data))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise DataError(f"The Parquet file is damaged or cut short: {_reason(error)}.") from None
-    return Grid(frame, frame.columns, pl.int_range(1, frame.height + 1, dtype=pl.UInt32, eager=True))
+    frame = frame.with_columns(pl.selectors.decimal().cast(pl.String).cast(pl.Float64))  # text rounds only once
+    return Grid(frame, frame.columns, row_numbers(0, frame.height))
 
 
 def _read_json(text: str, options: Options) -> Grid:
@@ -133,7 +160,7 @@ def _read_json(text: str, options: Options) -> Grid:
         try:
             frame = pl.read_ndjson(io.BytesIO(text.encode()), infer_schema_length=None)
             if frame.height == lines and options.decimal != ",":
-                return Grid(frame, frame.columns, pl.int_range(1, lines + 1, dtype=pl.UInt32, eager=True))
+                return Grid(frame, frame.columns, row_numbers(0, lines))
         except pl.exceptions.PolarsError:
             pass
         records = [(row, _parse_json(line, row)) for row, line in enumerate(text.split("\n"), 1) if line.strip()]
@@ -141,8 +168,7 @@ def _read_json(text: str, options: Options) -> Grid:
         if not isinstance(record, dict):
             raise DataError(f'Row {row} is not a JSON object such as {{"x": 1.5}}.')
     names = list(dict.fromkeys(name for _, record in records for name in record))
-    if len(names) > MAX_COLUMNS:
-        raise DataError(f"The file has {len(names):,} columns; the most that can be read is {MAX_COLUMNS:,}.")
+    check_width(len(names))
     frame = _frame(([record.get(name) for _, record in records] for name in names), options)
     return Grid(frame, names, pl.Series([row for row, _ in records]))
 
@@ -159,7 +185,7 @@ def _parse_json(text: str, row: int) -> Any:
 def _read_workbook(data: bytes, options: Options) -> Grid:
     calamine = require("python_calamine", "excel")
     try:
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheet = _choose_sheet(book, options.sheet)
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)[: options.last_row]
     except calamine.CalamineError as error:
@@ -167,23 +193,35 @@ def _read_workbook(data: bytes, options: Options) -> Grid:
     head = [[_cell_text(cell).strip() for cell in row] for row in rows[: max(HEAD_ROWS, options.header_row or 0)]]
     header, start = find_header(head, options.header_row, options.missing)
     frame = _frame(zip(*rows[start:], strict=True), options)
-    return assemble(head, header, start, frame, pl.int_range(start + 1, len(rows) + 1, dtype=pl.UInt32, eager=True))
+    grid = assemble(head, header, start, frame, row_numbers(start, len(rows) - start))
+    if options.sheet is None and len(book.sheet_names) > 1:
+        grid.notes.insert(0, f"Sheet {sheet.name!r} was read; --sheet chooses another.")
+    return grid
 
 
 def _choose_sheet(book: Any, wanted: str | int | None) -> Any:
-    """The sheet with that name or number, or else the only visible one that holds anything."""
+    """The sheet with that name or number, or else the only visible one that holds more than notes."""
     names = book.sheet_names
-    if wanted is not None:
-        if str(wanted) not in names and str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
-            return book.get_sheet_by_index(int(wanted) - 1)
-        return book.get_sheet_by_index(match_name("sheet", str(wanted), names))
-    visible = [entry.name for entry in book.sheets_metadata if str(entry.visible).endswith(".Visible")]
-    sheets = [sheet for name in visible if (sheet := book.get_sheet_by_name(name)).height]
+    if wanted is None:
+        indices = [index for index, entry in enumerate(book.sheets_metadata) if str(entry.visible).endswith(".Visible")]
+    elif str(wanted) not in names and str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
+        indices = [int(wanted) - 1]
+    else:
+        indices = [match_name("sheet", str(wanted), names)]
+    sheets = [sheet for index in indices if (sheet := book.get_sheet_by_index(index, load_merged_cells=False)).height]
+    if len(sheets) > 1:
+        sheets = [sheet for sheet in sheets if _holds_data(sheet)] or sheets
     if len(sheets) > 1:
         raise DataError(f"Choose a sheet with --sheet: {printable(', '.join(sheet.name for sheet in sheets))}.")
     if not sheets:
-        raise DataError("The workbook is empty.")
+        raise DataError("The sheet is empty.")
     return sheets[0]
+
+
+def _holds_data(sheet: Any) -> bool:
+    """Whether a sheet is longer than a page of notes, or has numbers in two rows."""
+    rows = sheet.to_python(nrows=TAIL_ROWS)
+    return sheet.height > TAIL_ROWS or sum(any(is_number(str(cell)) for cell in row) for row in rows) > 1
 
 
 def _frame(columns: Iterable[Sequence[Any]], options: Options) -> pl.DataFrame:

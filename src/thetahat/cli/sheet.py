@@ -33,11 +33,12 @@ def _key(name: str) -> str:
 class Sheet:
     """Named columns, each parsed when it is asked for, so that a fault in another column does no harm.
 
-    `notes` tells what was passed over or interpreted, for the command to show.
+    `notes` tells what was passed over or interpreted, for the command to show. In a `free_form` file, people may
+    have typed titles and totals around the data.
     """
 
-    def __init__(self, grid: Grid, notation: Notation, check_total: bool = False) -> None:
-        self._grid, self._notation, self._check_total = grid, notation, check_total
+    def __init__(self, grid: Grid, notation: Notation, free_form: bool = False) -> None:
+        self._grid, self._notation, self._free_form = grid, notation, free_form
         self.names = [unicodedata.normalize("NFC", name) for name in grid.names]
         self.notes = grid.notes
 
@@ -76,19 +77,24 @@ class Sheet:
             if column.head(HEAD_ROWS).str.contains("%", literal=True).any():
                 note = f"The percentages in {self.find(name)!r} were read as fractions: 50% is 0.5."
                 self.notes += [note] * (note not in self.notes)
-        if self._check_total:
+        if self._free_form:
             self._refuse_total(name, values)
         return values
 
     def flags(self, name: str) -> np.ndarray:
         """The column as floats: 1 for yes, TRUE or 1, 0 for their opposites, and NaN where it is missing."""
+        column = self._column(name)
+        if column.dtype != pl.String and not self._notation.missing:
+            values = column.cast(pl.Float64).to_numpy(writable=True)
+            if np.all((values == 0) | (values == 1) | np.isnan(values)):
+                return values
         return self._parse(name, self._text(name), cells.parse_flags)
 
     def labels(self, name: str) -> np.ndarray:
         """The column as an object array of strings, with None where it is missing."""
         text = self._text(name)
         distinct = text.drop_nulls().unique()
-        codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+        codes = cells.positions(text, distinct).fill_null(-1).to_numpy()
         labels = cells.parse_labels(distinct, self._notation).str.normalize("NFC")
         return np.array([*labels.to_list(), None], dtype=object)[codes]
 
@@ -120,6 +126,8 @@ class Sheet:
 
     def _text(self, name: str) -> pl.Series:
         column = self._column(name)
+        if column.dtype != pl.String and self._grid.as_written:
+            return self._grid.as_written(column.name, self._grid.rows)
         text = column.cast(pl.String)
         return text.str.strip_suffix(".0") if column.dtype.is_float() else text
 
@@ -135,7 +143,7 @@ class Sheet:
             value, row = text[bad.position].strip(), self.row(bad.position)
             value = value if len(value) <= 60 else value[:57] + "..."
             problem = bad.problem.replace("{value}", shlex.quote(printable(value)))
-            if bad.position < 10 and "--missing" in problem and value[:1].isalpha() and self._check_total:
+            if bad.position < 10 and self._free_form and "--missing" in problem and value.isidentifier():
                 problem += f" (or pass --header-row {row}, if this row holds the names)"
             raise DataError(f"Row {row}, column {self.find(name)!r}: {value!r} {problem}.") from None
 
