@@ -13,9 +13,13 @@ class ThetahatError(Exception):
 
 
 class DataError(ThetahatError, ValueError):
-    """The input cannot be used as given."""
+    """The input cannot be used as given. If one row is at fault, `row` counts it from 0, as the message does."""
 
     status = "bad_data"
+
+    def __init__(self, message: str, row: int | None = None) -> None:
+        super().__init__(message)
+        self.row = row
 
 
 class NoMaximumError(ThetahatError):

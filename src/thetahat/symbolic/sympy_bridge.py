@@ -1,0 +1,102 @@
+"""Formulas to and from SymPy. Importing this module imports SymPy."""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from typing import Any
+
+import sympy as sp
+
+from thetahat.errors import DataError
+from thetahat.symbolic import functions as f
+from thetahat.symbolic.expr import CONSTANT, POLYNOMIAL, SYMBOL, Expr, equal, lift, symbol, textbook, walk, where
+from thetahat.symbolic.parse import FUNCTIONS
+
+_TO_SYMPY: dict[str, Callable[..., Any]] = {
+    "abs": sp.Abs,
+    "add": operator.add,
+    "equal": sp.Eq,
+    "euler_gamma": lambda: sp.EulerGamma,
+    "expm1": lambda a: sp.exp(a) - 1,
+    "i0e": lambda a: sp.besseli(0, a) * sp.exp(-a),
+    "i1e": lambda a: sp.besseli(1, a) * sp.exp(-a),
+    "less": sp.Lt,
+    "less_equal": sp.Le,
+    "lgamma": sp.loggamma,
+    "log1p": lambda a: sp.log(1 + a),
+    "mul": operator.mul,
+    "ndtr": lambda z: sp.erfc(-z / sp.sqrt(2)) / 2,
+    "ndtri": lambda q: sp.sqrt(2) * sp.erfinv(2 * q - 1),
+    "neg": operator.neg,
+    "pi": lambda: sp.pi,
+    "pow": operator.pow,
+    "recip": lambda a: 1 / a,
+    "where": lambda condition, a, b: sp.Piecewise((a, condition), (b, True)),
+    **{f"lgamma_{order + 1}": functools.partial(sp.polygamma, order) for order in range(5)},
+    **{name: getattr(sp, name) for name in ("atan", "cos", "exp", "floor", "log", "sign", "sin", "sqrt")},
+}
+
+
+def to_sympy(formula: Expr, symbols: Mapping[str, Any] | None = None) -> Any:
+    """The formula in its printed form. `symbols` gives SymPy's symbol for a name; the default is a real one."""
+    formula = textbook(formula)
+    done: dict[Expr, Any] = {}
+    for item in walk([formula]):
+        args = [done[arg] for arg in item.args]
+        if item.op is CONSTANT:
+            exact = isinstance(item.value, Fraction)
+            done[item] = sp.Rational(item.value.numerator, item.value.denominator) if exact else sp.Float(item.value)
+        elif item.op is SYMBOL:
+            done[item] = (symbols or {}).get(item.value, sp.Symbol(item.value, real=True))
+        elif item.op is POLYNOMIAL:
+            done[item] = sum(c * args[0] ** power for power, c in enumerate(item.value))
+        elif item.op.name in _TO_SYMPY:
+            done[item] = _TO_SYMPY[item.op.name](*args)
+        else:
+            done[item] = sp.Function(item.op.name)(*args)
+    return done[formula]
+
+
+def _piecewise(*pieces: Any) -> Expr:
+    result = lift(float("nan"))
+    for value, condition in reversed(pieces):
+        result = where(from_sympy(condition), from_sympy(value), result)
+    return result
+
+
+_FROM_SYMPY: dict[str, Callable[..., Any]] = {
+    **FUNCTIONS,
+    "Abs": abs,
+    "Add": lambda *args: functools.reduce(operator.add, args),
+    "And": lambda *args: functools.reduce(lambda a, b: where(a, b, 0), args),
+    "BooleanTrue": lambda: 1,
+    "Equality": equal,
+    "EulerGamma": lambda: f.euler_gamma,
+    "Exp1": lambda: f.exp(1),
+    "GreaterThan": operator.ge,
+    "LessThan": operator.le,
+    "Max": lambda *args: functools.reduce(f.maximum, args),
+    "Min": lambda *args: functools.reduce(f.minimum, args),
+    "Mul": lambda *args: functools.reduce(operator.mul, args),
+    "Pi": lambda: f.pi,
+    "Pow": operator.pow,
+    "StrictGreaterThan": operator.gt,
+    "StrictLessThan": operator.lt,
+    "floor": f.floor,
+    "sech": lambda a: 1 / lift(FUNCTIONS["cosh"](a)),
+}
+
+
+def from_sympy(expression: Any) -> Expr:
+    """A SymPy expression as a formula, with symbols matched by name."""
+    if expression.is_Symbol:
+        return symbol(expression.name)
+    if expression.is_Number:
+        return lift(Fraction(expression.p, expression.q) if expression.is_Rational else float(expression))
+    kind = type(expression).__name__
+    if kind == "Piecewise":
+        return _piecewise(*expression.args)
+    if kind not in _FROM_SYMPY:
+        raise DataError(f"A formula cannot use {kind}. It can use: {', '.join(FUNCTIONS)}.")
+    return lift(_FROM_SYMPY[kind](*map(from_sympy, expression.args)))
