@@ -1,0 +1,88 @@
+"""What compiled kernels call. libm's exp and log would keep a loop scalar; these have no branches and vectorise."""
+
+import math
+from typing import Any
+
+import numba
+from numba import float64, int64, types
+from numba.extending import intrinsic
+
+abs, atan, cos, sin, sqrt, inf, nan = math.fabs, math.atan, math.cos, math.sin, math.sqrt, math.inf, math.nan
+
+# Of the fast-math flags only `contract`: reassociation would undo range reduction and the stable formulas.
+OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_inline = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+
+
+@intrinsic
+def where(typing: Any, condition: Any, a: Any, b: Any) -> Any:
+    return float64(types.boolean, float64, float64), lambda context, builder, _, args: builder.select(*args)
+
+
+@intrinsic
+def accumulate(typing: Any, total: Any, term: Any) -> Any:
+    """total + term. This addition alone may be reordered, which lets a sum be spread over vector lanes."""
+    flags = ("reassoc", "contract", "nsz")
+    return float64(float64, float64), lambda context, builder, _, args: builder.fadd(*args, flags=flags)
+
+
+def _reinterpret(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.bitcast(args[0], context.get_value_type(signature.return_type))
+
+
+@intrinsic
+def _bits(typing: Any, x: Any) -> Any:
+    return int64(float64), _reinterpret
+
+
+@intrinsic
+def _float(typing: Any, bits: Any) -> Any:
+    return float64(int64), _reinterpret
+
+
+@intrinsic
+def floor(typing: Any, x: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.call(builder.module.declare_intrinsic("llvm.floor", [args[0].type]), args)
+
+    return float64(float64), build
+
+
+_ROUND = 1.5 * 2**52  # adding it rounds to a whole number, which lands in the low bits
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 32 bits, so multiples are exact
+_SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+
+
+@_inline
+def exp(x: float) -> float:
+    x = where(x > 710.0, 710.0, x)
+    x = where(x < -746.0, -746.0, x)
+    k = (x * 1.4426950408889634 + _ROUND) - _ROUND
+    r = (x - k * _LN2_HIGH) - k * _LN2_LOW
+    s = r * r
+    # Chebyshev fit to (exp(r) - 1 - r) / r**2 on |r| <= log(2)/2, split into even and odd powers.
+    even = 2.4801521057868204e-05 + s * 2.7620201591031547e-07
+    even = 0.5000000000000001 + s * (0.041666666666623824 + s * (0.0013888888917367081 + s * even))
+    odd = 2.7557268276905696e-06 + s * 2.5100472505694996e-08
+    odd = 0.16666666666666669 + s * (0.008333333333330039 + s * (0.00019841269863171557 + s * odd))
+    # 2**k in two factors, so that overflow and subnormal results come out of ordinary multiplication.
+    half = k * 0.5 + _ROUND
+    rest = (k - (half - _ROUND)) + _ROUND
+    return (1.0 + (r + s * (even + r * odd))) * _float((_bits(half) + 1023) << 52) * _float((_bits(rest) + 1023) << 52)
+
+
+@_inline
+def log(x: float) -> float:
+    subnormal = x < 2.0**-1022
+    # Split x into 2**k * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
+    bits = _bits(x * where(subnormal, 2.0**54, 1.0)) + (0x3FF0000000000000 - _SQRT_HALF_BITS)
+    k = _float(((bits >> 52) & 0xFFF) | 0x4330000000000000) - where(subnormal, 2.0**52 + 1077, 2.0**52 + 1023)
+    f = _float((bits & 0xFFFFFFFFFFFFF) + _SQRT_HALF_BITS) - 1.0
+    s = f / (2.0 + f)
+    z = s * s
+    w = z * z
+    # Chebyshev fit to (2 atanh(s)/s - 2) / z.
+    even = 0.666666666666667 + w * (0.28571428626253836 + w * (0.1818289243253687 + w * 0.14617807153417325))
+    odd = 0.3999999999989889 + w * (0.22222211089379496 + w * 0.15331611722055008)
+    value = k * _LN2_HIGH + (f - (s * (f - z * (even + z * odd)) - k * _LN2_LOW))
+    return where(x > 0.0, where(x < inf, value, inf), where(x == 0.0, -inf, nan))
