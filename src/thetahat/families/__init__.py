@@ -1,0 +1,61 @@
+"""The built-in families, one a module, each imported on first use."""
+
+import functools
+import importlib
+import re
+from typing import Any
+
+from thetahat.errors import DataError, unknown
+from thetahat.families.base import Family
+
+NAMES = (
+    *("bernoulli", "binomial", "geometric", "poisson", "negative_binomial", "beta_binomial"),
+    *("zero_inflated_poisson", "zero_inflated_negative_binomial"),
+    *("normal", "laplace", "logistic", "cauchy", "student_t", "gumbel", "gev"),
+    *("generalized_normal", "skew_normal", "pearson3"),
+    *("exponential", "gamma", "weibull", "lognormal", "loglogistic", "inverse_gaussian", "rayleigh"),
+    *("chi_squared", "half_normal", "inverse_gamma", "lomax", "burr12", "frechet", "gompertz"),
+    *("generalized_gamma", "nakagami"),
+    *("uniform", "beta", "kumaraswamy", "pareto", "gpd", "weibull3", "von_mises"),
+)
+VECTOR_NAMES = ("categorical", "multivariate_normal", "dirichlet")
+
+_ALIASES = {
+    "burr": "burr12",
+    "burrxii": "burr12",
+    "chi2": "chi_squared",
+    "chisquare": "chi_squared",
+    "fréchet": "frechet",
+    "gaussian": "normal",
+    "gengamma": "generalized_gamma",
+    "gennorm": "generalized_normal",
+    "invgamma": "inverse_gamma",
+    "pearsoniii": "pearson3",
+    "t": "student_t",
+    **{name.replace("_", ""): name for name in NAMES + VECTOR_NAMES},
+}
+
+
+@functools.lru_cache(maxsize=256)
+def canonical(name: str) -> str:
+    """A family's own name, whatever the letter case, the separators, or the spelling of "generalized"."""
+    key = re.sub(r"[\s_-]", "", name.casefold()).replace("generalised", "generalized")
+    if key not in _ALIASES:
+        raise unknown("family", name, NAMES + VECTOR_NAMES)
+    return _ALIASES[key]
+
+
+@functools.lru_cache(maxsize=256)
+def _built_in(name: str) -> Family:
+    if canonical(name) in VECTOR_NAMES:
+        raise DataError(f"This needs a family of single numbers, which {canonical(name)} is not.")
+    return importlib.import_module(f"{__name__}.builtin.{canonical(name)}").family
+
+
+def lookup(family: Any) -> Family:
+    """The family of single numbers with this name; a `Family` stands for itself."""
+    if isinstance(family, Family):
+        return family
+    if not isinstance(family, str):
+        raise DataError(f"A family is a name, such as 'weibull', or the result of th.family; got {family!r}.")
+    return _built_in(family)

@@ -1,0 +1,20 @@
+"""Bernoulli: 1 with probability p, else 0."""
+
+from thetahat.families.base import PROBABILITY, Family, Support, q, x
+from thetahat.symbolic.expr import symbol, where
+from thetahat.symbolic.functions import log, log1p, xlog1py, xlogy
+
+p = symbol("p")
+family = Family(
+    "bernoulli",
+    {"p": PROBABILITY},
+    Support(0, 1, (True, True), discrete=True),
+    log_density=xlogy(x, p) + xlog1py(1 - x, -p),
+    start=lambda s: {"p": s.mean},
+    closed_form=True,
+    log_cdf=log1p(-p),
+    log_sf=log(p),
+    quantile=where(q <= 1 - p, 0, 1),
+    moments=[p, p * (1 - p)],
+    scipy=lambda stats, p: stats.bernoulli(p),
+)

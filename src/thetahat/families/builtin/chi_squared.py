@@ -1,0 +1,17 @@
+"""Chi-squared with df degrees of freedom, which need not be whole."""
+
+from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family
+from thetahat.families.builtin import gamma as parent
+from thetahat.symbolic.expr import substitute, symbol
+
+df = symbol("df")
+family = Family(
+    "chi_squared",
+    {"df": POSITIVE},
+    POSITIVE_LINE,
+    log_density=substitute(parent.family.log_density, {"shape": df / 2, "rate": 0.5}),
+    start=lambda s: {"df": s.mean},
+    sampler=lambda rng, size, df: rng.chisquare(df, size),
+    moments=[df, 2 * df],
+    scipy=lambda stats, df: stats.chi2(df),
+)

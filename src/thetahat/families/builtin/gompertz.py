@@ -1,0 +1,32 @@
+"""Gompertz: hazard rate * exp(shape * x). At shape = 0 it is the exponential."""
+
+import numpy as np
+
+from thetahat.families.base import FROM_ZERO, NONNEGATIVE, POSITIVE, Family, Values, q, x
+from thetahat.families.summary import Summary
+from thetahat.symbolic.expr import symbols
+from thetahat.symbolic.functions import log, log1p
+from thetahat.symbolic.special import expm1_over, log1p_over
+
+shape, rate = symbols("shape rate")
+hazard = rate * expm1_over(shape, x)  # cumulative
+
+
+def start(s: Summary) -> Values:
+    guess = s.fixed.get("shape", np.clip(1 - s.sd / s.mean, 0, 1) / s.sd)
+    return {"shape": guess, "rate": 1 / s.mean_of(expm1_over(shape, x), shape=guess)}
+
+
+family = Family(
+    "gompertz",
+    {"shape": NONNEGATIVE, "rate": POSITIVE},
+    FROM_ZERO,
+    log_density=log(rate) + shape * x - hazard,
+    start=start,
+    log_sf=-hazard,
+    quantile=log1p_over(shape, -log1p(-q) / rate),
+    scipy=lambda stats, shape, rate: (
+        stats.gompertz(rate / shape, scale=1 / shape) if shape else stats.expon(0, 1 / rate)
+    ),
+    main="rate",
+)

@@ -1,0 +1,28 @@
+"""Kumaraswamy: proportions with survival function (1 - x^a)^b."""
+
+from thetahat.families.base import POSITIVE, UNIT_INTERVAL, Family, Values, q, x
+from thetahat.families.summary import Summary
+from thetahat.symbolic.expr import symbols
+from thetahat.symbolic.functions import exp, log, log1mexp, log1p
+from thetahat.symbolic.special import log_beta
+
+a, b = symbols("a b")
+remainder = log1mexp(a * log(x))
+m1, m2 = (b * exp(log_beta(1 + r / a, b)) for r in (1, 2))
+
+
+def start(s: Summary) -> Values:
+    guess = s.fixed.get("a") or 1 / s.mean_and_sd(log(x))[1]
+    return {"a": guess, "b": -1 / s.mean_of(remainder, a=guess)}
+
+
+family = Family(
+    "kumaraswamy",
+    {"a": POSITIVE, "b": POSITIVE},
+    UNIT_INTERVAL,
+    log_density=log(a * b) + (a - 1) * log(x) + (b - 1) * remainder,
+    start=start,
+    log_sf=b * remainder,
+    quantile=exp(log1mexp(log1p(-q) / b) / a),
+    moments=[m1, m2 - m1**2],
+)

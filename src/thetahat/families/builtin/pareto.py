@@ -1,0 +1,33 @@
+"""Pareto: a power law from the lower bound scale upwards."""
+
+import math
+
+from thetahat.families.base import POSITIVE, Family, Support, Values, q, x
+from thetahat.families.summary import Summary
+from thetahat.symbolic.expr import symbols, where
+from thetahat.symbolic.functions import exp, log, log1p
+
+scale, shape = symbols("scale shape")
+
+
+def start(s: Summary) -> Values:
+    bound = s.fixed.get("scale", s.min)
+    return {"scale": bound, "shape": 1 / s.mean_of(log(x / scale), scale=bound)}
+
+
+family = Family(
+    "pareto",
+    {"scale": POSITIVE, "shape": POSITIVE},
+    Support(scale, closed=(True, False)),
+    log_density=log(shape / scale) - (shape + 1) * log(x / scale),
+    start=start,
+    closed_form=True,
+    log_sf=-shape * log(x / scale),
+    quantile=scale * exp(-log1p(-q) / shape),
+    moments=[
+        where(shape > 1, shape * scale / (shape - 1), math.inf),
+        where(shape > 2, (scale / (shape - 1)) ** 2 * shape / (shape - 2), math.inf),
+    ],
+    scipy=lambda stats, scale, shape: stats.pareto(shape, scale=scale),
+    main="shape",
+)

@@ -1,0 +1,40 @@
+"""Student's t with df degrees of freedom, shifted and scaled. At df = inf it is the normal."""
+
+import math
+
+import numpy as np
+
+from thetahat.families.base import POSITIVE, REAL, REAL_LINE, UP_TO_INFINITY, Family, Values, x
+from thetahat.families.summary import Summary
+from thetahat.symbolic.expr import ONE, symbols, where
+from thetahat.symbolic.functions import log
+from thetahat.symbolic.special import HALF_LOG_2PI, log1p_over, log_rising
+
+df, loc, scale = symbols("df loc scale")
+z = (x - loc) / scale
+
+
+def start(s: Summary) -> list[Values]:
+    median, spread = s.median_and_spread()
+    return [{"df": 3.0, "loc": median, "scale": 1.3 * spread}, {"df": math.inf, "loc": s.mean, "scale": s.sd}]
+
+
+family = Family(
+    "student_t",
+    {"df": UP_TO_INFINITY, "loc": REAL, "scale": POSITIVE},
+    REAL_LINE,
+    log_density=log_rising(0.5, 2 / df) - HALF_LOG_2PI - log(scale) - (1 + 1 / df) / 2 * log1p_over(1 / df, z * z),
+    start=start,
+    sampler=lambda rng, size, df, loc, scale: loc + scale * rng.standard_t(np.minimum(df, 1e300), size),
+    moments=[
+        where(df > 1, loc, math.nan),
+        where(df > 2, scale**2 / (1 - 2 / df), math.inf),
+        where(df > 3, 0, math.nan),
+        where(df > 4, 6 / df / (1 - 4 / df), math.inf),
+    ],
+    scipy=lambda stats, df, loc, scale: stats.t(df, loc, scale),
+    main="loc",
+    peaks="loc",
+    spike=ONE,
+    no_maximum="With few or heavily tied values, scale and df shrink to 0 around one of them: fix df.",
+)

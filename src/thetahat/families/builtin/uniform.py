@@ -1,0 +1,21 @@
+"""Uniform between low and high."""
+
+from thetahat.families.base import REAL, Family, Support, q, x
+from thetahat.symbolic.expr import symbols
+from thetahat.symbolic.functions import log
+
+low, high = symbols("low high")
+family = Family(
+    "uniform",
+    {"low": REAL, "high": REAL},
+    Support(low, high, (True, True)),
+    log_density=-log(high - low),
+    start=lambda s: {"low": s.min, "high": s.max},
+    closed_form=True,
+    log_cdf=log((x - low) / (high - low)),
+    log_sf=log((high - x) / (high - low)),
+    quantile=low + q * (high - low),
+    sampler=lambda rng, size, low, high: rng.uniform(low, high, size),
+    moments=[(low + high) / 2, (high - low) ** 2 / 12],
+    scipy=lambda stats, low, high: stats.uniform(low, high - low),
+)

@@ -1,0 +1,28 @@
+"""Von Mises: angles in radians from -pi to pi, with mean direction mu and concentration kappa."""
+
+import numpy as np
+
+from thetahat.families.base import POSITIVE, REAL, Family, Support, Values, x
+from thetahat.families.summary import Summary
+from thetahat.symbolic.expr import symbols
+from thetahat.symbolic.functions import cos, log, pi, sin, stable
+from thetahat.symbolic.special import i0e
+
+mu, kappa = symbols("mu kappa")
+
+
+def start(s: Summary) -> Values:
+    east, north = s.mean_of(cos(x)), s.mean_of(sin(x))
+    length = np.hypot(east, north)
+    return {"mu": np.arctan2(north, east), "kappa": length * (2 - length**2) / (1 - length**2)}
+
+
+family = Family(
+    "von_mises",
+    {"mu": REAL, "kappa": POSITIVE},
+    Support(-pi, pi, (True, True), circular=True),
+    log_density=kappa * (stable(cos(x - mu), cos(x) * cos(mu) + sin(x) * sin(mu)) - 1) - log(2 * pi * i0e(kappa)),
+    start=start,
+    sampler=lambda rng, size, mu, kappa: rng.vonmises(mu, kappa, size),
+    scipy=lambda stats, mu, kappa: stats.vonmises(kappa, mu),
+)

@@ -1,0 +1,115 @@
+"""A family with values."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.families.base import Family, Values
+from thetahat.families.quantiles import quantile
+from thetahat.families.tails import log_tails
+from thetahat.kernels.rows import evaluate, rows
+
+Seed = int | np.random.Generator | np.random.SeedSequence | None
+
+
+def log_density(family: Family, values: Values, x: Any) -> Any:
+    """The log-density at x, which is -inf outside the support. Parameters broadcast against x."""
+    x = np.asarray(x, dtype=float)
+    inside = family.support.contains(x, *rows(*family.support.ends)(values))
+    return np.where(inside | np.isnan(x), evaluate(family.log_density, {**values, "x": x}) + 0 * np.sign(x), -np.inf)[
+        ()
+    ]
+
+
+def draw(family: Family, values: Values, size: Any, rng: np.random.Generator) -> np.ndarray:
+    """Random values, as floats. Parameters broadcast against `size`."""
+    with np.errstate(all="ignore"):
+        drawn = family.sampler(rng, size, **values) if family.sampler else quantile(family, values, rng.random(size))
+    drawn, (low, high), closed = np.asarray(drawn, dtype=float), family.widest, family.support.closed
+    # A draw can round to an open end, where it could not be fitted.
+    if not closed[0] and math.isfinite(low):
+        np.maximum(drawn, max(np.nextafter(low, high), low + np.finfo(float).tiny), out=drawn)
+    if not closed[1] and math.isfinite(high):
+        np.minimum(drawn, np.nextafter(high, low), out=drawn)
+    return drawn
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Distribution:
+    """A prior, the truth of a study, or the result of a fit. `params` includes `trials` where the family has it."""
+
+    family: Family
+    params: Mapping[str, Any]
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{name}={value:.6g}" if np.ndim(value) == 0 else f"{name}=[...]" for name, value in self.params.items()
+        )
+        return f"{self.family.name}({', '.join(shown)})"
+
+    @property
+    def support(self) -> tuple[float, float]:
+        low, high = rows(*self.family.support.ends)(self.params).tolist()
+        return low, high
+
+    def logpdf(self, x: Any) -> Any:
+        """The log of the density or, for counts, of the probability."""
+        return log_density(self.family, self.params, x)
+
+    def pdf(self, x: Any) -> Any:
+        return np.exp(self.logpdf(x))
+
+    def loglik(self, x: Any) -> float:
+        return float(np.sum(self.logpdf(x)))
+
+    def logcdf(self, x: Any) -> Any:
+        return evaluate(log_tails(self.family)[0], {**self.params, "x": x})
+
+    def logsf(self, x: Any) -> Any:
+        return evaluate(log_tails(self.family)[1], {**self.params, "x": x})
+
+    def cdf(self, x: Any) -> Any:
+        return np.exp(self.logcdf(x))
+
+    def sf(self, x: Any) -> Any:
+        return np.exp(self.logsf(x))
+
+    def ppf(self, q: Any) -> Any:
+        """The quantile at each probability."""
+        q = np.asarray(q, dtype=float)
+        if (outside := (q < 0) | (q > 1)).any():
+            raise DataError(f"A probability must be from 0 to 1, not {q[outside].flat[0]}.")
+        return quantile(self.family, self.params, q)
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, seed: Seed = None) -> Any:
+        drawn = draw(self.family, self.params, size, np.random.default_rng(seed))
+        return (drawn.astype(np.int64) if self.family.support.discrete else drawn)[()]
+
+    def to_scipy(self) -> Any:
+        """The same distribution as a frozen SciPy one."""
+        import scipy.stats
+
+        if self.family.scipy is None:
+            raise DataError(f"SciPy has no {self.family.name} distribution.")
+        return self.family.scipy(scipy.stats, **self.params)
+
+
+def distribution(family: Family, given: Values) -> Distribution:
+    """The distribution with these values, which must be complete and possible."""
+    values = {**family.defaults, **given}
+    needed = [*family.params, *(["trials"] if family.has_trials else [])]
+    checked = family.checked({name: values[name] for name in values if name != "trials" or not family.has_trials})
+    if missing := [name for name in needed if name not in values]:
+        raise DataError(f"{family.name} needs a value for {' and '.join(missing)}.")
+    if family.has_trials:
+        checked["trials"] = values["trials"]
+        if not np.all((np.asarray(values["trials"]) >= 0) & (np.mod(values["trials"], 1) == 0)):
+            raise DataError(f"trials must be a whole number, 0 or more, not {values['trials']}.")
+    result = Distribution(family, {name: checked[name] for name in needed})
+    if family.moving_support and not result.support[0] < result.support[1]:
+        raise DataError(f"{result} has an empty support: its lower end must be below its upper end.")
+    return result

@@ -1,0 +1,45 @@
+"""Quantiles: a family's formula, or else the inverse of its distribution function."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from thetahat.families.base import Family, Values
+from thetahat.families.tails import log_tails
+from thetahat.kernels.rows import evaluate, rows
+
+
+def _rank(x: np.ndarray) -> np.ndarray:
+    """Floats as integers in the same order. The map is its own inverse."""
+    bits = np.asarray(x).view(np.int64)
+    return np.where(bits < 0, bits ^ np.iinfo(np.int64).max, bits)
+
+
+def least_float(holds: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    """The least float at which a condition holds, if it then holds for all greater ones."""
+    low, high = _rank(np.full(shape, -np.inf)), _rank(np.full(shape, np.inf))
+    for _ in range(64):
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        reached = holds(_rank(middle).view(float))
+        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+    return _rank(high).view(float)
+
+
+def _invert(family: Family, values: Values, q: np.ndarray) -> np.ndarray:
+    def reached(x: np.ndarray) -> np.ndarray:
+        log_cdf, log_sf = rows(*log_tails(family))({**values, "x": x})
+        return np.where(q < 0.5, log_cdf >= np.log(q), log_sf <= np.log1p(-q))
+
+    return least_float(reached, np.broadcast_shapes(q.shape, *map(np.shape, values.values())))
+
+
+def quantile(family: Family, values: Values, q: Any) -> Any:
+    """The quantile at each probability. Parameters broadcast against q."""
+    q = np.asarray(q, dtype=float)
+    low, high = rows(*family.support.ends)(values)
+    with np.errstate(all="ignore"):
+        found = (
+            _invert(family, values, q) if family.quantile is None else evaluate(family.quantile, {**values, "_q": q})
+        )
+    return np.where(q == 0, low, np.where(q == 1, high, np.where(np.isnan(q), np.nan, found)))[()]

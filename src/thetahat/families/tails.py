@@ -1,0 +1,49 @@
+"""A family's distribution function as formulas that hold for every x, and the probability of an interval."""
+
+import functools
+import math
+
+from thetahat.families.base import Family, x
+from thetahat.symbolic.expr import Expr, lift, substitute, symbols, where
+from thetahat.symbolic.functions import exp, floor, log, log1mexp
+
+lower, upper = symbols("_lower _upper")
+_NARROW = 1e-4  # an interval that holds less than this share of its tail is integrated, not differenced
+
+
+@functools.lru_cache(maxsize=256)
+def log_tails(family: Family) -> tuple[Expr, Expr]:
+    """log P(X <= x) and log P(X > x)."""
+    log_cdf, log_sf = family.log_cdf, family.log_sf
+    if log_cdf is None and log_sf is None:
+        log_cdf = log_sf = lift(math.nan)
+    low, high = family.support.ends
+    below = x < low if family.support.discrete else x <= low
+
+    def everywhere(formula: Expr | None, other: Expr | None, before: float, after: float) -> Expr:
+        inside = log1mexp(other) if formula is None else formula  # type: ignore[arg-type]
+        if family.support.discrete:
+            inside = substitute(inside, {"x": floor(x)})
+        return where(below, before, where(x >= high, after, inside))
+
+    return everywhere(log_cdf, log_sf, -math.inf, 0), everywhere(log_sf, log_cdf, 0, -math.inf)
+
+
+@functools.lru_cache(maxsize=256)
+def log_between(family: Family) -> Expr:
+    """log P(lower < X <= upper), from whichever tail keeps the digits."""
+    (cdf_lower, sf_lower), (cdf_upper, sf_upper) = (
+        [substitute(tail, {"x": end}) for tail in log_tails(family)] for end in (lower, upper)
+    )
+    left = cdf_upper < sf_lower
+    whole = where(left, cdf_upper, sf_lower)
+    gap = where(left, cdf_lower - cdf_upper, sf_upper - sf_lower)
+    differenced = whole + log1mexp(gap)
+    if family.support.discrete:
+        return differenced
+    middle, half = lower / 2 + upper / 2, (upper - lower) / 2
+    before, centre, after = (
+        substitute(family.log_density, {"x": middle + offset * half}) for offset in (-(0.6**0.5), 0, 0.6**0.5)
+    )
+    gauss = centre + log(half * (8 + 5 * (exp(before - centre) + exp(after - centre))) / 9)
+    return where(gap > -_NARROW, gauss, differenced)
