@@ -1,1 +1,40 @@
-"""thetahat."""
+"""Maximum likelihood and MAP estimation that returns a verified maximum or says why there is none."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from thetahat.errors import ConvergenceError, DataError, MissingDataWarning, NoMaximumError, ThetahatError
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from thetahat.families.distribution import Distribution as Distribution
+    from thetahat.fitting.fit import dist as dist
+    from thetahat.fitting.fit import fit as fit
+    from thetahat.fitting.inputs import Censored as Censored
+    from thetahat.fitting.result import Fit as Fit
+    from thetahat.report.table import Table as Table
+
+# Each name is imported on first use, so that a program pays only for the features it calls.
+_HOMES = {
+    "Censored": "fitting.inputs",
+    "Distribution": "families.distribution",
+    "Fit": "fitting.result",
+    "Table": "report.table",
+    "dist": "fitting.fit",
+    "fit": "fitting.fit",
+}
+
+__all__ = ["ConvergenceError", "DataError", "MissingDataWarning", "NoMaximumError", "ThetahatError"]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'thetahat' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"thetahat.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,51 @@
+"""th.fit and th.dist."""
+
+from typing import Any
+
+from thetahat.errors import unknown
+from thetahat.families import lookup
+from thetahat.families.distribution import distribution
+from thetahat.fitting.result import Fit, solved
+from thetahat.fitting.validation import check, fixed_values, observations, on_circle, without_missing
+from thetahat.likelihood.priors import checked_priors
+from thetahat.likelihood.univariate import SampleModel
+
+
+def dist(family: Any, /, **values: Any) -> Any:
+    """A family with values, such as dist("normal", mu=80, sigma=5)."""
+    return distribution(lookup(family), values)
+
+
+def fit(
+    x: Any,
+    family: Any,
+    *,
+    weights: Any = None,
+    fixed: Any = None,
+    truncation: Any = None,
+    trials: Any = None,
+    prior: Any = None,
+    method: str = "mle",
+) -> Fit:
+    """Fit a distribution by maximum likelihood or, given a prior, at the posterior mode.
+
+    x: a column of values, or `Censored` ones.
+    family: a name, the result of `th.family`, or a SciPy distribution.
+    weights: the frequency of each row.
+    fixed: values of parameters that are known, by name.
+    truncation: (low, high), the limits within which a value could be observed; each a number, a column or None.
+    trials: the number of attempts behind each count, for the binomial families.
+    prior: a `th.dist` for each of some parameters, by name.
+    method: "mle", or "moments" to match the sample's moments.
+
+    Raises `DataError`, `NoMaximumError` or `ConvergenceError`; it never returns a point that is not a maximum.
+    """
+    if method not in ("mle", "moments"):
+        raise unknown("method", method, ("mle", "moments"))
+    family = lookup(family)
+    fixed = fixed_values(family, fixed)
+    priors = checked_priors(family, prior, fixed)
+    sample, rows, n_missing = without_missing(observations(x, weights, trials, truncation))
+    sample = on_circle(family, sample)
+    check(family, sample, fixed, rows)
+    return solved(SampleModel(family, sample, fixed, priors), n_missing)

@@ -1,0 +1,110 @@
+"""Users' columns as arrays of floats."""
+
+import numbers
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+
+
+def column(values: Any, what: str) -> np.ndarray:
+    """A list, array, or pandas, Polars or Arrow column as a one-dimensional array, which may share its memory."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise DataError(f"{what} must be one column of values, but its rows differ in length.") from None
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        array = np.asarray(values, dtype=object)  # NumPy would turn the numbers among them to text
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        got = f"an array of shape {array.shape}" if array.ndim else f"a {type(values).__name__}"
+        raise DataError(f"{what} must be one column of values, not {got}.")
+    return array
+
+
+def floats(values: Any, what: str) -> np.ndarray:
+    """A column as a new array of floats, with NaN for each missing value."""
+    array = column(values, what)
+    if array.dtype.kind in "biuf":
+        return np.array(array, dtype=float)
+    if array.dtype.kind in "mM":
+        raise DataError(f"{what} holds dates or durations. Convert them to numbers in a unit of your choice.")
+    import pandas as pd
+
+    missing = pd.isna(array)
+    for row, value in enumerate(array.tolist()):
+        if not missing[row] and not isinstance(value, numbers.Real | Decimal | np.bool_):
+            raise DataError(f"{what} must hold numbers, but row {row} is {value!r}.", row=row)
+    return np.where(missing, np.nan, array.astype(object)).astype(float)
+
+
+def per_row(values: Any, what: str, size: int) -> np.ndarray:
+    """One float for each of `size` rows, from a column or from a single number."""
+    array = floats([values] if isinstance(values, numbers.Real) else values, what)
+    if isinstance(values, numbers.Real):
+        return array.repeat(size)
+    if len(array) != size:
+        raise DataError(f"The lengths differ: the data have {size} rows and {what} has {len(array)}.")
+    return array
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Censored:
+    """Values known only to lie above `lower` and at or below `upper`.
+
+    Equal ends are an exact value, and an infinite or NaN end is open. A row with two open ends is missing.
+    """
+
+    lower: np.ndarray
+    upper: np.ndarray
+
+    def __init__(self, lower: Any, upper: Any) -> None:
+        low = floats(lower, "lower")
+        high = per_row(upper, "upper", len(low))
+        low[np.isnan(low)], high[np.isnan(high)] = -np.inf, np.inf
+        self._hold(low, high)
+
+    def _hold(self, lower: np.ndarray, upper: np.ndarray) -> "Censored":
+        object.__setattr__(self, "lower", lower)
+        object.__setattr__(self, "upper", upper)
+        return self
+
+    def __len__(self) -> int:
+        return len(self.lower)
+
+    @classmethod
+    def _one_sided(cls, values: Any, flags: Any, what: str, open_end: float) -> tuple[np.ndarray, np.ndarray]:
+        known = floats(values, "The data")
+        seen = per_row(flags, what, len(known))
+        exact = seen == 1
+        other = np.where(exact, known, open_end)
+        if np.count_nonzero(exact) + np.count_nonzero(seen == 0) < len(seen) or np.isnan(known).any():
+            if (wrong := ~exact & (seen != 0) & ~np.isnan(seen)).any():
+                row = int(wrong.argmax())
+                raise DataError(f"{what} must be 0/1 or True/False, but row {row} is {seen[row]:g}.", row=row)
+            missing = np.isnan(seen) | np.isnan(known)
+            known[missing], other[missing] = -open_end, open_end
+        return known, other
+
+    @classmethod
+    def right(cls, time: Any, event: Any) -> "Censored":
+        """Lifetimes: exact where `event` is true, and otherwise known to exceed `time`."""
+        return cls.__new__(cls)._hold(*cls._one_sided(time, event, "event", np.inf))
+
+    @classmethod
+    def left(cls, value: Any, detected: Any) -> "Censored":
+        """Measurements: exact where `detected` is true, and otherwise at or below the limit `value`."""
+        return cls.__new__(cls)._hold(*reversed(cls._one_sided(value, detected, "detected", -np.inf)))
+
+
+def from_scipy(data: Any) -> Censored:
+    """SciPy's `CensoredData`, which has no public accessors."""
+    exact, left, right, interval = data._uncensored, data._left, data._right, data._interval
+    lower = np.concatenate([exact, np.full(len(left), -np.inf), right, interval[:, 0]])
+    return Censored(lower, np.concatenate([exact, left, np.full(len(right), np.inf), interval[:, 1]]))

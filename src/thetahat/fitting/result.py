@@ -1,0 +1,105 @@
+"""The one result type. It holds a model and its maximum, and hands each question to the layer that answers it."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from thetahat.likelihood.model import Model
+from thetahat.solve.estimates import Estimates, estimates, failure
+from thetahat.solve.search import find
+
+FORMAT = 1  # of `to_dict`
+
+
+class Fit:
+    """A fitted model.
+
+    params, se: dicts by name, of the free parameters on their natural scale. A parameter on an edge has se NaN.
+    loglik: with all constants and without any prior.
+    status: "interior", or "boundary" if an estimate is on an edge of its range.
+    n, n_missing: the observations used, with weights counted, and the rows left out.
+    method: "mle", "map", or the method asked for.
+    """
+
+    def __init__(self, model: Model, found: Estimates, n_missing: int = 0, method: str = "mle") -> None:
+        self.model, self.estimates, self.n_missing = model, found, n_missing
+        self.method = "map" if model.priors and method == "mle" else method
+        self.family = model.title
+        self.params = model.pack(found.values[0])
+        self.se = model.pack(found.se[0])
+        self.loglik = float(found.loglik[0])
+        self.status: str = found.status[0]
+        n = float(model.n[0])
+        self.n = int(n) if n.is_integer() else n
+
+    @property
+    def names(self) -> list[str]:
+        """The free parameters, in the order of `cov`."""
+        return [name for name in self.model.names if name not in self.model.fixed]
+
+    @functools.cached_property
+    def cov(self) -> np.ndarray:
+        """The inverse of the observed information or, with a prior, of the posterior's curvature."""
+        free = np.flatnonzero([name not in self.model.fixed for name in self.model.names])
+        return self.estimates.cov[0][np.ix_(free, free)]
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.model.degrees_of_freedom - 2 * self.loglik
+
+    @property
+    def aicc(self) -> float:
+        """AIC corrected for small samples; infinite unless n exceeds the number of parameters by more than 1."""
+        k = self.model.degrees_of_freedom
+        return self.aic + 2 * k * (k + 1) / (self.n - k - 1) if self.n > k + 1 else math.inf
+
+    @property
+    def bic(self) -> float:
+        return self.model.degrees_of_freedom * math.log(self.n) - 2 * self.loglik
+
+    @functools.cached_property
+    def distribution(self) -> Any:
+        return self.model.distribution(self.estimates.values[0])
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the estimates should know."""
+        values, on_edge = self.estimates.values[0], self.estimates.on_edge[0]
+        edges = [f"{name} = {values[j]:.15g}" for j, name in enumerate(self.model.names) if on_edge[j]]
+        listed = ", ".join(edges[:8]) + (f" and {len(edges) - 8} more" if len(edges) > 8 else "")
+        notes = [f"The maximum is on an edge, at {listed}, where no standard error applies."] if edges else []
+        if self.n_missing:
+            notes.append(f"Rows left out for missing values: {self.n_missing}.")
+        return notes + self.model.remarks(values, on_edge)
+
+    def summary(self) -> str:
+        """The estimates and their uncertainty, as text."""
+        from thetahat.fitting.summary import summary
+
+        return summary(self)
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        shown = [f"{name}={value:.6g}" for name, value in zip(self.model.names, self.estimates.values[0], strict=True)]
+        return f"<Fit {self.family}({', '.join(shown[:8])}{', ...' * (len(shown) > 8)}), n={self.n}, {self.status}>"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values that are strict JSON: NaN is None, and an infinity is the text "inf" or "-inf"."""
+        from thetahat.report.values import jsonable
+
+        fields = ("family", "method", "status", "params", "se", "loglik", "aic", "bic", "n", "n_missing", "notes")
+        priors = {name: repr(prior) for name, prior in self.model.priors.items()}
+        extra = {"fixed": dict(self.model.fixed), "prior": priors}
+        return jsonable({"format": FORMAT, **{field: getattr(self, field) for field in fields}, **extra})
+
+
+def solved(model: Model, n_missing: int = 0) -> Fit:
+    """The fit of a batch of one, or the error that says why there is none."""
+    solution = find(model)
+    if solution.outcome[0]:
+        raise failure(model, solution)
+    return Fit(model, estimates(model, solution), n_missing)

@@ -1,0 +1,117 @@
+"""The seam between likelihoods and everything that solves them or reasons from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+
+# (theta, which) to jets. Row i of the jets is for the coordinates theta[i] on sample which[i], and holds the value,
+# the gradient, then the Hessian row by row. Both arguments and the result are C-contiguous. Jets of terms add.
+Objective = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def unpack(jets: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Views of the values, gradients and Hessians."""
+    return jets[:, 0], jets[:, 1 : 1 + k], jets[:, 1 + k :].reshape(len(jets), k, k)
+
+
+def total(terms: Sequence[Objective]) -> Objective:
+    """The sum of objectives."""
+    if len(terms) == 1:
+        return terms[0]
+
+    def summed(theta: np.ndarray, which: np.ndarray) -> np.ndarray:
+        jets = terms[0](theta, which)
+        for term in terms[1:]:
+            jets += term(theta, which)
+        return jets
+
+    return summed
+
+
+class Model:
+    """A batch of estimation problems of one form, each with its own data. One fit is a batch of one.
+
+    The solver moves k coordinates, `theta`; `natural` turns them into the k values that `names` names.
+    """
+
+    title: str  # the family's name
+    names: tuple[str, ...]
+    fixed: Mapping[str, float]  # held by equal bounds, and not reported as estimates
+    priors: Mapping[str, Any]
+    n: np.ndarray  # (batch,) observations, weights counted
+    lower: np.ndarray  # (batch, k) bounds of the coordinates
+    upper: np.ndarray
+    unitless: np.ndarray  # (k,) 1.0 where a step of 1 in the coordinate is a moderate one, else 0.0
+    likelihood: Objective
+    objective: Objective  # the likelihood plus any prior or penalty
+    has_kinks = False
+
+    def natural(self, theta: np.ndarray) -> np.ndarray:
+        """(m, k) coordinates to (m, k) values."""
+        return theta
+
+    def jacobian(self, theta: np.ndarray) -> np.ndarray:
+        """(m, k, k): the derivative of value i by coordinate j."""
+        return np.broadcast_to(np.eye(len(self.names)), (len(theta), len(self.names), len(self.names)))
+
+    def natural_covariance(self, theta: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+        """(m, k, k) covariances of the coordinates to those of the values."""
+        jacobian = self.jacobian(theta)
+        return jacobian @ covariance @ jacobian.transpose(0, 2, 1)
+
+    def estimates(self, theta: np.ndarray) -> np.ndarray:
+        """`natural` for one maximum a sample, with edges and closed forms exact and not merely rounded."""
+        return self.natural(theta)
+
+    def starts(self) -> np.ndarray:
+        """(candidates, batch, k) coordinates to climb from."""
+        raise NotImplementedError
+
+    def coarse(self) -> Model | None:
+        """The same model on a small part of the data, if its maximum is a cheaper start than `starts`."""
+        return None
+
+    def is_spike(self, theta: np.ndarray) -> np.ndarray:
+        """Whether a failed ascent that ended at each point was into a degenerate spike, which a peak overrules."""
+        return np.zeros(len(theta), dtype=bool)
+
+    def kinks(self, sample: int) -> dict[int, np.ndarray]:
+        """By coordinate, the sorted points at which the objective may have a corner."""
+        return {}
+
+    def known_maximum(self) -> np.ndarray | None:
+        """For a maximum that lies on a corner and is proved without search, the coordinates to hold at `starts`."""
+        return None
+
+    def corner_information(self, theta: np.ndarray, sample: int) -> dict[int, float]:
+        """By coordinate, what stands in for the curvature where a corner leaves the Hessian meaningless."""
+        return {}
+
+    def no_maximum(self, sample: int) -> tuple[str, str]:
+        """What in the data leaves no maximum, if that is plain, and a way forward."""
+        return "", "Fix a parameter or give it a prior."
+
+    def pack(self, values: np.ndarray) -> dict[str, Any]:
+        """(k,) values as users see them: by name, free parameters only."""
+        return {name: value for name, value in zip(self.names, values.tolist(), strict=True) if name not in self.fixed}
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        return len(self.names) - len(self.fixed)
+
+    def distribution(self, values: np.ndarray) -> Any:
+        """The fitted distribution, given (k,) values."""
+        raise DataError(f"A {self.title} fit has no single distribution.")
+
+    def remarks(self, values: np.ndarray, on_edge: np.ndarray) -> list[str]:
+        """Sentences for the summary of a fit with these (k,) values."""
+        return []
+
+    def scores(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """For a batch of one at (k,) coordinates: each row's gradient, (rows, k), and the rows' weights."""
+        raise DataError(f"A {self.title} fit has no scores for single rows.")

@@ -1,0 +1,74 @@
+"""Observations of one number, for one sample or for many end to end."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from thetahat.families.summary import Summary
+from thetahat.kernels.sums import Segments, ranges
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Sample i is rows offsets[i] to offsets[i + 1], and none is empty. Arrays are contiguous floats, one entry a row.
+
+    A row is exact where `upper` is None or equals `x`; otherwise the value lies in (x, upper], and either end may be
+    infinite. A row could only have been observed within `window`, whose ends are each one number or one a row.
+    """
+
+    x: np.ndarray
+    offsets: np.ndarray
+    upper: np.ndarray | None = None
+    weights: np.ndarray | None = None  # positive
+    trials: np.ndarray | None = None
+    window: tuple[float | np.ndarray, float | np.ndarray] | None = None
+
+    @classmethod
+    def of_table(cls, x: np.ndarray) -> Sample:
+        """Exact values, one sample a row."""
+        return cls(np.ascontiguousarray(x, dtype=float).ravel(), np.arange(len(x) + 1) * x.shape[1])
+
+    @property
+    def is_plain(self) -> bool:
+        return self.upper is None and self.window is None
+
+    def take(self, rows: np.ndarray, offsets: np.ndarray | None = None) -> Sample:
+        """These rows, as one sample unless `offsets` divides them."""
+        upper, weights, trials = (None if c is None else c[rows] for c in (self.upper, self.weights, self.trials))
+        window = None
+        if self.window:
+            low, high = (end[rows] if isinstance(end, np.ndarray) else end for end in self.window)
+            window = low, high
+        x = self.x[rows]
+        return Sample(x, np.array([0, len(x)]) if offsets is None else offsets, upper, weights, trials, window)
+
+    def select(self, samples: np.ndarray) -> Sample:
+        """These samples, as a batch."""
+        sizes = self.offsets[samples + 1] - self.offsets[samples]
+        return self.take(ranges(self.offsets[samples], sizes), np.concatenate([[0], np.cumsum(sizes)]))
+
+    def segments(self, columns: Mapping[str, np.ndarray], mask: np.ndarray | None = None) -> Segments:
+        """Columns with one entry a row, plus any trials, keeping the rows in `mask`."""
+        columns = columns if self.trials is None else {**columns, "trials": self.trials}
+        if mask is None:
+            return Segments(columns, self.weights, self.offsets)
+        rows = np.flatnonzero(mask)
+        weights = None if self.weights is None else self.weights.take(rows)
+        return Segments({name: c.take(rows) for name, c in columns.items()}, weights, rows.searchsorted(self.offsets))
+
+    @functools.cached_property
+    def summary(self) -> Summary:
+        """Statistics of `x`. They describe the data only if no row is censored."""
+        return Summary(self.segments({"x": self.x}))
+
+    def points(self, low: float, high: float) -> np.ndarray:
+        """A stand-in for each row, inside the support (low, high): the value, an interval's middle, or its one end."""
+        if self.upper is None:
+            return self.x
+        left, right = np.maximum(self.x, low), np.minimum(self.upper, high)
+        with np.errstate(invalid="ignore"):
+            return np.where(right == np.inf, left, np.where(left == -np.inf, right, left / 2 + right / 2))

@@ -1,0 +1,231 @@
+"""The model of independent observations from one distribution."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from thetahat.families.base import PROBABILITY, Family
+from thetahat.families.distribution import Distribution
+from thetahat.families.summary import Summary
+from thetahat.kernels.rows import evaluate, rows
+from thetahat.likelihood.edges import data_bounds
+from thetahat.likelihood.model import Model, total
+from thetahat.likelihood.priors import prior_term, typical
+from thetahat.likelihood.sample import Sample
+from thetahat.likelihood.space import space_of
+from thetahat.likelihood.terms import parts, row_formula, sample_terms
+from thetahat.symbolic.calculus import derivative
+from thetahat.symbolic.expr import ZERO, Expr
+
+_COARSE_FROM, _COARSE_ROWS = 8192, 2048
+_SMALL_SAMPLE = 30  # up to here a likelihood that can have several peaks often does
+_MOST_PEAK_STARTS = 2000
+
+
+@functools.lru_cache(maxsize=1024)
+def _gradient(family: Family, kind: str) -> tuple[Expr, ...]:
+    space = space_of(family)
+    return tuple(derivative(space.linked(row_formula(family, kind)), name) for name in space.names)
+
+
+class SampleModel(Model):
+    """A family, a batch of samples, fixed values and priors, all checked already."""
+
+    def __init__(
+        self,
+        family: Family,
+        sample: Sample,
+        fixed: Mapping[str, float] | None = None,
+        priors: Mapping[str, Distribution] | None = None,
+    ) -> None:
+        self.family, self.sample, self.fixed, self.priors = family, sample, fixed or {}, priors or {}
+        self.space = space_of(family)
+        self.title, self.names, self.unitless = family.name, self.space.names, self.space.unitless
+        self.n = sample.summary.n
+        terms, self._cheap = sample_terms(family, sample)
+        self.likelihood = total(terms)
+        self.objective = total([*terms, prior_term(family, self.priors)]) if self.priors else self.likelihood
+        self.limits = self._limits()  # (2, batch, k): the least and greatest value of each parameter
+        self._ends = self.space.coordinates(self.limits)
+        self.lower, self.upper = np.minimum(*self._ends), np.maximum(*self._ends)  # a link may be decreasing
+        self.has_kinks = bool(
+            family.kink
+            or (family.moving_support and not family.support.implicit and sample.upper is not None)
+            or any(prior.family.kink for prior in self.priors.values())
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SampleModel, (self.family, self.sample, self.fixed, self.priors)
+
+    def on(self, sample: Sample) -> SampleModel:
+        """The same model for other data."""
+        return SampleModel(self.family, sample, self.fixed, self.priors)
+
+    def _limits(self) -> np.ndarray:
+        limits = self.space.ranges[:, None].repeat(len(self.n), axis=1)
+        for name, prior in self.priors.items():
+            both = limits[:, :, self.names.index(name)]
+            np.clip(both, *prior.support, out=both)
+        if self.family.moving_support:
+            for name, is_lower, bound in data_bounds(self.family, self.sample, self.fixed):
+                low, high = limits[:, :, self.names.index(name)]
+                np.maximum(low, bound, out=low) if is_lower else np.minimum(high, bound, out=high)
+            limits[:, (limits[0] > limits[1]).any(axis=1)] = np.nan  # the prior and the data exclude each other
+        for name, value in self.fixed.items():
+            limits[:, :, self.names.index(name)] = value
+        return limits
+
+    def natural(self, theta: np.ndarray) -> np.ndarray:
+        return self.space.natural(theta)
+
+    def jacobian(self, theta: np.ndarray) -> np.ndarray:
+        return np.where(np.eye(len(self.names), dtype=bool), self.space.slopes(theta)[:, None], 0.0)
+
+    def natural_covariance(self, theta: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+        slopes = self.space.slopes(theta)
+        return covariance * slopes[:, None] * slopes[:, :, None]
+
+    def estimates(self, theta: np.ndarray) -> np.ndarray:
+        values = self.natural(theta)
+        if self._closed_form:
+            exact = self._guesses[0]
+            np.copyto(values, exact, where=np.abs(values - exact) <= 1e-14 * np.abs(values))
+        for side in (0, 1):
+            np.copyto(values, self.limits[side], where=theta == self._ends[side])
+        return values
+
+    @property
+    def _closed_form(self) -> bool:
+        return self.family.closed_form and self.sample.is_plain and not self.priors
+
+    @functools.cached_property
+    def _summary(self) -> Summary:
+        if self.sample.upper is None:
+            return self.sample.summary.given(self.fixed)
+        return Summary(self.sample.segments({"x": self.sample.points(*self.family.widest)})).given(self.fixed)
+
+    @functools.cached_property
+    def _guesses(self) -> np.ndarray:
+        """(candidates, batch, k) values."""
+        with np.errstate(all="ignore"):
+            found = self.family.start(self._summary)
+        candidates = [found] if isinstance(found, Mapping) else list(found)
+        if self.priors:
+            candidates.append({**candidates[0], **{name: typical(prior) for name, prior in self.priors.items()}})
+        if self._many_peaks:
+            count = min(self._summary.rows.max(), _MOST_PEAK_STARTS)
+            places = self._summary.quantile((np.arange(count)[:, None] + 0.5) / count)
+            candidates += [{**candidates[0], str(self.family.peaks): place} for place in places]
+        table = np.empty((len(candidates), len(self.n), len(self.names)))
+        for i, candidate in enumerate(candidates):
+            for j, name in enumerate(self.names):
+                table[i, :, j] = self.fixed[name] if name in self.fixed else candidate[name]
+        return table
+
+    @property
+    def _many_peaks(self) -> bool:
+        if self.family.peaks is None or self.family.peaks in self.fixed:
+            return False
+        return "scale" in self.fixed or "scale" in self.priors or self.sample.summary.rows.min() <= _SMALL_SAMPLE
+
+    def starts(self) -> np.ndarray:
+        theta = self.space.coordinates(self._guesses)
+        return theta if np.isfinite(theta).all() else np.where(np.isfinite(theta), theta, 0.0)
+
+    def coarse(self) -> SampleModel | None:
+        size = len(self.sample.x)
+        if size < _COARSE_FROM or len(self.n) > 1 or self._cheap or self._closed_form or self._many_peaks:
+            return None
+        picked = np.arange(0, size, min(size // _COARSE_ROWS, 16) | 1)
+        if self.family.moving_support:  # so that the start leaves no value outside the support
+            picked[:2] = (
+                self.sample.x.argmax(),
+                (self.sample.x if self.sample.upper is None else self.sample.upper).argmin(),
+            )
+        return self.on(self.sample.take(picked))
+
+    def is_spike(self, theta: np.ndarray) -> np.ndarray:
+        values = self.space.by_name(self.natural(theta))
+        return np.broadcast_to(evaluate(self.family.spike, values) != 0, len(theta))
+
+    def kinks(self, sample: int) -> dict[int, np.ndarray]:
+        corners: dict[str, list[Any]] = {name: [] for name in self.names}
+        own = slice(*self.sample.offsets[sample : sample + 2])
+        if self.family.kink:
+            corners[self.family.kink].append(self.sample.x[own])
+        if self.sample.upper is not None:  # an end of the support that crosses a censoring point
+            for end in self.family.support.ends:
+                if end.value in corners:
+                    corners[end.value] += [self.sample.x[own], self.sample.upper[own]]
+        for name, prior in self.priors.items():
+            if prior.family.kink:
+                corners[name].append([prior.params[prior.family.kink]])
+        found = {}
+        for j, name in enumerate(self.names):
+            if corners[name] and name not in self.fixed:
+                values = np.unique(np.concatenate(corners[name]))
+                points = self.space.coordinates(values[:, None].repeat(len(self.names), axis=1))[:, j]
+                found[j] = np.sort(points[np.isfinite(points)])
+        return found
+
+    def known_maximum(self) -> np.ndarray | None:
+        return (
+            np.array([name == self.family.kink for name in self.names])
+            if self.family.kink and self._closed_form
+            else None
+        )
+
+    def corner_information(self, theta: np.ndarray, sample: int) -> dict[int, float]:
+        name = self.family.kink
+        if name is None or name in self.fixed:
+            return {}
+        j = self.names.index(name)
+        one = self if len(self.n) == 1 else self.on(self.sample.select(np.array([sample])))
+        straight = derivative(_gradient(self.family, "exact")[j], name) is ZERO
+        if not straight and not np.any(one.sample.x == theta[j]):
+            return {}
+        beside = theta.copy()
+        if straight:  # on the corner itself the slope of |x - loc| would count as 0
+            beside[j] = np.nextafter(theta[j], np.inf) if theta[j] else 1e-300
+        scores, weights = one.scores(beside)
+        return {j: float(np.sum(scores[:, j] ** 2 * (1 if weights is None else weights)))}
+
+    def scores(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        scores = np.zeros((len(self.sample.x), len(self.names)))
+        for part in parts(self.family, self.sample):
+            values = {**self.space.by_name(theta), **self.sample.segments(part.columns, part.mask).columns}
+            gradient = rows(*_gradient(self.family, part.kind))(values)
+            scores[slice(None) if part.mask is None else part.mask] += part.sign * gradient.T
+        return scores, self.sample.weights
+
+    def no_maximum(self, sample: int) -> tuple[str, str]:
+        own = slice(*self.sample.offsets[sample : sample + 2])
+        x, upper = self.sample.x[own], None if self.sample.upper is None else self.sample.upper[own]
+        generic = super().no_maximum(sample)[1]
+        if upper is not None and not (x == upper).any():
+            side = "right" if (upper == np.inf).all() else "left" if (x <= self.family.widest[0]).all() else ""
+            if side or x.max() <= upper.min():
+                how = f"{side}-censored" if side else "censored, and one value lies in every interval"
+                return f"every observation is {how}", generic
+        if (x == x[0]).all():
+            cause = "there is only one observation" if len(x) == 1 else f"all {len(x)} values equal {x[0]:.15g}"
+            return cause, generic
+        return "", self.family.no_maximum or generic
+
+    def distribution(self, values: np.ndarray) -> Distribution:
+        params: dict[str, Any] = dict(zip(self.names, values.tolist(), strict=True))
+        if (trials := self.sample.trials) is not None:
+            params["trials"] = float(trials[0]) if (trials == trials[0]).all() else trials
+        return Distribution(self.family, params)
+
+    def remarks(self, values: np.ndarray, on_edge: np.ndarray) -> list[str]:
+        return [
+            f"An estimate of {name} = {value:g} says that an outcome not seen in these data is impossible. The prior "
+            f'{{"{name}": th.dist("beta", a=2, b=2)}} would smooth it, as one more success and one more failure do.'
+            for name, value in self.pack(values).items()
+            if self.family.params[name] is PROBABILITY and value in (0, 1) and name != "zero"
+        ]

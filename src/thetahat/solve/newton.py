@@ -1,0 +1,82 @@
+"""The one solver: a batch of bounded Newton ascents, each of which ends verified or with a named failure."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thetahat.kernels import threads
+from thetahat.kernels.tiers import module_tier
+from thetahat.likelihood.model import Objective
+from thetahat.solve import step
+
+_TIER = module_tier(step.__name__, "f2 f2 i1! f2! f3! f2! f1 f2! i1! f3!")
+_PROBLEMS_PER_THREAD = 256
+
+# (theta, jet) to (step, decrement, whether the curvature is negative definite), for a problem that needs its own step.
+Direction = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, float, bool]]
+
+
+class Solution(NamedTuple):
+    """One row a problem. `covariance` is the inverse of the negated Hessian, with zeros where a bound holds."""
+
+    theta: np.ndarray
+    value: np.ndarray
+    outcome: np.ndarray  # see `step`
+    covariance: np.ndarray
+    origin: np.ndarray
+
+    @property
+    def found(self) -> np.ndarray:
+        return self.outcome == step.MAXIMUM
+
+    def take(self, rows: Any) -> "Solution":
+        return Solution(*(field[rows] for field in self))
+
+    def put(self, rows: Any, other: "Solution") -> None:
+        for field, new in zip(self, other, strict=True):
+            field[rows] = new
+
+
+def maximise(
+    objective: Objective,
+    start: np.ndarray,
+    which: np.ndarray,
+    lower: Any,
+    upper: Any,
+    size: Any,
+    unitless: np.ndarray,
+    direction: Direction | None = None,
+) -> Solution:
+    """Climb from start[i] on sample which[i], within bounds. Equal bounds hold a coordinate fixed.
+
+    `size` is the number of observations, and `unitless` is 1.0 for each coordinate in which a step of 1 is moderate.
+    With `direction` the objective need not return a Hessian, and no covariance is computed.
+    """
+    count, k = start.shape
+    points = np.empty((count, 5, k))
+    points[:, step.LOWER], points[:, step.UPPER] = lower, upper
+    trial = np.minimum(np.maximum(start, lower), upper, out=np.empty((count, k)))
+    points[:, :2] = trial[:, None]
+    records = np.zeros((count, step.WALLS + 1))
+    records[:, step.VALUE], records[:, step.SIZE] = -np.inf, size
+    outcomes, order = np.empty(count, dtype=np.int64), np.arange(count)
+    dense = 0 if direction else k
+    covariances = np.zeros((count, dense, dense))
+
+    def climb(first: int, last: int) -> None:
+        active, at, left = order[first:last], trial[first:last], last - first
+        given, work = np.empty((left, 0)), np.zeros((dense + 1, k))
+        kernel = _TIER.ready()
+        while left:
+            jets = objective(at[:left], which.take(active[:left]))
+            if direction:
+                given = np.array([np.hstack(direction(theta, jet)) for theta, jet in zip(at, jets, strict=False)])
+            kernel = kernel or _TIER.earned(left * (3e-5 + 1e-5 * k + 1e-7 * dense**3))
+            left = (kernel or step.kernel)(
+                jets, given, active, at, points, records, unitless, work, outcomes, covariances
+            )
+
+    with np.errstate(all="ignore"):
+        threads.share(climb, count, count // _PROBLEMS_PER_THREAD)
+    return Solution(points[:, step.THETA], records[:, step.VALUE], outcomes, covariances, points[:, step.ORIGIN])

@@ -1,0 +1,271 @@
+"""One safeguarded Newton step for each problem of a batch, with the tests that verify a maximum.
+
+These are plain loops over small arrays. The same text runs as Python for a first small fit and compiled after that,
+so it imports nothing of ours.
+"""
+
+import math
+
+import numpy as np
+
+# Outcomes.
+RUNNING = -1
+MAXIMUM = 0  # zero score and negative curvature in every coordinate that no bound holds
+LEVELS_OFF = 1  # the gains vanish but the steps do not: the top is at infinity
+RUNS_AWAY = 2  # still rising, far from the start or against the edge of where the objective exists
+FLAT = 3  # zero score without negative curvature
+STALLED = 4
+BAD_START = 5
+
+# Rows of a problem's `points`.
+THETA, ORIGIN, STEP, LOWER, UPPER = range(5)
+# Entries of a problem's `record`.
+VALUE, SIZE, FIRST_VALUE, DECREMENT, FIRM, LENGTH, BOOST, EVALUATIONS, QUIET, IDLE, WALLS = range(11)
+
+MOST_EVALUATIONS = 400
+EPSILON = 2.220446049250313e-16
+# A maximum is accepted within 1e-7 of one observation's standard error, and the last step squares that distance.
+TOLERANCE = 1e-14
+NOISE_FLOOR = 1e-8  # a decrement that stays below this, 1e-4 of a standard error, is rounding in the objective
+SINGULAR = 1e-14  # the smallest trusted pivot of the Hessian scaled to a unit diagonal
+FAR = 15.0  # in a unitless coordinate: a factor of millions
+
+
+def _is_finite(jet: np.ndarray, points: np.ndarray) -> bool:
+    k = points.shape[1]
+    finite = math.isfinite(jet[0])
+    for j in range(k):
+        if points[LOWER, j] < points[UPPER, j]:
+            finite = finite and math.isfinite(jet[1 + j])
+            if len(jet) > 1 + k:
+                finite = finite and math.isfinite(jet[1 + k + j * k + j])
+    return finite
+
+
+def _factor(jet: np.ndarray, size: float, work: np.ndarray) -> bool:
+    """Factor the scaled, negated Hessian as U'DU in work[:k], and say whether it was positive definite.
+
+    If not, pivots are raised as by Gill and Murray, so that the step still ascends. work[k] holds the scales; a scale
+    of 0 marks a held coordinate.
+    """
+    k = work.shape[1]
+    scale = work[k]
+    for i in range(k):
+        if scale[i] != 0:
+            curvature = max(abs(jet[1 + k + i * k + i]), 1e-4 * jet[1 + i] * (jet[1 + i] / size))
+            scale[i] = 1 / math.sqrt(curvature) if curvature > 0 else 1.0
+    bound = 1.000001
+    for i in range(k):
+        for j in range(i, k):
+            if scale[i] == 0 or scale[j] == 0:
+                work[i, j] = 1.0 if i == j else 0.0
+            else:
+                work[i, j] = -jet[1 + k + i * k + j] * scale[i] * scale[j]
+                bound = max(bound, abs(work[i, j]) / k)
+    firm = True
+    for i in range(k):
+        widest = 0.0
+        for j in range(i + 1, k):
+            widest = max(widest, abs(work[i, j]))
+        if not work[i, i] >= max(SINGULAR, widest * widest / bound):
+            firm = False
+            work[i, i] = max(abs(work[i, i]), widest * widest / bound, SINGULAR)
+        for j in range(i + 1, k):
+            ratio = work[i, j] / work[i, i]
+            target, source = work[j, j:], work[i, j:]
+            for column in range(k - j):
+                target[column] -= ratio * source[column]
+            work[i, j] = ratio
+    return firm
+
+
+def _solve(work: np.ndarray, vector: np.ndarray) -> None:
+    """Multiply `vector` in place by the inverse of the factored matrix. Held coordinates become 0."""
+    k = len(vector)
+    scale = work[k]
+    for i in range(k):
+        vector[i] = vector[i] * scale[i] if scale[i] != 0 else 0.0
+    for i in range(k):
+        for j in range(i + 1, k):
+            vector[j] -= work[i, j] * vector[i]
+    for i in range(k - 1, -1, -1):
+        total = vector[i] / work[i, i]
+        for j in range(i + 1, k):
+            total -= work[i, j] * vector[j]
+        vector[i] = total
+    for i in range(k):
+        vector[i] *= scale[i]
+
+
+def _blocked(points: np.ndarray, j: int, heading: float) -> bool:
+    at_lower, at_upper = points[THETA, j] <= points[LOWER, j], points[THETA, j] >= points[UPPER, j]
+    return (at_lower and at_upper) or (at_lower and heading < 0) or (at_upper and heading > 0)
+
+
+def _newton(jet: np.ndarray, points: np.ndarray, record: np.ndarray, work: np.ndarray) -> None:
+    """Set the step over the coordinates that no bound holds, with its decrement and firmness."""
+    k = points.shape[1]
+    step = points[STEP]
+    for j in range(k):
+        work[k, j] = 0.0 if _blocked(points, j, jet[1 + j]) else 1.0
+    again = True
+    while again:
+        record[FIRM] = 1.0 if _factor(jet, record[SIZE], work) else 0.0
+        for j in range(k):
+            step[j] = jet[1 + j]
+        _solve(work, step)
+        again = False
+        for j in range(k):
+            if work[k, j] != 0 and _blocked(points, j, step[j]):
+                work[k, j], again = 0.0, True
+    record[DECREMENT] = 0.0
+    for j in range(k):
+        if work[k, j] != 0:
+            record[DECREMENT] += jet[1 + j] * step[j]
+
+
+def _travel(points: np.ndarray, unitless: np.ndarray) -> float:
+    farthest = 0.0
+    for j in range(len(unitless)):
+        farthest = max(farthest, unitless[j] * abs(points[THETA, j] - points[ORIGIN, j]))
+    return farthest
+
+
+def _give_up(points: np.ndarray, record: np.ndarray, unitless: np.ndarray) -> int:
+    return RUNS_AWAY if record[WALLS] >= 10 or _travel(points, unitless) > FAR else STALLED
+
+
+def _verdict(points: np.ndarray, record: np.ndarray, unitless: np.ndarray, scale: np.ndarray, before: float) -> int:
+    """Judge the point just accepted. `before` is the decrement at the point before it."""
+    size, decrement = record[SIZE], record[DECREMENT]
+    floor = max(NOISE_FLOOR * min(size, 1.0), 10 * TOLERANCE * size)
+    # An ascent to infinity shrinks the decrement by a steady factor, and Newton's method near a peak by a growing one.
+    converging = decrement <= 1e-3 * before or record[VALUE] - record[FIRST_VALUE] <= floor
+    settled, graininess = True, 0.0
+    for j in range(len(unitless)):
+        spacing = EPSILON * max(abs(points[THETA, j]), unitless[j])
+        reach = max(abs(points[THETA, j] - points[ORIGIN, j]), unitless[j])
+        small = abs(points[STEP, j]) <= max(1e-4 * reach, 4 * spacing)
+        settled = settled and (small or (converging and unitless[j] == 0))
+        if scale[j] != 0:
+            graininess += (spacing / scale[j]) ** 2  # the decrement left by rounding this coordinate
+    if graininess > 0.1 * size and record[FIRM] and decrement <= floor + graininess:
+        return RUNS_AWAY  # a peak narrower than the spacing of floats is rounding's picture of a spike
+    record[QUIET] = record[QUIET] + 1 if decrement <= floor + 4 * graininess else 0
+    if record[FIRM] and settled and (decrement <= TOLERANCE * size or record[QUIET] >= 3):
+        return MAXIMUM
+    if record[QUIET] >= 12:
+        return LEVELS_OFF if record[FIRM] or _travel(points, unitless) > FAR / 2 else FLAT
+    return RUNNING
+
+
+def _first_length(points: np.ndarray, record: np.ndarray, unitless: np.ndarray, scale: np.ndarray) -> float:
+    """The share of the step to try first: no leap, and no further than a bound."""
+    length = record[BOOST]
+    for j in range(len(unitless)):
+        step = points[STEP, j]
+        if step != 0:
+            room = points[UPPER, j] - points[THETA, j] if step > 0 else points[THETA, j] - points[LOWER, j]
+            if unitless[j]:
+                room = min(room, max(2.0, abs(points[THETA, j] - points[ORIGIN, j])))
+            elif not record[FIRM] and scale[j] != 0:
+                room = min(room, 3 * math.sqrt(record[SIZE]) * scale[j])
+            length = min(length, room / abs(step))
+    return length
+
+
+def _move(points: np.ndarray, length: float, out: np.ndarray) -> None:
+    """Step from THETA. A coordinate that comes within rounding of a bound lands on it exactly."""
+    for j in range(len(out)):
+        change = length * points[STEP, j]
+        reach = points[THETA, j] + change * (1 + 1e-14)
+        if change < 0 and reach <= points[LOWER, j]:
+            out[j] = points[LOWER, j]
+        elif change > 0 and reach >= points[UPPER, j]:
+            out[j] = points[UPPER, j]
+        else:
+            out[j] = points[THETA, j] + change
+
+
+def _visit(
+    jet: np.ndarray,
+    given: np.ndarray,
+    trial: np.ndarray,
+    points: np.ndarray,
+    record: np.ndarray,
+    unitless: np.ndarray,
+    work: np.ndarray,
+) -> int:
+    """Accept the trial point and choose the next step, or shorten the step that led to it."""
+    k, size = len(unitless), record[SIZE]
+    record[EVALUATIONS] += 1
+    first, finite = record[EVALUATIONS] == 1, _is_finite(jet, points)
+    if first:
+        if not finite:
+            return BAD_START
+        record[FIRST_VALUE], record[DECREMENT], record[BOOST] = jet[0], math.inf, 1.0
+    else:
+        if record[EVALUATIONS] > MOST_EVALUATIONS:
+            return _give_up(points, record, unitless)
+        gain, expected = jet[0] - record[VALUE], record[LENGTH] * record[DECREMENT]
+        noise = 16 * EPSILON * (abs(record[VALUE]) + size)
+        # Next to a peak the change in value drowns in rounding, and the decrement is the better judge.
+        blind = record[FIRM] and record[DECREMENT] < 1e-5 * min(size, 1.0) + 100 * noise
+        if not (finite and gain >= (-1e-6 * min(size, 1.0) - 100 * noise if blind else 1e-4 * expected - noise)):
+            record[WALLS] += not finite
+            record[LENGTH] *= min(0.5, max(0.1, expected / (2 * (expected - gain)))) if finite else 0.3
+            return RUNNING if expected > 1e-3 * noise else _give_up(points, record, unitless)
+        record[IDLE] = record[IDLE] + 1 if gain <= noise and record[QUIET] == 0 and not blind else 0
+        slope = 0.0
+        for j in range(k):
+            slope += jet[1 + j] * points[STEP, j] if points[STEP, j] != 0 else 0.0
+        # Far down an exponential slope Newton's steps are all one length, so lengthen them while they fall short.
+        short = record[LENGTH] == record[BOOST] and slope > 0.1 * record[DECREMENT] / record[BOOST] ** 2
+        record[BOOST] = 2 * record[BOOST] if short and slope > 10 * size else 1.0
+    record[VALUE], before = jet[0], record[DECREMENT]
+    for j in range(k):
+        points[THETA, j] = trial[j]
+    if len(given):
+        for j in range(k):
+            points[STEP, j] = given[j]
+        record[DECREMENT], record[FIRM] = given[k], given[k + 1]
+    else:
+        _newton(jet, points, record, work)
+    if record[IDLE] >= 4 or not math.isfinite(record[DECREMENT]):
+        return _give_up(points, record, unitless)
+    scale = work[len(work) - 1]
+    record[LENGTH] = _first_length(points, record, unitless, scale)
+    return _verdict(points, record, unitless, scale, before)
+
+
+def kernel(
+    jets: np.ndarray,
+    given: np.ndarray,
+    active: np.ndarray,
+    trial: np.ndarray,
+    points: np.ndarray,
+    records: np.ndarray,
+    unitless: np.ndarray,
+    work: np.ndarray,
+    outcomes: np.ndarray,
+    covariances: np.ndarray,
+) -> int:
+    """Advance problem active[i], whose objective at trial[i] is jets[i]. Return how many go on.
+
+    Those that go on are packed to the front of `active`, and their next points to the front of `trial`.
+    """
+    kept = 0
+    for i in range(len(jets)):
+        p = active[i]
+        outcomes[p] = _visit(jets[i], given[i], trial[i], points[p], records[p], unitless, work)
+        if outcomes[p] == RUNNING:
+            _move(points[p], records[p, LENGTH], trial[kept])
+            active[kept] = p
+            kept += 1
+        elif outcomes[p] == MAXIMUM:
+            _move(points[p], 1.0, points[p, THETA])
+            records[p, VALUE] += records[p, DECREMENT] / 2
+            for j in range(covariances.shape[1]):
+                covariances[p, j, j] = 1.0
+                _solve(work, covariances[p, j])
+    return kept
