@@ -148,6 +148,7 @@ def test_every_form_gives_the_clean_result(read, form):
         ("flow rate\n1\n2\n", {}, [1, 2]),
         ("2020 sales\n1\n2\n", {}, [1, 2]),
         ("name   x\nab   1.5\n c  2\n", {}, [1.5, 2]),
+        ("g,n\nx^2,1\nx^3,2\n", {}, [1, 2]),
         ("a,1.5\nb,2\n", {}, [1.5, 2]),
         ('part,x\n12" pipe,1\n14" pipe,2\n', {}, [1, 2]),
         ("tags,x\na;b;c,1\nd;e;f,2\n", {}, [1, 2]),
@@ -266,6 +267,8 @@ def test_names(read):
         sheet.find("flowrate")
     with pytest.raises(DataError, match="columns 4 and 5"):
         sheet.find("y")
+    with pytest.raises(DataError, match="--header-row 2"):
+        read("When,What\nyear,volume\n1871,1120\n1872,1160\n").find("volume")
 
 
 def test_labels_stay_as_written(read):

@@ -253,7 +253,7 @@ def _split_regular(data: bytes, skip: int, plan: _Plan, schema: dict[str, pl.Dat
         return None
     try:
         frame = _scan(data, skip, plan, schema).collect()
-    except pl.exceptions.PolarsError:
+    except (pl.exceptions.PolarsError, OSError):  # Polars takes text that starts with x^ for compressed data
         return None
     begin = 0
     for _ in range(skip):

@@ -78,7 +78,7 @@ def find_header(head: Rows, header_row: int | None, missing: Sequence[str]) -> t
     def named(row: Sequence[str], columns: set[int]) -> bool:
         return any(is_name(row[column]) and row[column] not in missing for column in columns & _filled(row))
 
-    candidates = []
+    candidates: list[int] = []
     for index in used:
         row, filled = head[index], _filled(head[index])
         # A frame's index is written without a name.
@@ -91,9 +91,8 @@ def find_header(head: Rows, header_row: int | None, missing: Sequence[str]) -> t
             candidates.append(index)
         elif spans and named(row, numeric):
             candidates.append(index)
-        elif any(is_number(row[column]) for column in numeric & filled) and not named(row, numeric):
-            if 2 * len(usual & filled) > len(usual):
-                break
+        elif 2 * len(usual & filled) > len(usual) and not named(row, numeric) and any(map(is_number, row)):
+            break
     if candidates:
         header = _choose(head, candidates)
         if numeric or not _is_data(head[header], head[header + 1 :]):

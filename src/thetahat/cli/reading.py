@@ -93,7 +93,8 @@ def _load(path: str) -> bytes:
 
 def _read_bounded(file: IO[bytes] | gzip.GzipFile, size: int = 0) -> bytes:
     """All of a file. Its `size` is 0 where that is not known, as for a pipe."""
-    blocks, total = [], 0
+    blocks: list[bytes] = []
+    total = 0
     while max(size, total) <= MAX_BYTES:
         if not (block := file.read(max(size - total, 2**20))):
             return b"".join(blocks)

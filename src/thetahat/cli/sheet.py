@@ -110,6 +110,10 @@ class Sheet:
         try:
             return match_name("column", name, self.names)
         except DataError as error:
+            for position, row in enumerate(self._grid.frame.head(20).rows() if self._free_form else ()):
+                if any(isinstance(cell, str) and _key(cell) == _key(name) for cell in row):
+                    hint = f"If row {self.row(position)} holds the names, pass --header-row {self.row(position)}."
+                    raise DataError(f"{error} {hint}") from None
             if self._grid.has_header:
                 raise
             raise DataError(f"{error} No header was found; if the file has one, pass --header-row.") from None
