@@ -13,7 +13,7 @@ from thetahat.errors import DataError
 def column(values: Any, what: str) -> np.ndarray:
     """A list, array, or pandas, Polars or Arrow column as a one-dimensional array, which may share its memory."""
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
+        values = np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
     try:
         array = np.asarray(values)
     except ValueError:

@@ -14,6 +14,7 @@ from thetahat.symbolic.expr import (
     define,
     equal,
     lift,
+    mul,
     neg,
     polynomial,
     recip,
@@ -40,6 +41,8 @@ def _log(a: Expr) -> Operand | None:
         return -log(a.args[0])
     if a.op is exp:
         return a.args[0]
+    if a.op is mul and all(factor.op is exp or (factor.op is CONSTANT and factor.value > 0) for factor in a.args):
+        return log(a.args[0]) + log(a.args[1])
     if a.op is expit:
         return -softplus(-a.args[0])
     if a.op is neg and a.args[0].op is expm1:
