@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from thetahat.errors import unknown
-from thetahat.families import lookup
+from thetahat.errors import DataError, unknown
+from thetahat.families import VECTOR_NAMES, canonical, lookup
 from thetahat.families.distribution import distribution
 from thetahat.fitting.result import Fit, solved
 from thetahat.fitting.validation import check, fixed_values, observations, on_circle, without_missing
@@ -13,6 +13,10 @@ from thetahat.likelihood.univariate import SampleModel
 
 def dist(family: Any, /, **values: Any) -> Any:
     """A family with values, such as dist("normal", mu=80, sigma=5)."""
+    if isinstance(family, str) and canonical(family) in VECTOR_NAMES:
+        from thetahat.families.vectors import vector_distribution
+
+        return vector_distribution(canonical(family), values)
     return distribution(lookup(family), values)
 
 
@@ -26,10 +30,11 @@ def fit(
     trials: Any = None,
     prior: Any = None,
     method: str = "mle",
+    categories: Any = None,
 ) -> Fit:
     """Fit a distribution by maximum likelihood or, given a prior, at the posterior mode.
 
-    x: a column of values, or `Censored` ones.
+    x: a column of values, or `Censored` ones; a table for multivariate_normal and dirichlet.
     family: a name, the result of `th.family`, or a SciPy distribution.
     weights: the frequency of each row.
     fixed: values of parameters that are known, by name.
@@ -37,11 +42,22 @@ def fit(
     trials: the number of attempts behind each count, for the binomial families.
     prior: a `th.dist` for each of some parameters, by name.
     method: "mle", or "moments" to match the sample's moments.
+    categories: every label that is possible, in order, for categorical.
 
     Raises `DataError`, `NoMaximumError` or `ConvergenceError`; it never returns a point that is not a maximum.
     """
     if method not in ("mle", "moments"):
         raise unknown("method", method, ("mle", "moments"))
+    name = canonical(family) if isinstance(family, str) else None
+    if categories is not None and name != "categorical":
+        raise DataError("Only the categorical family takes categories.")
+    if name in VECTOR_NAMES:
+        from thetahat.fitting.vectors import VectorProblem
+
+        if truncation is not None or trials is not None:
+            raise DataError(f"{name} takes no truncation and no trials.")
+        options = {"weights": weights, "fixed": fixed, "prior": prior, "method": method, "categories": categories}
+        return VectorProblem(x, name, **options).fit()
     family = lookup(family)
     fixed = fixed_values(family, fixed)
     priors = checked_priors(family, prior, fixed)

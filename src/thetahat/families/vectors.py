@@ -1,0 +1,219 @@
+"""Distributions of labels and of vectors: categorical, multivariate normal and Dirichlet."""
+
+import functools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError, unknown
+from thetahat.families.distribution import Seed
+from thetahat.kernels.rows import evaluate
+from thetahat.symbolic.expr import symbols
+from thetahat.symbolic.functions import log
+from thetahat.symbolic.special import below_tangent, gamma_peak
+
+Size = int | tuple[int, ...] | None
+SUM_TOLERANCE = 1e-6  # how far from 1 the sum of probabilities or proportions may be, which admits single precision
+
+# The Dirichlet log-density is the sum of SHARE over the components, less gamma_peak(total), for total = sum(alpha).
+# It equals lgamma(total) + sum((alpha - 1) log(x) - lgamma(alpha)), but keeps its digits when alpha is huge.
+_alpha, _total, _x = symbols("alpha total x")
+SHARE = _alpha * below_tangent(_x * (_total / _alpha)) + gamma_peak(_alpha) - log(_x)
+
+
+def numbers_of(value: Any, what: str) -> np.ndarray:
+    """A new array of finite floats."""
+    try:
+        array = np.array(value, dtype=float)
+    except (TypeError, ValueError):
+        raise DataError(f"{what} must hold numbers, not {value!r}.") from None
+    if not np.isfinite(array).all():
+        raise DataError(f"{what} must hold finite numbers, not {array[~np.isfinite(array)].flat[0]}.")
+    return array
+
+
+def _listed(array: np.ndarray) -> str:
+    if array.size > 9:
+        return "[...]"
+    return f"[{', '.join(_listed(item) if array.ndim > 1 else f'{item:.6g}' for item in array)}]"
+
+
+def _points(x: Any, size: int, name: str) -> np.ndarray:
+    array = np.asarray(x, dtype=float)
+    if array.shape[-1:] != (size,):
+        raise DataError(f"This {name} is of rows of {size} numbers, but the data have shape {array.shape}.")
+    return array
+
+
+def _shape(size: Size) -> tuple[int, ...]:
+    return () if size is None else tuple(np.atleast_1d(size))
+
+
+class VectorDistribution:
+    """What the three share. `params` is keyed as a fit's is."""
+
+    name: str
+    params: Mapping[Any, Any]
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{name}={_listed(value)}' for name, value in self.params.items())})"
+
+    def logpdf(self, x: Any) -> Any:
+        raise NotImplementedError
+
+    def pdf(self, x: Any) -> Any:
+        return np.exp(self.logpdf(x))
+
+    def loglik(self, x: Any) -> float:
+        return float(np.sum(self.logpdf(x)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Categorical(VectorDistribution):
+    """A probability for each label."""
+
+    params: Mapping[Any, float]
+    name = "categorical"
+
+    def __repr__(self) -> str:
+        shown = [f"{label!r}: {p:.6g}" for label, p in self.params.items()]
+        return f"categorical({{{', '.join(shown[:9])}{', ...' * (len(shown) > 9)}}})"
+
+    def logpdf(self, x: Any) -> Any:
+        """The log of each label's probability, which is -inf for a label that is not a category."""
+        labels = np.asarray(x, dtype=object)
+        p = np.fromiter((self.params.get(label, 0.0) for label in labels.flat), float, labels.size)
+        with np.errstate(divide="ignore"):
+            return np.log(p).reshape(labels.shape)[()]
+
+    def rvs(self, size: Size = None, seed: Seed = None) -> Any:
+        kinds = set(map(type, self.params))
+        plain = len(kinds) == 1 and kinds <= {str, int, float, bool}
+        labels = np.array(list(self.params)) if plain else np.fromiter(self.params, object)
+        return labels[np.random.default_rng(seed).choice(len(labels), size, p=list(self.params.values()))]
+
+    def to_scipy(self) -> Any:
+        """SciPy's multinomial of one trial, whose columns are the categories in order."""
+        import scipy.stats
+
+        return scipy.stats.multinomial(1, list(self.params.values()))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MultivariateNormal(VectorDistribution):
+    """A mean vector and a positive definite covariance matrix."""
+
+    params: Mapping[str, np.ndarray]
+    name = "multivariate_normal"
+
+    @functools.cached_property
+    def factor(self) -> np.ndarray:
+        """The lower triangular L with L L' = covariance."""
+        return np.linalg.cholesky(self.params["covariance"])
+
+    @functools.cached_property
+    def whitener(self) -> np.ndarray:
+        """The inverse of `factor`."""
+        return inverse_triangle(self.factor)
+
+    def logpdf(self, x: Any) -> Any:
+        points = _points(x, len(self.factor), self.name)
+        with np.errstate(all="ignore"):
+            distance = np.square((points - self.params["mu"]) @ self.whitener.T).sum(axis=-1)
+        distance = np.where(np.isinf(points).any(axis=-1), np.inf, distance)
+        return -(distance + len(self.factor) * math.log(2 * math.pi)) / 2 - np.log(self.factor.diagonal()).sum()
+
+    def rvs(self, size: Size = None, seed: Seed = None) -> np.ndarray:
+        noise = np.random.default_rng(seed).standard_normal((*_shape(size), len(self.factor)))
+        return self.params["mu"] + noise @ self.factor.T
+
+    def to_scipy(self) -> Any:
+        import scipy.stats
+
+        return scipy.stats.multivariate_normal(self.params["mu"], scipy.stats.Covariance.from_cholesky(self.factor))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dirichlet(VectorDistribution):
+    """Positive proportions that sum to 1, with mean alpha / sum(alpha)."""
+
+    params: Mapping[str, np.ndarray]
+    name = "dirichlet"
+
+    def logpdf(self, x: Any) -> Any:
+        alpha = self.params["alpha"]
+        points = _points(x, len(alpha), self.name)
+        shares = evaluate(SHARE, {"alpha": alpha, "total": alpha.sum(), "x": points})
+        outside = (points <= 0).any(axis=-1) | (np.abs(points.sum(axis=-1) - 1) > SUM_TOLERANCE)
+        with np.errstate(invalid="ignore"):
+            inside = shares.sum(axis=-1) - evaluate(gamma_peak(_total), {"total": alpha.sum()})
+        return np.where(outside, -np.inf, inside)[()]
+
+    def rvs(self, size: Size = None, seed: Seed = None) -> np.ndarray:
+        alpha, rng = self.params["alpha"], np.random.default_rng(seed)
+        shape = (*_shape(size), len(alpha))
+        # A gamma variable of shape a is one of shape a + 1 times U**(1/a). In logs, a tiny a cannot underflow.
+        logs = np.log(rng.gamma(alpha + 1, size=shape) / (alpha.max() + 1)) - rng.standard_exponential(shape) / alpha
+        shares = np.exp(logs - logs.max(axis=-1, keepdims=True))
+        return np.maximum(shares / shares.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
+
+    def to_scipy(self) -> Any:
+        import scipy.stats
+
+        return scipy.stats.dirichlet(self.params["alpha"])
+
+
+def inverse_triangle(factor: np.ndarray) -> np.ndarray:
+    """The inverse of a Cholesky factor, whatever the units of its rows."""
+    scale = np.abs(factor).max(axis=1)
+    return np.tril(np.linalg.inv(factor / scale[:, None])) / scale
+
+
+def checked_covariance(value: Any, size: int) -> np.ndarray:
+    """A symmetric, positive definite matrix of this size."""
+    matrix = numbers_of(value, "covariance")
+    if matrix.shape != (size, size):
+        raise DataError(f"covariance must be a {size} by {size} matrix, but its shape is {matrix.shape}.")
+    spread = np.sqrt(np.abs(matrix.diagonal()))
+    if (np.abs(matrix - matrix.T) > 1e-8 * np.outer(spread, spread)).any():
+        raise DataError("covariance must be symmetric.")
+    matrix = np.triu(matrix) + np.triu(matrix, 1).T
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        raise DataError("covariance must be positive definite: every combination needs a positive variance.") from None
+    return matrix
+
+
+def _categorical(values: Mapping[str, Any]) -> Categorical:
+    by_label = values["p"] if values.keys() == {"p"} and isinstance(values["p"], Mapping) else values
+    p = numbers_of(list(by_label.values()), "categorical") if all(map(np.isscalar, by_label.values())) else None
+    if p is None or not len(p):
+        raise DataError("categorical needs a probability for each label: red=0.2, blue=0.8 or p={1: 0.2, 2: 0.8}.")
+    if (p < 0).any() or abs(p.sum() - 1) > SUM_TOLERANCE:
+        raise DataError(f"categorical probabilities must be 0 or more and sum to 1, but these sum to {p.sum():.15g}.")
+    total = math.fsum(p)
+    return Categorical(dict(zip(by_label, (p if abs(total - 1) < 1e-15 else p / total).tolist(), strict=True)))
+
+
+def vector_distribution(name: str, values: Mapping[str, Any]) -> VectorDistribution:
+    """The distribution with these values, which must be complete and possible."""
+    if name == "categorical":
+        return _categorical(values)
+    needed = ("alpha",) if name == "dirichlet" else ("mu", "covariance")
+    for key in values:
+        if key not in needed:
+            raise unknown(f"{name} parameter", key, needed)
+    if missing := [key for key in needed if key not in values]:
+        raise DataError(f"{name} needs a value for {' and '.join(missing)}.")
+    vector = numbers_of(values[needed[0]], needed[0])
+    if name == "dirichlet":
+        if vector.ndim != 1 or len(vector) < 2 or (vector <= 0).any():
+            raise DataError(f"dirichlet: alpha must be a list of two or more positive numbers, not {values['alpha']}.")
+        return Dirichlet({"alpha": vector})
+    if vector.ndim != 1 or not len(vector):
+        raise DataError(f"multivariate_normal: mu must be a list of numbers, not {values['mu']}.")
+    return MultivariateNormal({"mu": vector, "covariance": checked_covariance(values["covariance"], len(vector))})

@@ -1,0 +1,241 @@
+"""Users' labels, tables, fixed values and priors, for the families with array parameters."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError, unknown
+from thetahat.families.distribution import Distribution
+from thetahat.families.vectors import SUM_TOLERANCE, Dirichlet, MultivariateNormal, checked_covariance, numbers_of
+from thetahat.fitting.inputs import column, floats, per_row
+from thetahat.likelihood.components import Constraints
+from thetahat.report.values import plain
+
+_MOST_ROUNDING = 0.05  # in the sum of a row of proportions, however many and however coarse they are
+
+Groups = Mapping[Any, np.ndarray]  # the components that each key of `fixed` or `prior` stands for
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows of numbers with their columns' names, or codes (-1 for missing) with the labels that they stand for."""
+
+    x: np.ndarray
+    names: list[Any]
+    weights: np.ndarray
+    numbers: np.ndarray | None = None  # of the rows as the user gave them, unless they are all here
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        numbers = rows if self.numbers is None else self.numbers[rows]
+        return replace(self, x=self.x[rows], weights=self.weights[rows], numbers=numbers)
+
+    def refuse(self, mask: np.ndarray, describe: Callable[[int, int], str]) -> None:
+        """Raise for the first row in `mask`. `describe` takes its index and its number for the user."""
+        if mask.any():
+            index = int(mask.argmax())
+            row = index if self.numbers is None else int(self.numbers[index])
+            raise DataError(describe(index, row), row=row)
+
+    def usable(self) -> tuple["Rows", int]:
+        """The rows that count, and how many were missing."""
+        weights, x = self.weights, self.x
+        self.refuse(
+            (weights < 0) | (weights == np.inf),
+            lambda i, row: f"Weights must be finite and not negative, but row {row} has {weights[i]:g}.",
+        )
+        missing = np.isnan(weights)
+        if x.ndim == 1:
+            missing |= x < 0
+        elif not np.isfinite(x).all():
+            missing |= np.isnan(x).any(axis=1)
+            self.refuse(
+                np.isinf(x).any(axis=1) & ~missing & (weights > 0),
+                lambda i, row: f"Row {row} is infinite in column {self.names[np.isinf(x[i]).argmax()]}. Remove it.",
+            )
+        unused = missing | (weights == 0)
+        if unused.all():
+            raise DataError("There is nothing to fit: every row is missing or has weight 0.")
+        return self.take(np.flatnonzero(~unused)) if unused.any() else self, int(np.count_nonzero(missing))
+
+
+def _rows(x: np.ndarray, names: list[Any], weights: Any) -> Rows:
+    if x.size == 0:
+        raise DataError("There is nothing to fit: the data are empty.")
+    return Rows(x, names, np.ones(len(x)) if weights is None else per_row(weights, "weights", len(x)))
+
+
+def table_rows(data: Any, weights: Any) -> Rows:
+    """An array, a list of rows, a dict of columns, or a pandas, Polars or Arrow frame, as a new array."""
+    if isinstance(data, Mapping) or hasattr(data, "columns"):
+        keys = list(data if isinstance(data, Mapping) else getattr(data, "column_names", data.columns))
+        if len(set(map(str, keys))) < len(keys):
+            raise DataError("Two columns have the same name. Rename one.")
+        columns = [floats(data[key], f"Column {key}") for key in keys]
+        if len({len(one) for one in columns}) > 1:
+            raise DataError("The columns differ in length.")
+        return _rows(np.array(columns).T, list(map(str, keys)), weights)
+    try:
+        array = data if isinstance(data, np.ndarray) else np.asarray(data)
+    except ValueError:
+        raise DataError("The data must be a table, but its rows differ in length.") from None
+    if array.ndim != 2 and array.size:
+        raise DataError(f"The data must be a table with one row an observation, but their shape is {array.shape}.")
+    if array.dtype.kind not in "biuf" or isinstance(array, np.ma.MaskedArray):
+        array = np.asarray(data, dtype=object) if array.dtype.kind == "U" else array
+        return table_rows(dict(enumerate(array.T)), weights)
+    return _rows(np.array(array, dtype=float), list(map(str, range(array.shape[-1]))), weights)
+
+
+def _declared(data: Any) -> list[Any] | None:
+    """The categories that a column's type lists, seen or not."""
+    categories = getattr(getattr(data, "dtype", None), "categories", None)  # pandas' Categorical and Polars' Enum
+    if hasattr(categories, "to_list"):
+        return categories.to_list()
+    if type(getattr(data, "type", None)).__name__ == "DictionaryType":
+        return (data.combine_chunks() if hasattr(data, "chunks") else data).dictionary.drop_null().to_pylist()
+    return None
+
+
+def _factorised(data: Any) -> tuple[np.ndarray, list[Any]]:
+    """Codes, -1 for a missing value, and the distinct labels."""
+    import pandas as pd
+
+    if type(data).__module__.startswith(("polars", "pyarrow")) and not hasattr(data, "columns"):
+        import narwhals
+
+        # Through NumPy, a missing value would turn whole numbers to floats.
+        series = narwhals.from_native(data, series_only=True, pass_through=True)
+        data = data.to_pylist() if series is data else series.to_list() if series.null_count() else series.to_numpy()
+    if isinstance(data, np.ma.MaskedArray):
+        data = data.tolist()
+    if isinstance(data, list | tuple):
+        data = np.fromiter(data, object, len(data))
+    try:
+        codes, labels = pd.factorize(data if isinstance(data, pd.Series | pd.Categorical) else column(data, "The data"))
+    except TypeError:
+        raise DataError("The data must be one column of labels, such as words or numbers, not of lists.") from None
+    return codes, [plain(label) for label in labels]
+
+
+def label_rows(data: Any, weights: Any, categories: Any) -> Rows:
+    """Labels as codes. The categories are those given, or else those of the column's type, or else those seen, sorted."""
+    codes, seen = _factorised(data)
+    if categories is not None:
+        order, labels = _factorised(list(categories) if isinstance(categories, range) else categories)
+        if len(labels) != len(order):
+            raise DataError("categories must list each label once, and no missing value.")
+    elif (declared := _declared(data)) is not None:
+        labels = declared
+    else:
+        try:
+            labels = sorted(seen)
+        except TypeError:
+            labels = sorted(seen, key=lambda label: (type(label).__name__, str(label)))
+    position = {label: j for j, label in enumerate(labels)}
+    recode = np.array([*(position.get(label, -2) for label in seen), -1])
+    rows = _rows(recode[codes], labels, weights)
+    if recode.min() == -2:
+        rows.refuse(rows.x == -2, lambda i, row: f"Row {row} is {seen[codes[i]]!r}, which is not among categories.")
+    return rows
+
+
+def proportions(rows: Rows) -> tuple[np.ndarray, float]:
+    """The rows scaled to sum to 1, and the most by which one missed. Only what rounding explains is forgiven."""
+    x = rows.x
+    if x.shape[1] < 2:
+        raise DataError("dirichlet needs two or more columns. For one proportion, use beta.")
+    if x.min() <= 0:
+        rows.refuse(
+            (x <= 0).any(axis=1),
+            lambda i, row: (
+                f"Values for dirichlet must be positive, but row {row} is {x[i].min():.15g} in column "
+                f"{rows.names[x[i].argmin()]}. Merge that column with another, or leave the row out."
+            ),
+        )
+    sums = x @ np.ones(x.shape[1])
+    miss = np.abs(sums - 1)
+    if miss.max() > SUM_TOLERANCE:
+        largest = x.max(axis=1)
+        decimals = next((d for d in (2, 3, 4) if (np.abs(largest.round(d) - largest) < 1e-7).all()), 5)
+        rows.refuse(
+            miss > min(x.shape[1] * 0.501 * 10.0**-decimals, _MOST_ROUNDING),
+            lambda i, row: (
+                f"Each row for dirichlet must sum to 1, but row {row} sums to {sums[i]:.15g}. If the rows are amounts "
+                "or percentages, divide each by its sum."
+            ),
+        )
+    return x / sums[:, None], float(miss.max())
+
+
+def vector_groups(name: str, columns: Sequence[str]) -> dict[str, np.ndarray]:
+    """The whole vector, and each component by position and by its column's name."""
+    keys = [*enumerate(range(len(columns))), *enumerate(columns)]
+    return {name: np.arange(len(columns)), **{f"{name}[{key}]": np.array([j]) for j, key in keys}}
+
+
+def multinormal_groups(columns: Sequence[str], asked: Sequence[Any]) -> Groups:
+    """mu, the covariance, its diagonal as "variance", and those single entries of it that are `asked` for."""
+    size = len(columns)
+    place = np.empty((size, size), dtype=int)
+    upper = np.triu_indices(size)
+    place[upper] = place.T[upper] = size + np.arange(len(upper[0]))
+    groups = {**vector_groups("mu", columns), "covariance": place[upper], "variance": place.diagonal()}
+    position = {**{str(j): j for j in range(size)}, **{name: j for j, name in enumerate(columns)}}
+    for key in map(str, asked):
+        for name, i in position.items():
+            if key.startswith(start := f"covariance[{name},") and key.endswith("]"):
+                rest = key[len(start) : -1]
+                if (j := position.get(rest, position.get(rest.strip()))) is not None:
+                    groups[key] = place[i, j : j + 1]
+    return groups
+
+
+def _components(family: str, key: Any, groups: Groups) -> np.ndarray:
+    if key not in groups:
+        raise unknown("category" if family == "categorical" else f"{family} parameter", key, groups)
+    return groups[key]
+
+
+def _fixed(family: str, fixed: Any, groups: Groups) -> dict[int, float]:
+    if not isinstance(fixed, Mapping):
+        raise DataError(f"fixed must be a dict of values by parameter name, not {fixed!r}.")
+    held: dict[int, float] = {}
+    for key, value in fixed.items():
+        indices, values = _components(family, key, groups), numbers_of(value, f"fixed {key}")
+        if family == "multivariate_normal" and key == "covariance":
+            size = len(groups["mu"])
+            values = checked_covariance(value, size)[np.triu_indices(size)]
+        if values.shape not in ((), indices.shape):
+            raise DataError(f"fixed {key} needs {len(indices)} value(s), but its shape is {values.shape}.")
+        for j, one in zip(indices.tolist(), np.broadcast_to(values, indices.shape).tolist(), strict=True):
+            if held.setdefault(j, one) != one:
+                raise DataError(f"fixed {key} contradicts another fixed value.")
+    return held
+
+
+def constraints(
+    family: str, fixed: Any, prior: Any, groups: Groups, whole: tuple[str, np.ndarray] | None
+) -> Constraints:
+    """`fixed` and `prior` by component. A lone prior is for `whole`, a key and its components."""
+    held = {} if fixed is None else _fixed(family, fixed, groups)
+    if prior is None or isinstance(prior, Mapping):
+        given = [(str(key), _components(family, key, groups), one) for key, one in (prior or {}).items()]
+    elif whole is None:
+        raise DataError("Say which parameter the prior is for: prior={name: ...}, from mu, covariance.")
+    else:
+        given = [(*whole, prior)]
+    priors = {}
+    for key, indices, one in given:
+        free = indices[[j not in held for j in indices.tolist()]]
+        if not len(free):
+            raise DataError(f"{key} is fixed, so it cannot have a prior too.")
+        if isinstance(one, MultivariateNormal) or (isinstance(one, Dirichlet) and family == "categorical"):
+            if (size := len(next(iter(one.params.values())))) != len(indices):
+                raise DataError(f"The prior of {key} is for {size} values, but there are {len(indices)}.")
+            free = indices
+        elif not isinstance(one, Distribution) or one.family.support.discrete:
+            raise DataError(f"The prior of {key} must be a continuous th.dist(...) that suits it, not {one!r}.")
+        priors[key] = free, one
+    return Constraints(held, priors)

@@ -1,0 +1,158 @@
+"""What the models with array parameters share: components that have names, and may be fixed or have priors."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.families.distribution import Distribution
+from thetahat.families.vectors import MultivariateNormal
+from thetahat.kernels.rows import rows
+from thetahat.likelihood.model import Model
+from thetahat.likelihood.priors import log_prior, typical
+from thetahat.symbolic.calculus import jet
+from thetahat.symbolic.expr import symbol
+
+MOST_ITERATED = 1000  # coordinates; a Newton step costs their cube
+
+Jet = tuple[np.ndarray, np.ndarray, np.ndarray]  # values (m,), gradients (m, k) and Hessians (m, k, k)
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """Fixed values by component, and for each key that the user gave a prior, its components and the prior."""
+
+    fixed: Mapping[int, float]
+    priors: Mapping[str, tuple[np.ndarray, Any]]
+
+
+def packed(value: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+    """A jet as an objective returns it."""
+    return np.concatenate([value[:, None], gradient, hessian.reshape(len(value), -1)], axis=1)
+
+
+def diagonal(matrices: np.ndarray) -> np.ndarray:
+    """A writable view of the diagonals of a stack of matrices."""
+    return np.einsum("mii->mi", matrices)
+
+
+def check_size(count: int, what: str) -> None:
+    if count > MOST_ITERATED:
+        raise DataError(f"{what} is found by iteration, which is limited to {MOST_ITERATED} values; this has {count}.")
+
+
+class ComponentModel(Model):
+    """A batch of one. A subclass gives `jet`, in the values; the coordinates are the values or their logs."""
+
+    in_logs = False
+
+    def __init__(self, names: tuple[str, ...], n: float, low: Any, high: Any, constraints: Constraints) -> None:
+        self.names, self.n, self.constraints = names, np.array([n]), constraints
+        self.fixed = {names[j]: value for j, value in constraints.fixed.items()}
+        self.priors = {key: prior for key, (_, prior) in constraints.priors.items()}
+        self.unitless = np.full(len(names), float(self.in_logs))
+        self.limits = np.empty((2, len(names)))
+        self.limits[0], self.limits[1] = low, high
+        for indices, prior in self.single_priors():
+            if (prior.support[0] >= self.limits[1, indices]).any() or (
+                prior.support[1] <= self.limits[0, indices]
+            ).any():
+                raise DataError(f"The prior {prior} allows no value that {names[indices[0]]} can take.")
+            self.limits[:, indices] = np.clip(self.limits[:, indices], *prior.support)
+            self.has_kinks = self.has_kinks or bool(prior.family.kink)
+        self.is_fixed = np.zeros(len(names), dtype=bool)
+        self.is_fixed[list(constraints.fixed)] = True
+        self.limits[:, list(constraints.fixed)] = list(constraints.fixed.values())
+        self.lower, self.upper = self.coordinates(self.limits)[:, None]
+        self.likelihood = self._likelihood
+        self.objective = self._posterior if self.priors else self.likelihood
+
+    def jet(self, values: np.ndarray) -> Jet:
+        """The log-likelihood and its derivatives by the (m, k) values."""
+        raise NotImplementedError
+
+    def single_priors(self) -> Iterator[tuple[np.ndarray, Distribution]]:
+        """Each prior of one number, with the components that it applies to one by one."""
+        return (pair for pair in self.constraints.priors.values() if isinstance(pair[1], Distribution))
+
+    def add_priors(self, values: np.ndarray, value: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> None:
+        for indices, prior in self.constraints.priors.values():
+            if isinstance(prior, Distribution):
+                terms = rows(*jet(log_prior(prior, symbol("value")), ["value"]))({"value": values[:, indices]})
+                terms = np.broadcast_to(terms.reshape(3, *(terms.shape[1:] or (1, 1))), (3, len(values), len(indices)))
+                value += terms[0].sum(axis=1)
+                gradient[:, indices] += terms[1]
+                diagonal(hessian)[:, indices] += terms[2]
+            elif isinstance(prior, MultivariateNormal):  # a quadratic form
+                precision = prior.whitener.T @ prior.whitener
+                value += prior.logpdf(values[:, indices])
+                gradient[:, indices] -= (values[:, indices] - prior.params["mu"]) @ precision
+                hessian[:, indices[:, None], indices] -= precision
+
+    def _linked(self, values: np.ndarray, value: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+        if self.in_logs:
+            gradient, hessian = gradient * values, hessian * values[:, None] * values[:, :, None]
+            diagonal(hessian)[:] += gradient
+        return packed(value, gradient, hessian)
+
+    def _likelihood(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            values = self.natural(theta)
+            return self._linked(values, *self.jet(values))
+
+    def _posterior(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            values = self.natural(theta)
+            parts = self.jet(values)
+            self.add_priors(values, *parts)
+            return self._linked(values, *parts)
+
+    def natural(self, theta: np.ndarray) -> np.ndarray:
+        return np.exp(theta) if self.in_logs else theta
+
+    def coordinates(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.log(values) if self.in_logs else values
+
+    def jacobian(self, theta: np.ndarray) -> np.ndarray:
+        return super().jacobian(theta) * np.exp(theta)[:, None] if self.in_logs else super().jacobian(theta)
+
+    def natural_covariance(self, theta: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+        return covariance * np.exp(theta[:, None] + theta[:, :, None]) if self.in_logs else covariance.copy()
+
+    def estimates(self, theta: np.ndarray) -> np.ndarray:
+        return np.where(
+            theta == self.lower, self.limits[0], np.where(theta == self.upper, self.limits[1], self.natural(theta))
+        )
+
+    def guess(self) -> np.ndarray:
+        """(k,) values near the maximum of the likelihood."""
+        raise NotImplementedError
+
+    def guesses(self) -> np.ndarray:
+        """(candidates, k) values within the limits: where the data point, where the priors do, and half way."""
+        data = self.guess()
+        prior = data.copy()
+        for indices, one in self.constraints.priors.values():
+            if isinstance(one, Distribution | MultivariateNormal):
+                prior[indices] = typical(one) if isinstance(one, Distribution) else one.params["mu"]
+        table = np.array([data, prior, (data + prior) / 2] if self.priors else [data])
+        return np.clip(table, *self.limits)
+
+    def starts(self) -> np.ndarray:
+        return self.coordinates(self.guesses())[:, None]
+
+    def kinks(self, sample: int) -> dict[int, np.ndarray]:
+        return {
+            j: point
+            for indices, prior in self.single_priors()
+            if prior.family.kink and np.isfinite(point := self.coordinates(np.array([prior.params[prior.family.kink]])))
+            for j in indices.tolist()
+        }
+
+    @functools.cached_property
+    def free(self) -> np.ndarray:
+        return np.flatnonzero(~self.is_fixed)

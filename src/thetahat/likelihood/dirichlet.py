@@ -1,0 +1,92 @@
+"""The model of proportions that sum to 1."""
+
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.families.vectors import SHARE, Dirichlet
+from thetahat.kernels.rows import rows
+from thetahat.likelihood.components import ComponentModel, Constraints, Jet, check_size, diagonal
+from thetahat.symbolic.calculus import jet
+from thetahat.symbolic.expr import symbols
+from thetahat.symbolic.special import gamma_peak
+
+# The mean of SHARE over the rows is its value at their mean x, plus a term in gap = mean(log(x)) - log(mean(x)).
+_alpha, _total, _gap, _size = symbols("alpha total gap size")
+_TERM = jet(SHARE + (_alpha - 1) * _gap - gamma_peak(_total) / _size, ["alpha", "total"])
+_BLOCK = 1 << 16  # values handled at once, so that the work stays in the cache
+
+
+class DirichletModel(ComponentModel):
+    """`x` has one row an observation, positive and with sum 1. `rescaled` is the largest change made to get that."""
+
+    title = "dirichlet"
+    in_logs = True
+
+    def __init__(
+        self, x: np.ndarray, weights: np.ndarray, names: tuple[str, ...], constraints: Constraints, rescaled: float = 0
+    ) -> None:
+        check_size(x.shape[1], "A Dirichlet's alpha")
+        if wrong := [j for j, value in constraints.fixed.items() if value <= 0]:
+            raise DataError(f"dirichlet: {names[wrong[0]]} must be positive, not {constraints.fixed[wrong[0]]:g}.")
+        super().__init__(names, weights.sum(), 0, np.inf, constraints)
+        self.x, self.shares, self.rescaled = x, weights / self.n[0], rescaled
+        self.mean = self.shares @ x
+        self.gap, self.variance = np.zeros((2, x.shape[1]))
+        step = _BLOCK // x.shape[1]
+        for start in range(0, len(x), step):
+            ratio, shares = x[start : start + step] / self.mean, self.shares[start : start + step]
+            change = ratio - 1
+            self.gap += shares @ (np.log(ratio) - change)  # rounding in the ratio cancels between the two terms
+            self.variance += shares @ (change * change)
+        self.variance *= self.mean**2
+
+    def jet(self, values: np.ndarray) -> Jet:
+        given = {"alpha": values, "total": values.sum(axis=1, keepdims=True), "x": self.mean, "gap": self.gap}
+        value, own, shared, own2, both, _, shared2 = self.n[0] * rows(*_TERM)({**given, "size": len(self.mean)})
+        # The chain rule through total = sum(alpha).
+        hessian = both[:, None] + both[:, :, None] + shared2.sum(axis=1)[:, None, None]
+        diagonal(hessian)[:] += own2
+        return value.sum(axis=1), own + shared.sum(axis=1, keepdims=True), hessian
+
+    def guess(self) -> np.ndarray:
+        # Stirling's formula gives the total from the gaps. The tiniest alphas are better guessed from the mean logs.
+        total = (len(self.mean) - 1) / max(-2 * self.mean @ self.gap, 1e-300)
+        total = total if total < 1e25 else 1.0
+        return np.maximum(self.mean * total, -1 / (np.log(self.mean) + self.gap - 1))
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The alpha that matches the means and the total variance, and its covariance by the delta method.
+
+        Fixed components stand in for the variance: the total is the one that matches their mean.
+        """
+        mean, change = self.mean, self.x - self.mean
+        if self.fixed:
+            total = self.limits[0, self.is_fixed].sum() / mean[self.is_fixed].sum()
+            effect = -total * change[:, self.is_fixed].sum(axis=1) / mean[self.is_fixed].sum()
+        else:
+            spread = self.variance.sum()
+            total = self.shares @ (self.x * (1 - self.x)).sum(axis=1) / spread
+            effect = (-2 * change @ mean - (total + 1) * ((change * change).sum(axis=1) - spread)) / spread
+        influence = total * change + np.outer(effect, mean)
+        alpha = np.where(self.is_fixed, self.limits[0], total * mean)
+        return alpha, influence.T @ (influence * self.shares[:, None]) / self.n[0]
+
+    @property
+    def is_constant(self) -> bool:
+        return bool((self.x == self.x[0]).all())
+
+    def no_maximum(self, sample: int) -> tuple[str, str]:
+        cause = "there is only one row" if len(self.x) == 1 else "all rows are equal" if self.is_constant else ""
+        return cause, "Fix a component of alpha or give it a prior."
+
+    def pack(self, values: np.ndarray) -> dict[str, Any]:
+        return {"alpha": values.copy()} if len(self.free) else {}
+
+    def distribution(self, values: np.ndarray) -> Dirichlet:
+        return Dirichlet({"alpha": values.copy()})
+
+    def remarks(self, values: np.ndarray, on_edge: np.ndarray) -> list[str]:
+        note = f"Rows were rescaled to sum to 1; rounding had left them up to {self.rescaled:.2g} away."
+        return [note] if self.rescaled > 1e-12 else []
