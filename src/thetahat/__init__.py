@@ -9,8 +9,10 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from thetahat.families.distribution import Distribution as Distribution
+    from thetahat.fitting.compare import compare as compare
     from thetahat.fitting.fit import dist as dist
     from thetahat.fitting.fit import fit as fit
+    from thetahat.fitting.groups import fit_groups as fit_groups
     from thetahat.fitting.inputs import Censored as Censored
     from thetahat.fitting.result import Fit as Fit
     from thetahat.report.table import Table as Table
@@ -21,7 +23,9 @@ _HOMES = {
     "Distribution": "families.distribution",
     "Fit": "fitting.result",
     "Table": "report.table",
+    "compare": "fitting.compare",
     "dist": "fitting.fit",
+    "fit_groups": "fitting.groups",
     "fit": "fitting.fit",
 }
 

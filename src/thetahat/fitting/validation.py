@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -31,8 +32,6 @@ class Fault:
 
 def warn_missing(count: int) -> None:
     """Warn once, at the first caller outside this package."""
-    import sys
-
     level, frame, package = 1, sys._getframe(), str(Path(__file__).parents[1])
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         level, frame = level + 1, frame.f_back
@@ -86,9 +85,11 @@ def missing_rows(sample: Sample) -> np.ndarray | None:
     return missing if masks and (missing := np.logical_or.reduce(masks)).any() else None
 
 
-def without_missing(sample: Sample) -> tuple[Sample, np.ndarray | None, int]:
+def without_missing(sample: Sample, also: np.ndarray | None = None) -> tuple[Sample, np.ndarray | None, int]:
     """The rows that count, their original numbers unless all do, and how many were missing. Warns of those."""
     missing = missing_rows(sample)
+    if also is not None:
+        missing = also if missing is None else missing | also
     count = 0 if missing is None else int(missing.sum())
     if sample.weights is not None and (unused := sample.weights == 0).any():
         missing = unused if missing is None else missing | unused

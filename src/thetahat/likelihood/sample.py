@@ -36,7 +36,7 @@ class Sample:
     def is_plain(self) -> bool:
         return self.upper is None and self.window is None
 
-    def take(self, rows: np.ndarray, offsets: np.ndarray | None = None) -> Sample:
+    def take(self, rows: np.ndarray | slice, offsets: np.ndarray | None = None) -> Sample:
         """These rows, as one sample unless `offsets` divides them."""
         upper, weights, trials = (None if c is None else c[rows] for c in (self.upper, self.weights, self.trials))
         window = None

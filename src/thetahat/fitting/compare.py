@@ -1,0 +1,162 @@
+"""th.compare: fit several families to the same data and rank them."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError, MissingDataWarning, NoMaximumError, ThetahatError, unknown
+from thetahat.families import NAMES, lookup
+from thetahat.families.base import Family
+from thetahat.fitting.fit import fit, fit_sample, single_number_family
+from thetahat.fitting.result import Fit
+from thetahat.fitting.validation import check, faults, observations, without_missing
+from thetahat.kernels.tiers import compiling
+from thetahat.likelihood.sample import Sample
+from thetahat.report.progress import progress
+from thetahat.report.table import Table
+
+_CRITERIA = ("aic", "aicc", "bic")
+_ONLY_BY_NAME = ("chi_squared", "von_mises")  # they presume a unit of measurement
+
+
+class Comparison(Table):
+    """Families, best first. `fits` holds the `Fit` of each that has one, in the same order."""
+
+    fits: dict[str, Fit]
+    criterion: str
+
+    @property
+    def best(self) -> Fit:
+        if not self.fits:
+            raise NoMaximumError(f"No family could be fitted. {self['reason'][0]}")
+        return next(iter(self.fits.values()))
+
+
+def _kind(sample: Sample) -> tuple[str, list[str]]:
+    """Whether to treat the data as counts, and a note where that is a judgement."""
+    ends = sample.x if sample.upper is None else np.concatenate([sample.x, sample.upper])
+    ends = ends[np.isfinite(ends)]
+    if sample.trials is not None:
+        return "discrete", []
+    if not len(ends) or ends.min() < 0 or (np.floor(ends) != ends).any():
+        return "continuous", []
+    # Censored whole numbers are mostly times. Large ones with a spread unlike a Poisson's are mostly measurements.
+    summary = sample.summary
+    if sample.upper is None and (summary.min[0] < 30 or 0.6 < summary.sd[0] ** 2 / summary.mean[0] < 5):
+        return "discrete", ['These whole numbers were taken as counts. For measurements, set kind to "continuous".']
+    return "continuous", ['These whole numbers were taken as measurements. For counts, set kind to "discrete".']
+
+
+def _suits(family: Family, sample: Sample, kind: str) -> bool:
+    if family.support.discrete != (kind == "discrete") or family.has_trials != (sample.trials is not None):
+        return False
+    return not any(fault.mask.any() for fault in faults(family, sample, family.defaults))
+
+
+def _candidates(sample: Sample, rows: np.ndarray | None, kind: str | None) -> tuple[list[Any], list[str]]:
+    kind, notes = (kind, []) if kind else _kind(sample)
+    widest = "normal" if kind == "continuous" else "poisson" if sample.trials is None else "binomial"
+    check(lookup(widest), sample, {}, rows)  # data that no family of the kind allows are an error, not an empty table
+    return [name for name in NAMES if name not in _ONLY_BY_NAME and _suits(lookup(name), sample, kind)], notes
+
+
+def _named(families: Iterable[Any]) -> dict[str, Any]:
+    """The families by name, each once, refusing a mix that cannot be ranked."""
+    named: dict[str, Any] = {}
+    discrete = {}
+    for given in families:
+        single = single_number_family(given)
+        family = single or (lookup(given) if not hasattr(given, "logcdf") else given)
+        name = family.name
+        while name in named and named[name] is not family:
+            name += "'"
+        named[name], discrete[name] = family, single.support.discrete if single else hasattr(given, "logpmf")
+    if not named:
+        raise DataError("There is nothing to compare: the list of families is empty.")
+    if len(set(discrete.values())) > 1:
+        masses, densities = (", ".join(n for n in named if discrete[n] == flag) for flag in (True, False))
+        raise DataError(
+            f"Probabilities of counts ({masses}) cannot be ranked against densities ({densities}). Compare one kind."
+        )
+    return named
+
+
+def _ranked(
+    outcomes: dict[str, Fit | ThetahatError], criterion: str, notes: list[str], gof: bool, seed: int
+) -> Comparison:
+    fits = {name: one for name, one in outcomes.items() if isinstance(one, Fit)}
+    fits = dict(sorted(fits.items(), key=lambda item: getattr(item[1], criterion)))
+    names = [*fits, *(name for name in outcomes if name not in fits)]
+
+    def numbers(values: Iterable[float]) -> np.ndarray:
+        return np.array([*values, *[np.nan] * (len(names) - len(fits))])
+
+    scores = {key: numbers(getattr(one, key) for one in fits.values()) for key in ("loglik", *_CRITERIA)}
+    with np.errstate(invalid="ignore"):
+        odds = np.exp((scores[criterion][0] - scores[criterion]) / 2)
+        weight = odds / np.nansum(odds)
+    columns: dict[str, Any] = {"family": names, **scores, "weight": weight}
+    if gof:
+        with progress("Testing each fit", len(fits)) as advance:
+            columns["gof_pvalue"] = numbers(_pvalue(one, seed, notes, advance) for one in fits.values())
+    columns["status"] = [outcomes[name].status for name in names]
+    columns["reason"] = ["" if name in fits else str(outcomes[name]) for name in names]
+    table = Comparison(columns, title=f"Families ranked by {criterion.upper().replace('CC', 'Cc')}", notes=notes)
+    table.fits, table.criterion = fits, criterion
+    return table
+
+
+def _pvalue(one: Fit, seed: int, notes: list[str], advance: Any) -> float:
+    try:
+        return one.gof(seed=seed).pvalue
+    except ThetahatError as error:
+        notes.append(f"No goodness of fit for {one.family}: {error}")
+        return np.nan
+    finally:
+        advance(1)
+
+
+def compare(
+    x: Any,
+    families: Any = None,
+    *,
+    criterion: str = "aic",
+    kind: str | None = None,
+    weights: Any = None,
+    truncation: Any = None,
+    trials: Any = None,
+    gof: bool = False,
+    seed: int = 0,
+) -> Comparison:
+    """Fit each family and rank them by "aic", "aicc" or "bic", with the weight of evidence for each.
+
+    Without `families`, every built-in one whose support holds the data is tried, of one `kind`: "discrete" or
+    "continuous". `gof` adds the p-value of each fit's Anderson-Darling test, simulated from `seed`. A family that
+    cannot be fitted stays in the table, with its status and reason.
+    """
+    if (criterion := str(criterion).lower()) not in _CRITERIA:
+        raise unknown("criterion", criterion, _CRITERIA)
+    if kind not in (None, "discrete", "continuous"):
+        raise unknown("kind", kind, ("discrete", "continuous"))
+    sample, rows, n_missing = without_missing(observations(x, weights, trials, truncation))
+    notes = [f"Rows left out for missing values: {n_missing}."] if n_missing else []
+    outcomes: dict[str, Fit | ThetahatError] = {}
+    with compiling("patient"):  # dozens of kernels are each used briefly
+        if families is None:
+            families, remarks = _candidates(sample, rows, kind)
+            notes += remarks
+        named = _named(families if isinstance(families, Iterable) and not isinstance(families, str) else [families])
+        with progress("Fitting families", len(named)) as advance:
+            for name, family in named.items():
+                try:
+                    if isinstance(family, Family):
+                        outcomes[name] = fit_sample(family, sample, family.defaults, {}, "mle", rows, n_missing)
+                    else:
+                        with warnings.catch_warnings(action="ignore", category=MissingDataWarning):
+                            outcomes[name] = fit(x, family, weights=weights, truncation=truncation, trials=trials)
+                except ThetahatError as error:
+                    outcomes[name] = error
+                advance(1)
+    return _ranked(outcomes, criterion, notes, gof, seed)
