@@ -1,14 +1,20 @@
 """th.fit and th.dist."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from thetahat.errors import DataError, unknown
+import numpy as np
+
+from thetahat.errors import DataError, NoMaximumError, unknown
 from thetahat.families import VECTOR_NAMES, canonical, lookup
-from thetahat.families.distribution import distribution
+from thetahat.families.base import Family
+from thetahat.families.distribution import Distribution, distribution
 from thetahat.fitting.result import Fit, solved
 from thetahat.fitting.validation import check, fixed_values, observations, on_circle, without_missing
 from thetahat.likelihood.priors import checked_priors
+from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.univariate import SampleModel
+from thetahat.solve.moments import by_moments, no_match
 
 
 def dist(family: Any, /, **values: Any) -> Any:
@@ -46,8 +52,7 @@ def fit(
 
     Raises `DataError`, `NoMaximumError` or `ConvergenceError`; it never returns a point that is not a maximum.
     """
-    if method not in ("mle", "moments"):
-        raise unknown("method", method, ("mle", "moments"))
+    check_method(method)
     name = canonical(family) if isinstance(family, str) else None
     if categories is not None and name != "categorical":
         raise DataError("Only the categorical family takes categories.")
@@ -62,6 +67,37 @@ def fit(
     fixed = fixed_values(family, fixed)
     priors = checked_priors(family, prior, fixed)
     sample, rows, n_missing = without_missing(observations(x, weights, trials, truncation))
+    return fit_sample(family, sample, fixed, priors, method, rows, n_missing)
+
+
+def check_method(method: str) -> None:
+    if method not in ("mle", "moments"):
+        raise unknown("method", method, ("mle", "moments"))
+
+
+def single_number_family(family: Any) -> Family | None:
+    """The family, unless it is a vector family or one of SciPy's, which have models of their own."""
+    if hasattr(family, "logcdf") or (isinstance(family, str) and canonical(family) in VECTOR_NAMES):
+        return None
+    return lookup(family)
+
+
+def fit_sample(
+    family: Family,
+    sample: Sample,
+    fixed: Mapping[str, float],
+    priors: Mapping[str, Distribution],
+    method: str,
+    rows: np.ndarray | None,
+    n_missing: int,
+) -> Fit:
+    """Fit a sample without missing values, whose rows the user knows by the numbers `rows`."""
     sample = on_circle(family, sample)
     check(family, sample, fixed, rows)
-    return solved(SampleModel(family, sample, fixed, priors), n_missing)
+    model = SampleModel(family, sample, fixed, priors)
+    if method == "mle":
+        return solved(model, n_missing)
+    found = by_moments(model)
+    if found.status[0] == NoMaximumError.status:
+        raise no_match(model)
+    return Fit(model, found, n_missing, method)

@@ -17,6 +17,8 @@ from thetahat.fitting.inputs import Censored, floats, from_scipy, per_row
 from thetahat.kernels.rows import evaluate
 from thetahat.likelihood.sample import Sample
 
+_LARGEST = 1e150
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -134,7 +136,7 @@ def _support_faults(family: Family, sample: Sample, fixed: Mapping[str, float]) 
     x, upper, support, (low, high) = sample.x, sample.upper, family.support, _ends(family, fixed)
     # An end that a free parameter only approaches cannot itself be observed.
     closed = (support.closed[0] and support.ends[0].symbols <= fixed.keys(), support.closed[1] and high < math.inf)
-    least, most = sample.summary.min.min(), sample.summary.max.max()
+    least, most = float(sample.summary.min[0]), float(sample.summary.max[0])
     if upper is not None:
         yield Fault(
             x > upper, lambda i, row: f"Row {row} has its lower end {x[i]:.15g} above its upper end {upper[i]:.15g}."
@@ -157,6 +159,15 @@ def _support_faults(family: Family, sample: Sample, fixed: Mapping[str, float]) 
                 "if it stands for a limit of detection, give it as censored."
             ),
         )
+    if 0 < (largest := max(-least, most)) < 1 / _LARGEST or largest > _LARGEST:
+        sizes = np.where(np.isfinite(x), np.abs(x), 0)
+        yield Fault(
+            (sizes > _LARGEST) | (0 < largest < 1 / _LARGEST),
+            lambda i, row: (
+                f"Row {row} is {x[i]:.3g}, and the largest value must be from 1e-150 to 1e150 in size, or "
+                f"its variance is not a float. Change the unit."
+            ),
+        )
     if support.discrete:
         fractional = (
             np.floor(x) != x
@@ -175,7 +186,7 @@ def _shown(sample: Sample, i: int) -> str:
 
 
 def faults(family: Family, sample: Sample, fixed: Mapping[str, float]) -> Iterator[Fault]:
-    """Each rule that rows may break. A mask can be empty."""
+    """Each rule that the rows of one sample may break. A mask can be empty."""
     x, weights, trials = sample.x, sample.weights, sample.trials
     if family.has_trials != (trials is not None):
         raise DataError(

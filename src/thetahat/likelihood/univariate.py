@@ -23,7 +23,7 @@ from thetahat.symbolic.expr import ZERO, Expr
 
 _COARSE_FROM, _COARSE_ROWS = 8192, 2048
 _SMALL_SAMPLE = 30  # up to here a likelihood that can have several peaks often does
-_MOST_PEAK_STARTS = 2000
+_PEAK_WORK = 20_000_000  # starts times rows: up to 4,472 rows, a climb starts from every one
 
 
 @functools.lru_cache(maxsize=1024)
@@ -117,7 +117,8 @@ class SampleModel(Model):
         if self.priors:
             candidates.append({**candidates[0], **{name: typical(prior) for name, prior in self.priors.items()}})
         if self._many_peaks:
-            count = min(self._summary.rows.max(), _MOST_PEAK_STARTS)
+            longest = self._summary.rows.max()
+            count = min(longest, max(_SMALL_SAMPLE, _PEAK_WORK // longest) if self._narrow else _SMALL_SAMPLE)
             places = self._summary.quantile((np.arange(count)[:, None] + 0.5) / count)
             candidates += [{**candidates[0], str(self.family.peaks): place} for place in places]
         table = np.empty((len(candidates), len(self.n), len(self.names)))
@@ -130,7 +131,12 @@ class SampleModel(Model):
     def _many_peaks(self) -> bool:
         if self.family.peaks is None or self.family.peaks in self.fixed:
             return False
-        return "scale" in self.fixed or "scale" in self.priors or self.sample.summary.rows.min() <= _SMALL_SAMPLE
+        return self._narrow or self.sample.summary.rows.min() <= _SMALL_SAMPLE
+
+    @property
+    def _narrow(self) -> bool:
+        """Whether the scale may be held below the spread of the data, so that each value can have its own peak."""
+        return "scale" in self.fixed or "scale" in self.priors
 
     def starts(self) -> np.ndarray:
         theta = self.space.coordinates(self._guesses)

@@ -4,6 +4,7 @@ import numpy as np
 
 from thetahat.errors import DataError, NoMaximumError
 from thetahat.families.base import Family, Values, trials, x
+from thetahat.families.expectation import expectation
 from thetahat.kernels.rows import rows
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.univariate import SampleModel
@@ -19,8 +20,6 @@ def family_moments(family: Family, values: Values, count: int) -> np.ndarray:
     """The first `count` of mean, variance, skewness and excess kurtosis, along a new first axis."""
     if len(family.moments) >= count:
         return rows(*family.moments[:count])(values)
-    from thetahat.families.expectation import expectation
-
     mean = expectation(family, values, [x])[0]
     central = expectation(family, {**values, "_mean": mean}, [(x - symbol("_mean")) ** k for k in (2, 3, 4)])
     return np.array([mean, central[0], central[1] / central[0] ** 1.5, central[2] / central[0] ** 2 - 3][:count])

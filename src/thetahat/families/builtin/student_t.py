@@ -16,7 +16,14 @@ z = (x - loc) / scale
 
 def start(s: Summary) -> list[Values]:
     median, spread = s.median_and_spread()
-    return [{"df": 3.0, "loc": median, "scale": 1.3 * spread}, {"df": math.inf, "loc": s.mean, "scale": s.sd}]
+    # A tight cluster on one side can hold the highest peak, with the other values as its outliers.
+    low, centre, high = s.quantile(np.array([[[0.15], [0.65]], [[0.25], [0.75]], [[0.35], [0.85]]]))
+    widths = np.where(high > low, high - low, spread)
+    return [
+        {"df": 3.0, "loc": median, "scale": 1.3 * spread},
+        {"df": math.inf, "loc": s.mean, "scale": s.sd},
+        *({"df": 1.0, "loc": place, "scale": width} for place, width in zip(centre, widths, strict=True)),
+    ]
 
 
 family = Family(
