@@ -88,9 +88,9 @@ class Model:
         """For a maximum that lies on a corner and is proved without search, the coordinates to hold at `starts`."""
         return None
 
-    def corner_information(self, theta: np.ndarray, sample: int) -> dict[int, float]:
-        """By coordinate, what stands in for the curvature where a corner leaves the Hessian meaningless."""
-        return {}
+    def corner_information(self, theta: np.ndarray, on_corner: np.ndarray) -> np.ndarray:
+        """(batch, k): what stands in for the likelihood's curvature where corners hide it, and NaN elsewhere."""
+        return np.full(theta.shape, np.nan)
 
     def no_maximum(self, sample: int) -> tuple[str, str]:
         """What in the data leaves no maximum, if that is plain, and a way forward."""

@@ -135,6 +135,18 @@ def _merge_runs(data: Segments) -> Segments:
     )
 
 
+def reduced_rows(family: Family, sample: Sample, part: Part) -> Segments:
+    """A part's rows, repeats merged where that is cheap, with its sign in the weights."""
+    data = sample.segments(part.columns, part.mask)
+    if part.kind != "exact":
+        data = _merge_runs(data)
+    elif family.support.discrete and family.widest[0] >= 0 and len(data.offsets) == 2 and data.typical > _TALLY_FROM:
+        data = _tally(data)
+    if part.sign > 0:
+        return data
+    return Segments(data.columns, -np.ones(data.offsets[-1]) if data.weights is None else -data.weights, data.offsets)
+
+
 def sample_terms(family: Family, sample: Sample) -> tuple[list[Objective], bool]:
     """The terms of the log-likelihood, and whether the data were reduced so far that evaluating them is cheap."""
     terms: list[Objective] = []
@@ -143,17 +155,7 @@ def sample_terms(family: Family, sample: Sample) -> tuple[list[Objective], bool]
         if part.kind == "exact" and (reduced := _from_statistics(family, sample)):
             terms.append(reduced)
             continue
-        data = sample.segments(part.columns, part.mask)
-        if part.kind != "exact":
-            data = _merge_runs(data)
-        elif (
-            family.support.discrete and family.widest[0] >= 0 and len(data.offsets) == 2 and data.typical > _TALLY_FROM
-        ):
-            data = _tally(data)
-        if part.sign < 0:
-            data = Segments(
-                data.columns, -np.ones(data.offsets[-1]) if data.weights is None else -data.weights, data.offsets
-            )
+        data = reduced_rows(family, sample, part)
         terms.append(functools.partial(jet_sums(family, row_formula(family, part.kind)), data))
         rows += data.typical
     return terms, 8 * rows < len(sample.x)

@@ -12,12 +12,13 @@ from thetahat.families.base import PROBABILITY, Family
 from thetahat.families.distribution import Distribution
 from thetahat.families.summary import Summary
 from thetahat.kernels.rows import evaluate, rows
+from thetahat.kernels.sums import Sums
 from thetahat.likelihood.edges import data_bounds
 from thetahat.likelihood.model import Model, total
 from thetahat.likelihood.priors import prior_term, typical
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.space import space_of
-from thetahat.likelihood.terms import parts, row_formula, sample_terms
+from thetahat.likelihood.terms import parts, reduced_rows, row_formula, sample_terms
 from thetahat.symbolic.calculus import derivative
 from thetahat.symbolic.expr import ZERO, Expr
 
@@ -30,6 +31,19 @@ _PEAK_WORK = 20_000_000  # starts times rows: up to 4,472 rows, a climb starts f
 def _gradient(family: Family, kind: str) -> tuple[Expr, ...]:
     space = space_of(family)
     return tuple(derivative(space.linked(row_formula(family, kind)), name) for name in space.names)
+
+
+@functools.lru_cache(maxsize=256)
+def _squared_score(family: Family, kind: str) -> Sums:
+    """Of the parameter at which the density has a corner."""
+    names = space_of(family).names
+    return Sums([_gradient(family, kind)[names.index(str(family.kink))] ** 2], names)
+
+
+@functools.lru_cache(maxsize=256)
+def _is_straight(family: Family) -> bool:
+    """Whether the log-density has no curvature in that parameter except at the corner."""
+    return derivative(derivative(family.log_density, str(family.kink)), str(family.kink)) is ZERO
 
 
 class SampleModel(Model):
@@ -185,20 +199,25 @@ class SampleModel(Model):
             else None
         )
 
-    def corner_information(self, theta: np.ndarray, sample: int) -> dict[int, float]:
-        name = self.family.kink
+    def corner_information(self, theta: np.ndarray, on_corner: np.ndarray) -> np.ndarray:
+        """The sum of squared scores, which has the same expectation as the curvature."""
+        information, name = np.full(theta.shape, np.nan), self.family.kink
         if name is None or name in self.fixed:
-            return {}
+            return information
         j = self.names.index(name)
-        one = self if len(self.n) == 1 else self.on(self.sample.select(np.array([sample])))
-        straight = derivative(_gradient(self.family, "exact")[j], name) is ZERO
-        if not straight and not np.any(one.sample.x == theta[j]):
-            return {}
-        beside = theta.copy()
-        if straight:  # on the corner itself the slope of |x - loc| would count as 0
-            beside[j] = np.nextafter(theta[j], np.inf) if theta[j] else 1e-300
-        scores, weights = one.scores(beside)
-        return {j: float(np.sum(scores[:, j] ** 2 * (1 if weights is None else weights)))}
+        straight = _is_straight(self.family)
+        which = np.flatnonzero(on_corner[:, j] | straight)
+        if len(which):
+            beside = theta[which]
+            if straight:  # on the corner itself the slope of |x - loc| would count as 0
+                beside[:, j] += np.maximum(np.spacing(np.abs(beside[:, j])), 1e-300)
+            information[which, j] = sum(
+                _squared_score(self.family, part.kind)(reduced_rows(self.family, self.sample, part), beside, which)[
+                    :, 0
+                ]
+                for part in parts(self.family, self.sample)
+            )
+        return information
 
     def scores(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         scores = np.zeros((len(self.sample.x), len(self.names)))

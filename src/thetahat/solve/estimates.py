@@ -34,21 +34,23 @@ class Estimates(NamedTuple):
         return np.sqrt(self.cov.diagonal(axis1=1, axis2=2))
 
 
-def _across_corner(model: Model, solution: Solution, sample: int, free: np.ndarray) -> None:
-    """Recompute a covariance that a corner has made meaningless."""
-    theta = solution.theta[sample]
-    information = model.corner_information(theta, sample)
-    if information or (solution.covariance[sample].diagonal()[free] == 0).any():
-        hessian = unpack(model.objective(np.array([theta]), np.array([sample])), len(theta))[2][0]
-        for j, value in information.items():
-            prior = (
-                hessian[j, j] - unpack(model.likelihood(np.array([theta]), np.array([sample])), len(theta))[2][0, j, j]
-            )
-            hessian[j, j] = prior - value
-        block = -hessian[np.ix_(free, free)]
-        scale = np.outer(*[np.abs(block.diagonal()) ** -0.5] * 2)
-        definite = np.isfinite(block * scale).all() and (np.linalg.eigvalsh(block * scale) > 0).all()
-        solution.covariance[sample][np.ix_(free, free)] = np.linalg.inv(block * scale) * scale if definite else np.nan
+def _covariance_with_corners(model: Model, solution: Solution, theta: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """The covariance again, for the samples in which a corner has made the solver's meaningless."""
+    covariance, k = solution.covariance.copy(), theta.shape[1]
+    on_corner = (covariance.diagonal(axis1=1, axis2=2) == 0) & ~held
+    information = model.corner_information(theta, on_corner)
+    redo = np.flatnonzero(solution.found & (on_corner | ~np.isnan(information)).any(axis=1))
+    if len(redo):
+        own = -unpack(model.likelihood(theta[redo], redo), k)[2]
+        matrix = own if model.objective is model.likelihood else -unpack(model.objective(theta[redo], redo), k)[2]
+        matrix = matrix + np.eye(k) * np.nan_to_num(information[redo] - own.diagonal(axis1=1, axis2=2))[:, None]
+        matrix = np.where(held[redo, None] | held[redo, :, None], np.eye(k), matrix)
+        root = np.abs(matrix.diagonal(axis1=1, axis2=2)) ** -0.5
+        scale = root[:, None] * root[:, :, None]
+        values, vectors = np.linalg.eigh(np.nan_to_num(matrix * scale, posinf=0, neginf=0))
+        inverse = (vectors / np.where(values > 0, values, np.nan)[:, None]) @ vectors.mT * scale
+        covariance[redo] = np.where(held[redo, None] | held[redo, :, None], 0, inverse)
+    return covariance
 
 
 def estimates(model: Model, solution: Solution) -> Estimates:
@@ -56,10 +58,8 @@ def estimates(model: Model, solution: Solution) -> Estimates:
     theta = np.ascontiguousarray(solution.theta)
     with np.errstate(all="ignore"):
         held = (theta == model.lower) | (theta == model.upper)
-        if model.has_kinks:
-            for sample in np.flatnonzero(solution.found):
-                _across_corner(model, solution, int(sample), ~held[sample])
-        values, cov = model.estimates(theta), model.natural_covariance(theta, solution.covariance)
+        covariance = _covariance_with_corners(model, solution, theta, held) if model.has_kinks else solution.covariance
+        values, cov = model.estimates(theta), model.natural_covariance(theta, covariance)
         penalised = model.objective is not model.likelihood
         loglik = model.likelihood(theta, np.arange(len(theta)))[:, 0] if penalised else solution.value.copy()
     status, on_edge = _STATUS[solution.outcome], held

@@ -135,13 +135,15 @@ def _give_up(points: np.ndarray, record: np.ndarray, unitless: np.ndarray) -> in
     return RUNS_AWAY if record[WALLS] >= 10 or _travel(points, unitless) > FAR else STALLED
 
 
-def _verdict(points: np.ndarray, record: np.ndarray, unitless: np.ndarray, scale: np.ndarray, before: float) -> int:
+def _verdict(
+    jet: np.ndarray, points: np.ndarray, record: np.ndarray, unitless: np.ndarray, scale: np.ndarray, before: float
+) -> int:
     """Judge the point just accepted. `before` is the decrement at the point before it."""
     size, decrement = record[SIZE], record[DECREMENT]
     floor = max(NOISE_FLOOR * min(size, 1.0), 10 * TOLERANCE * size)
     # An ascent to infinity shrinks the decrement by a steady factor, and Newton's method near a peak by a growing one.
     converging = decrement <= 1e-3 * before or record[VALUE] - record[FIRST_VALUE] <= floor
-    settled, graininess = True, 0.0
+    settled, graininess, brink = True, 0.0, 0.0
     for j in range(len(unitless)):
         spacing = EPSILON * max(abs(points[THETA, j]), unitless[j])
         reach = max(abs(points[THETA, j] - points[ORIGIN, j]), unitless[j])
@@ -149,7 +151,9 @@ def _verdict(points: np.ndarray, record: np.ndarray, unitless: np.ndarray, scale
         settled = settled and (small or (converging and unitless[j] == 0))
         if scale[j] != 0:
             graininess += (spacing / scale[j]) ** 2  # the decrement left by rounding this coordinate
-    if graininess > 0.1 * size and record[FIRM] and decrement <= floor + graininess:
+        elif points[LOWER, j] < points[UPPER, j]:
+            brink += spacing * abs(jet[1 + j])  # what rounding the bound can change the value by
+    if graininess + brink > 0.1 * size and record[FIRM] and decrement <= floor + graininess:
         return RUNS_AWAY  # a peak narrower than the spacing of floats is rounding's picture of a spike
     record[QUIET] = record[QUIET] + 1 if decrement <= floor + 4 * graininess else 0
     if record[FIRM] and settled and (decrement <= TOLERANCE * size or record[QUIET] >= 3):
@@ -202,7 +206,7 @@ def _visit(
     first, finite = record[EVALUATIONS] == 1, _is_finite(jet, points)
     if first:
         if not finite:
-            return BAD_START
+            return RUNS_AWAY if jet[0] == math.inf else BAD_START
         record[FIRST_VALUE], record[DECREMENT], record[BOOST] = jet[0], math.inf, 1.0
     else:
         if record[EVALUATIONS] > MOST_EVALUATIONS:
@@ -235,7 +239,7 @@ def _visit(
         return _give_up(points, record, unitless)
     scale = work[len(work) - 1]
     record[LENGTH] = _first_length(points, record, unitless, scale)
-    return _verdict(points, record, unitless, scale, before)
+    return _verdict(jet, points, record, unitless, scale, before)
 
 
 def kernel(

@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Any
 
 from thetahat.symbolic.calculus import derivative
-from thetahat.symbolic.expr import Expr, Op, Operand, define, equal, polynomial, substitute, symbol, where
+from thetahat.symbolic.expr import OPS, Expr, Op, Operand, define, equal, polynomial, substitute, symbol, where
 from thetahat.symbolic.functions import exp, expm1, log, log1mexp, log1p, pi, sqrt, stable
 
 HALF_LOG_2PI = log(2 * pi) / 2
@@ -198,7 +198,7 @@ def _scipy(name: str) -> Callable[..., Any]:
 
 
 ndtr = define("ndtr", partials=lambda z: (_bell(z) / sqrt(2 * pi),), definition=_ndtr)  # the normal cdf
-log_ndtr = define("log_ndtr", partials=lambda z: (mills(z),), definition=_log_ndtr, textbook=lambda z: log(ndtr(z)))
+log_ndtr = define("log_ndtr", partials=lambda z: (mills(z),), definition=_log_ndtr)
 mills: Op = define(
     "mills",
     partials=lambda z: (-mills(z) * (z + mills(z)),),
@@ -207,9 +207,16 @@ mills: Op = define(
 )
 ndtri: Op = define("ndtri", partials=lambda q: (sqrt(2 * pi) / _bell(ndtri(q)),), array=_scipy("ndtri"))
 
-# The modified Bessel functions I0 and I1, times exp(-a), for a >= 0.
-i0e: Op = define("i0e", partials=lambda a: (i1e(a) - i0e(a),), array=_scipy("i0e"))
-i1e: Op = define("i1e", partials=lambda a: (i0e(a) - i1e(a) - where(a > 0, i1e(a) / a, 0.5),), array=_scipy("i1e"))
+
+def _log_i0e(a: Expr) -> Expr:
+    series = polynomial(a * a / 4, [Fraction(1, math.factorial(k) ** 2) for k in range(40)])
+    asymptotic = polynomial(1 / a, [Fraction(math.perm(2 * k, k) ** 2, 32**k * math.factorial(k)) for k in range(28)])
+    return where(a < 20, log(series) - a, log(asymptotic) - log(a) / 2 - HALF_LOG_2PI)
+
+
+# The modified Bessel function I0(a) times exp(-a), for a >= 0.
+i0e: Op = define("i0e", definition=lambda a: exp(log_i0e(a)), partials=lambda a: (i0e(a) * OPS["log_i0e_1"](a),))
+log_i0e: Op = _smooth("log_i0e", _log_i0e, textbook=lambda a: log(i0e(a)))
 
 
 def log_gumbel_tail(t: Expr) -> Expr:

@@ -6,9 +6,10 @@ from thetahat.families.base import POSITIVE, REAL, Family, Support, Values, x
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import cos, log, pi, sin, stable
-from thetahat.symbolic.special import i0e
+from thetahat.symbolic.special import log_i0e
 
 mu, kappa = symbols("mu kappa")
+half_sine = sin(x / 2) * cos(mu / 2) - cos(x / 2) * sin(mu / 2)  # of x - mu, with the data apart from the parameter
 
 
 def start(s: Summary) -> Values:
@@ -21,7 +22,7 @@ family = Family(
     "von_mises",
     {"mu": REAL, "kappa": POSITIVE},
     Support(-pi, pi, (True, True), circular=True),
-    log_density=kappa * (stable(cos(x - mu), cos(x) * cos(mu) + sin(x) * sin(mu)) - 1) - log(2 * pi * i0e(kappa)),
+    log_density=kappa * stable(cos(x - mu) - 1, -2 * half_sine**2) - log(2 * pi) - log_i0e(kappa),
     start=start,
     sampler=lambda rng, size, mu, kappa: rng.vonmises(mu, kappa, size),
     scipy=lambda stats, mu, kappa: stats.vonmises(kappa, mu),

@@ -23,7 +23,8 @@ def start(s: Summary) -> list[Values]:
         sd = np.sqrt(s.mean_of((log(x - loc) - symbol("mean")) ** 2, loc=bound, mean=mean))
         return {"shape": 1.28 / sd, "scale": np.exp(mean + 0.45 * sd), "loc": bound}
 
-    return [at(s.fixed["loc"])] if "loc" in s.fixed else [at(s.min - gap * s.sd) for gap in (1 / s.rows, 0.5, 100)]
+    spread = np.where(s.sd > 0, s.sd, np.abs(s.min) + 1)
+    return [at(s.fixed["loc"])] if "loc" in s.fixed else [at(s.min - gap * spread) for gap in (1 / s.rows, 0.5, 100)]
 
 
 family = Family(
