@@ -55,12 +55,16 @@ def measure(job, budget, with_target):
             peers[name] = seconds / job.share
         else:
             others.append(f"{name} differs ({duration(seconds / job.share)})")
-    best = min(peers, key=peers.get, default=None)
-    ratio = peers[best] / ours if best else None
-    target = f"{job.target:g}×{' **missed**' * bool(best and ratio < job.target)}" if job.target and with_target else ""
+    ratio = target = ""
+    if peers:
+        best = min(peers, key=peers.get)
+        others.insert(0, f"{best} {duration(peers[best])}")
+        times = peers[best] / ours
+        ratio = f"{times:,.0f}×" if times >= 20 else f"{times:.2g}×"
+        if job.target and with_target:
+            target = f"{job.target:g}×" + (" **missed**" if times < job.target else "")
     read = duration(timed(lambda: [np.max(array) for array in job.data], 0.02)[1]) if job.data else ""
-    peer = "; ".join([f"{best} {duration(peers[best])}"] * bool(best) + others)
-    return f"| {job.name} | {duration(ours)} | {peer} | {f'{ratio:,.{int(ratio < 20)}f}×' if best else ''} | {target} | {read} |"
+    return "| " + " | ".join([job.name, duration(ours), "; ".join(others), ratio, target, read]) + " |"
 
 
 def main():

@@ -1,0 +1,88 @@
+"""Fit random samples and check each outcome against a search that shares none of the solver's logic."""
+
+import collections
+import warnings
+import zlib
+
+import numpy as np
+from catalogue import random_parameters
+from scipy.optimize import minimize
+
+import thetahat as th
+from thetahat.families import lookup
+from thetahat.families.distribution import log_density
+from thetahat.kernels.rows import evaluate
+from thetahat.likelihood.space import space_of
+
+
+def independent_search(family, x, truth):
+    """Nelder-Mead from the truth, on the log-density alone: the log-likelihood and parameters where it ends."""
+    space = space_of(family)
+    origin = space.coordinates(np.array([truth[name] for name in space.names], dtype=float))
+    free = np.array([name not in family.defaults for name in space.names])
+    spread = truth.get("scale", truth.get("sigma"))
+    located = [spread and name in ("loc", "mu") for name in space.names]
+    steps = np.where(space.unitless > 0, 1.0, np.where(located, spread or 0, np.abs(origin) / 3 + (origin == 0)))[free]
+
+    def values(u):
+        theta = origin.copy()
+        theta[free] += u * steps
+        return {**truth, **space.by_name(space.natural(theta))}
+
+    def loss(u):
+        at = values(u)
+        total = log_density(family, at, x).sum()
+        return (
+            -total if np.isfinite(total) and all(d.contains(at[name]) for name, d in family.params.items()) else 1e300
+        )
+
+    simplex = np.vstack([np.zeros(free.sum()), 0.05 * np.eye(free.sum())])
+    options = {"initial_simplex": simplex, "xatol": 1e-4, "fatol": 1e-8, "maxfev": 400 * free.sum()}
+    with np.errstate(all="ignore"):
+        end = minimize(loss, simplex[0], method="Nelder-Mead", options=options)
+    # A peak is regular if it is near the truth and the likelihood falls away from it along every coordinate.
+    around = [loss(end.x + move) for move in 1e-3 * np.vstack([np.eye(free.sum()), -np.eye(free.sum())])]
+    regular = end.success and np.abs(end.x).max() < 8 and all(end.fun + 1e-9 < value < 1e300 for value in around)
+    return -end.fun, values(end.x), regular
+
+
+def trial(name, seed):
+    """One random sample's status, or a sentence that starts with "fault"."""
+    rng = np.random.default_rng([zlib.crc32(name.encode()), seed])
+    family, truth = lookup(name), random_parameters(name, rng)
+    x = th.dist(name, **truth).rvs(int(np.exp(rng.uniform(np.log(5), np.log(5001)))), seed=rng).astype(float)
+    best, where, regular = independent_search(family, x, truth)
+    label = f"{name} seed {seed}, n = {len(x)}"
+    try:
+        with warnings.catch_warnings(action="error"):
+            fit = th.fit(x, name, trials=truth.get("trials"))
+    except th.ConvergenceError:
+        return "not_converged"
+    except th.NoMaximumError:
+        if regular and not beaten_at_a_limit(family, x, truth, best):
+            return f"fault: {label} has a maximum at {where}, but was refused"
+        return "no_maximum"
+    slack = 1e-6 + 1e-9 * abs(fit.loglik)
+    if abs(fit.distribution.loglik(x) - fit.loglik) > slack:
+        return f"fault: {label} reports loglik {fit.loglik}, but its estimate has {fit.distribution.loglik(x)}"
+    if best > fit.loglik + slack and (regular or not evaluate(family.spike, where)):
+        return f"fault: {label} stops at {fit.params}, {best - fit.loglik:.3g} below {where}"
+    return fit.status
+
+
+def beaten_at_a_limit(family, x, truth, peak):
+    """Whether the point where the solver gave up is, by the log-density alone, higher than a peak."""
+    from thetahat.fitting.validation import observations
+    from thetahat.likelihood.univariate import SampleModel
+    from thetahat.solve.search import find
+
+    model = SampleModel(family, observations(x, trials=truth.get("trials")), family.defaults)
+    theta = find(model).theta
+    return not model.is_spike(theta)[0] and model.distribution(model.natural(theta)[0]).loglik(x) > peak - 1e-7
+
+
+def sweep(name, seeds):
+    """Counts of outcomes, and the faults."""
+    outcomes = [trial(name, seed) for seed in seeds]
+    faults = [outcome for outcome in outcomes if outcome.startswith("fault")]
+    return collections.Counter(outcome for outcome in outcomes if outcome not in faults), faults
