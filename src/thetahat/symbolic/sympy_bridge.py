@@ -1,6 +1,7 @@
 """Formulas to and from SymPy. Importing this module imports SymPy."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Mapping
 from fractions import Fraction
@@ -10,8 +11,10 @@ import sympy as sp
 
 from thetahat.errors import DataError
 from thetahat.symbolic import functions as f
-from thetahat.symbolic.expr import CONSTANT, POLYNOMIAL, SYMBOL, Expr, equal, lift, symbol, textbook, walk, where
+from thetahat.symbolic.expr import CONSTANT, POLYNOMIAL, SYMBOL, Expr, equal, lift, symbol, where
 from thetahat.symbolic.parse import FUNCTIONS
+
+_LARGEST_EXACT = 10_000
 
 _TO_SYMPY: dict[str, Callable[..., Any]] = {
     "abs": sp.Abs,
@@ -20,11 +23,11 @@ _TO_SYMPY: dict[str, Callable[..., Any]] = {
     "euler_gamma": lambda: sp.EulerGamma,
     "expm1": lambda a: sp.exp(a) - 1,
     "i0e": lambda a: sp.besseli(0, a) * sp.exp(-a),
-    "i1e": lambda a: sp.besseli(1, a) * sp.exp(-a),
     "less": sp.Lt,
     "less_equal": sp.Le,
     "lgamma": sp.loggamma,
     "log1p": lambda a: sp.log(1 + a),
+    "log_ndtr": lambda z: sp.log(sp.erfc(-z / sp.sqrt(2)) / 2),
     "mul": operator.mul,
     "ndtr": lambda z: sp.erfc(-z / sp.sqrt(2)) / 2,
     "ndtri": lambda q: sp.sqrt(2) * sp.erfinv(2 * q - 1),
@@ -32,30 +35,45 @@ _TO_SYMPY: dict[str, Callable[..., Any]] = {
     "pi": lambda: sp.pi,
     "pow": operator.pow,
     "recip": lambda a: 1 / a,
-    "where": lambda condition, a, b: sp.Piecewise((a, condition), (b, True)),
+    "where": lambda test, a, b: sp.Piecewise((a, sp.Ne(test, 0) if isinstance(test, sp.Expr) else test), (b, True)),
     **{f"lgamma_{order + 1}": functools.partial(sp.polygamma, order) for order in range(5)},
     **{name: getattr(sp, name) for name in ("atan", "cos", "exp", "floor", "log", "sign", "sin", "sqrt")},
 }
 
 
-def to_sympy(formula: Expr, symbols: Mapping[str, Any] | None = None) -> Any:
-    """The formula in its printed form. `symbols` gives SymPy's symbol for a name; the default is a real one."""
-    formula = textbook(formula)
-    done: dict[Expr, Any] = {}
-    for item in walk([formula]):
-        args = [done[arg] for arg in item.args]
+def number(value: float | Fraction) -> Any:
+    """A number for SymPy: exact if it is short. SymPy would work out a power or factorial of a long one in full."""
+    if not math.isfinite(value):
+        return sp.Float(value)
+    exact = value if isinstance(value, Fraction) else Fraction(repr(float(value)))
+    if abs(exact) > _LARGEST_EXACT or exact.denominator > _LARGEST_EXACT**2:
+        return sp.Float(float(value))
+    return sp.Rational(exact.numerator, exact.denominator)
+
+
+def to_sympy(
+    formula: Expr, symbols: Mapping[str, Any] | None = None, functions: Mapping[str, Callable[..., Any]] | None = None
+) -> Any:
+    """The formula in its printed form.
+
+    `symbols` gives SymPy's value for a name; the default is a real symbol. `functions` adds operations by name.
+    """
+    known = _TO_SYMPY | dict(functions or {})
+
+    @functools.cache
+    def convert(item: Expr) -> Any:
         if item.op is CONSTANT:
-            exact = isinstance(item.value, Fraction)
-            done[item] = sp.Rational(item.value.numerator, item.value.denominator) if exact else sp.Float(item.value)
-        elif item.op is SYMBOL:
-            done[item] = (symbols or {}).get(item.value, sp.Symbol(item.value, real=True))
-        elif item.op is POLYNOMIAL:
-            done[item] = sum(c * args[0] ** power for power, c in enumerate(item.value))
-        elif item.op.name in _TO_SYMPY:
-            done[item] = _TO_SYMPY[item.op.name](*args)
-        else:
-            done[item] = sp.Function(item.op.name)(*args)
-    return done[formula]
+            return number(item.value)
+        if item.op is SYMBOL:
+            return (symbols or {}).get(item.value, sp.Symbol(item.value, real=True))
+        if item.op.name not in known and item.op.textbook:
+            return convert(lift(item.op.textbook(*item.args)))
+        args = [convert(arg) for arg in item.args]
+        if item.op is POLYNOMIAL:
+            return sum(c * args[0] ** power for power, c in enumerate(item.value))
+        return (known.get(item.op.name) or sp.Function(item.op.name))(*args)
+
+    return convert(formula)
 
 
 def _piecewise(*pieces: Any) -> Expr:
