@@ -8,31 +8,25 @@ import numpy as np
 
 from thetahat.kernels import threads
 from thetahat.kernels.arrays import ArrayProgram
-from thetahat.kernels.source import Listing, indent, lower
+from thetahat.kernels.source import BLOCK, PREAMBLE, Listing, indent, lower
 from thetahat.kernels.tiers import Tier
 from thetahat.symbolic.expr import Expr
 
-_BLOCK = 8192
+_ARRAY_BLOCK = 8192
 _WORK_PER_THREAD = 1_500_000  # rows times operations that repay waking a thread
 _WORTH_COMPILING = 64  # rows; below it the call costs more than the arithmetic, in either tier
 
-# Results go through a small buffer with a constant stride. The compiler can then tell that no store touches an input
-# or another result, which it needs to know to vectorise.
-_TEMPLATE = """\
-from numpy import empty, uint64
-from thetahat.kernels.runtime import abs, atan, cos, exp, floor, inf, log, nan, sin, sqrt, where
-
+# Results go through the buffer too, so that no store in the loop can touch an input or another result.
+_TEMPLATE = """{preamble}
 def kernel(first, last, out, {arguments}):
-    buffer = empty({results} * 256)
+    buffer = scratch({scratch})
     {once}
-    for start in range(first, last, 256):
-        size = min(256, last - start)
-        for j in range(size):
-            i = uint64(start + j)
-            {each}
-        for result in range({results}):
+    for start in range(first, last, {block}):
+        size = min({block}, last - start)
+        {loops}
+        for result in range(len(out)):
             for j in range(size):
-                out[result, uint64(start + j)] = buffer[uint64(256 * result + j)]
+                out[result, uint64(start + j)] = buffer[({slots} + result) * {block} + j]
 """
 
 
@@ -49,12 +43,15 @@ class Rows:
         """The text that Numba compiles, when the symbols (in sorted order) are arrays or scalars as flagged."""
         names = {name: f"a{j}[i]" if varies[j] else f"a{j}" for j, name in enumerate(self._names)}
         listing = Listing(lower(self._formulas), names, frozenset(n for n in names if names[n].endswith("]")))
-        stores = [f"buffer[uint64({256 * r} + j)] = {code}" for r, code in enumerate(listing.results)]
+        stores = [f"buffer[{BLOCK * r} + j] = {code}" for r, code in enumerate(listing.results, listing.slots)]
         return _TEMPLATE.format(
             arguments=", ".join(f"a{j}" for j in range(len(names))),
-            results=len(stores),
+            preamble=PREAMBLE,
+            block=BLOCK,
+            slots=listing.slots,
+            scratch=(listing.slots + len(stores)) * BLOCK,
             once=indent(listing.once, 1),
-            each=indent(listing.each + stores, 3),
+            loops=indent(listing.over_block(stores), 2),
         )
 
     def __call__(self, values: Mapping[str, Any]) -> np.ndarray:
@@ -80,8 +77,8 @@ class Rows:
             threads.share(lambda first, last: kernel(first, last, flat, *args), size, most)
             return out
         with np.errstate(all="ignore"):
-            for start in range(0, size, _BLOCK):
-                rows = slice(start, start + _BLOCK)
+            for start in range(0, size, _ARRAY_BLOCK):
+                rows = slice(start, start + _ARRAY_BLOCK)
                 for j, result in enumerate(self._program.run(*(a[rows] if a.ndim else a for a in args))):
                     flat[j, rows] = result
         return out

@@ -26,6 +26,19 @@ def accumulate(typing: Any, total: Any, term: Any) -> Any:
     return float64(float64, float64), lambda context, builder, _, args: builder.fadd(*args, flags=flags)
 
 
+@intrinsic(prefer_literal=True)
+def scratch(typing: Any, size: Any) -> Any:
+    """Floats on the stack. The compiler knows that they overlap no array, which it needs to know to vectorise."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        with builder.goto_entry_block():
+            pointer = builder.alloca(context.get_value_type(float64), size.literal_value)
+        pointer.align = 64
+        return pointer
+
+    return types.CPointer(float64)(size), build
+
+
 def _reinterpret(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(args[0], context.get_value_type(signature.return_type))
 

@@ -1,6 +1,5 @@
 """Python source for expression graphs. Only generated names and numbers reach it, never a user's text."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -18,6 +17,11 @@ TEMPLATES = {
     **{name: name + "({})" for name in ("abs", "atan", "cos", "exp", "floor", "log", "sin", "sqrt")},
     "where": "where({}, {}, {})",
 }
+BLOCK = 256  # rows that a compiled loop takes at a time
+PREAMBLE = """\
+from numpy import uint64
+from thetahat.kernels.runtime import abs, accumulate, atan, cos, exp, floor, inf, log, nan, scratch, sin, sqrt, where
+"""
 _LONGEST_INLINE = 160  # characters; keeps nesting far below the limit of Python's parser
 
 
@@ -52,35 +56,76 @@ def lower(formulas: Sequence[Expr], native: frozenset[str] = frozenset()) -> lis
     return transform(formulas, expand)
 
 
+def _stages(order: Sequence[Expr], varying: frozenset[str]) -> tuple[dict[Expr, int], int]:
+    """The loop in which each node is computed, and the last loop. Loop 0 runs once, before the rows.
+
+    An exp or log is a long chain of dependent instructions. A processor overlaps rows only if the loop's body is short,
+    so each level of nested calls gets its own loop, and other work waits for the loop that first needs it.
+    """
+    depth: dict[Expr, int] = {}
+    for item in order:
+        is_call = item.op.name in ("exp", "log") and bool(item.symbols & varying)
+        depth[item] = max((depth[arg] for arg in item.args), default=0) + is_call
+    last = max(depth.values()) + 1
+    stage = dict.fromkeys(order, last)
+    for item in reversed(order):
+        if not item.symbols & varying:
+            stage[item] = 0
+        elif item.op.name in ("exp", "log"):
+            stage[item] = depth[item]
+        for arg in item.args:
+            stage[arg] = min(stage[arg], stage[item])
+    return stage, last
+
+
 class Listing:
     """Assignments that compute lowered formulas, given the code for each symbol.
 
-    `once` holds those that depend on none of the `varying` symbols, `each` the rest, and `results` the code for each
-    formula. An operation outside TEMPLATES is called as f0, f1, ..., in the order of `calls`.
+    `once` holds those that depend on none of the `varying` symbols. `loops` holds the rest, as bodies of loops over j
+    that pass values on through `slots` rows of `buffer`. `results` is the code for each formula in the last loop.
+    An operation outside TEMPLATES is called as f0, f1, ..., in the order of `calls`.
     """
 
     def __init__(self, formulas: Sequence[Expr], names: Mapping[str, str], varying: frozenset[str]) -> None:
         order = walk(formulas)
-        uses = Counter(arg for item in order for arg in item.args) + Counter(formulas)
-        uses.update(arg for item in order if item.symbols & varying for arg in item.args if not arg.symbols & varying)
+        stage, last = _stages(order, varying)
+        readers = [(arg, stage[item]) for item in order for arg in item.args] + [(f, last) for f in formulas]
+        uses, passed_on = Counter(arg for arg, _ in readers), {arg for arg, loop in readers if loop != stage[arg]}
         self.calls = list(dict.fromkeys(e.op for e in order if e.args and e.op.name not in TEMPLATES))
-        self.once: list[str] = []
-        self.each: list[str] = []
+        bodies: list[list[str]] = [[] for _ in range(last + 1)]
+        self.slots = 0
         code: dict[Expr, str] = {}
+        later: dict[Expr, str] = {}
+
+        def read(item: Expr, loop: int) -> str:
+            return code[item] if loop == stage[item] else later.get(item, code[item])
+
         for index, item in enumerate(order):
-            args = [code[arg] for arg in item.args]
             if item.op is SYMBOL:
                 code[item] = names[item.value]
             elif item.op is CONSTANT:
-                number = float(item.value)
-                code[item] = repr(number) if math.isfinite(number) else f"{number}".replace("-inf", "(-inf)")
+                code[item] = repr(float(item.value))
             else:
+                args, body = [read(arg, stage[item]) for arg in item.args], bodies[stage[item]]
                 template = TEMPLATES.get(item.op.name)
                 code[item] = template.format(*args) if template else f"f{self.calls.index(item.op)}({', '.join(args)})"
-                if uses[item] > 1 or len(code[item]) > _LONGEST_INLINE:
-                    (self.each if item.symbols & varying else self.once).append(f"v{index} = {code[item]}")
+                if uses[item] > 1 or item in passed_on or len(code[item]) > _LONGEST_INLINE:
+                    body.append(f"v{index} = {code[item]}")
                     code[item] = f"v{index}"
-        self.results = [code[formula] for formula in formulas]
+                if item in passed_on and stage[item]:
+                    slot, is_test = f"buffer[{self.slots * BLOCK} + j]", item.op.name in ("less", "less_equal", "equal")
+                    body.append(f"{slot} = {f'where({code[item]}, 1.0, 0.0)' if is_test else code[item]}")
+                    later[item] = f"({slot} != 0.0)" if is_test else slot
+                    self.slots += 1
+        self.once, *self.loops = bodies
+        self.results = [read(formula, last) for formula in formulas]
+
+    def over_block(self, finish: Sequence[str]) -> list[str]:
+        """The loops over `size` rows from row `start`, with `finish` at the end of the last."""
+        lines = []
+        for body in [*self.loops[:-1], [*self.loops[-1], *finish]]:
+            lines += ["for j in range(size):", *(f"    {line}" for line in ["i = uint64(start + j)", *body])]
+        return lines
 
 
 def indent(lines: Sequence[str], depth: int) -> str:

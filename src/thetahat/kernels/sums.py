@@ -8,35 +8,31 @@ import numpy as np
 
 from thetahat.kernels import threads
 from thetahat.kernels.arrays import ArrayProgram
-from thetahat.kernels.source import Listing, indent, lower
+from thetahat.kernels.source import BLOCK, PREAMBLE, Listing, indent, lower
 from thetahat.kernels.tiers import Tier
 from thetahat.symbolic.expr import Expr
 
-_BLOCK = 4096  # rows summed before a partial sum is set aside, which also bounds rounding error
+_ARRAY_BLOCK = 8192  # rows that NumPy takes at a time
 _PART = 16384  # rows in the smallest piece of one sample that a thread takes
 _WORK_PER_THREAD = 1_500_000  # rows times operations that repay waking a thread
-_ONES = np.ones(_BLOCK)
+_ONES = np.ones(BLOCK)
 
-_TEMPLATE = """\
-from numpy import uint64
-from thetahat.kernels.runtime import abs, accumulate, atan, cos, exp, floor, inf, log, nan, sin, sqrt, where
-
+_TEMPLATE = """{preamble}
 def kernel(first, last, parts, out, theta, which, offsets, weighted, weights, {columns}):
+    buffer = scratch({scratch})
     for task in range(first, last):
         problem = task // parts
         part = task - problem * parts
         begin = offsets[which[problem]]
-        size = offsets[which[problem] + 1] - begin
+        length = offsets[which[problem] + 1] - begin
         {once}
         for j in range(out.shape[2]):
             out[part, problem, j] = 0.0
-        end = begin + size * (part + 1) // parts
-        for start in range(begin + size * part // parts, end, {block}):
+        end = begin + length * (part + 1) // parts
+        for start in range(begin + length * part // parts, end, {block}):
+            size = min({block}, end - start)
             {totals} = 0.0
-            for j in range(min({block}, end - start)):
-                i = uint64(start + j)
-                w = weights[uint64(start * weighted + j)]
-                {each}
+            {loops}
             {store}
 """
 
@@ -80,10 +76,12 @@ class Sums:
         sums = [f"s{j} = accumulate(s{j}, w * {code})" for j, code in enumerate(listing.results)]
         return _TEMPLATE.format(
             columns=", ".join(f"c{j}" for j in range(len(self._columns))),
-            block=_BLOCK,
+            preamble=PREAMBLE,
+            scratch=listing.slots * BLOCK,
+            block=BLOCK,
             once=indent([f"p{j} = theta[problem, {j}]" for j in range(len(self._params))] + listing.once, 2),
             totals=" = ".join(f"s{j}" for j in range(len(sums))),
-            each=indent(listing.each + sums, 4),
+            loops=indent(listing.over_block(["w = weights[uint64(start * weighted + j)]", *sums]), 3),
             store=indent([f"out[part, problem, {j}] += s{source}" for j, source in enumerate(self._layout)], 3),
         )
 
@@ -112,15 +110,15 @@ class Sums:
         out = np.zeros((len(which), len(self._distinct)))
         if len(which) == 1:
             begin, end = data.offsets[which[0]], data.offsets[which[0] + 1]
-            for start in range(begin, end, 2 * _BLOCK):
-                rows = slice(start, min(start + 2 * _BLOCK, end))
+            for start in range(begin, end, _ARRAY_BLOCK):
+                rows = slice(start, min(start + _ARRAY_BLOCK, end))
                 out[0] += self._terms(data, columns, rows, rows.stop - start, theta[0]).sum(axis=1)
             return out
         sizes = data.offsets[which + 1] - data.offsets[which]
         ends = np.cumsum(sizes)
         shift = data.offsets[which + 1] - ends
-        for start in range(0, sizes.sum(), 2 * _BLOCK):
-            places = np.arange(start, min(start + 2 * _BLOCK, ends[-1]))
+        for start in range(0, sizes.sum(), _ARRAY_BLOCK):
+            places = np.arange(start, min(start + _ARRAY_BLOCK, ends[-1]))
             owner = np.searchsorted(ends, places, side="right")
             terms = self._terms(data, columns, places + shift[owner], len(places), theta.T[:, owner])
             firsts = np.flatnonzero(np.diff(owner, prepend=-1))
