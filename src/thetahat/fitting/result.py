@@ -2,13 +2,16 @@
 
 import functools
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from thetahat.likelihood.model import Model
 from thetahat.solve.estimates import Estimates, estimates, failure
 from thetahat.solve.search import find
+
+if TYPE_CHECKING:
+    from thetahat.fitting.uncertainty import Estimate, Intervals
 
 FORMAT = 1  # of `to_dict`
 
@@ -73,6 +76,37 @@ class Fit:
         if self.n_missing:
             notes.append(f"Rows left out for missing values: {self.n_missing}.")
         return notes + self.model.remarks(values, on_edge)
+
+    def ci(self, level: float = 0.95, method: str = "auto", *, names: Any = None, **options: Any) -> "Intervals":
+        """Confidence intervals, {name: (low, high)}, for every free parameter or for `names`.
+
+        method: "auto" for the most accurate that applies, which the result's `method` names; or "profile", "r*",
+        "wald" or "bootstrap". The bootstrap's options are reps=1999, seed=0, and resample=True to draw from the
+        rows in place of the fitted model.
+        """
+        from thetahat.fitting.uncertainty import parameter_intervals
+
+        return parameter_intervals(self, level, method, names, **options)
+
+    def quantile(
+        self, p: Any, level: float = 0.95, method: str = "auto", *, at: Any = None, **options: Any
+    ) -> "Estimate":
+        """The value with a share p below it, with an interval as in `ci`. A regression needs covariates, `at`."""
+        from thetahat.fitting.uncertainty import quantile
+
+        return quantile(self, p, at, level, method, **options)
+
+    def derived(
+        self, quantity: Any, level: float = 0.95, method: str = "auto", *, at: Any = None, **options: Any
+    ) -> "Estimate":
+        """A function of the parameters, or a formula as text, with an interval as in `ci`.
+
+        Text may name parameters (in backticks if need be), mean, variance, sd and median, and call cdf, sf, pdf,
+        hazard and quantile. In a regression those need covariates, `at`.
+        """
+        from thetahat.fitting.uncertainty import derived
+
+        return derived(self, quantity, at, level, method, **options)
 
     def summary(self) -> str:
         """The estimates and their uncertainty, as text."""

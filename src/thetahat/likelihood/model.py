@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from thetahat.errors import DataError
+
+if TYPE_CHECKING:
+    from thetahat.families.base import Family, Values
+    from thetahat.likelihood.sample import Sample
+    from thetahat.symbolic.expr import Expr
 
 # (theta, which) to jets. Row i of the jets is for the coordinates theta[i] on sample which[i], and holds the value,
 # the gradient, then the Hessian row by row. Both arguments and the result are C-contiguous. Jets of terms add.
@@ -31,6 +36,23 @@ def total(terms: Sequence[Objective]) -> Objective:
         return jets
 
     return summed
+
+
+class Form(NamedTuple):
+    """A value that is `natural` of weights @ theta + offset, where `natural` is monotone."""
+
+    weights: np.ndarray
+    offset: float
+    natural: Callable[[Expr], Expr]
+
+
+class Conditional(NamedTuple):
+    """One observation's distribution: its `params` as formulas in the weighted sums `forms` and in `known` numbers."""
+
+    family: Family
+    params: Mapping[str, Expr]
+    forms: Mapping[str, Form]
+    known: Mapping[str, float]
 
 
 class Model:
@@ -115,3 +137,34 @@ class Model:
     def scores(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """For a batch of one at (k,) coordinates: each row's gradient, (rows, k), and the rows' weights."""
         raise DataError(f"A {self.title} fit has no scores for single rows.")
+
+    # What inference asks for. A model that lacks one of these still has Wald and profile intervals.
+
+    @property
+    def rows(self) -> int:
+        """The rows of data that one evaluation of the objective reads."""
+        return 1
+
+    def form(self, j: int) -> Form | None:
+        """Value j as a function of one weighted sum of the coordinates, if it is one."""
+        return None
+
+    def conditionals(self, at: Any) -> list[Conditional]:
+        """The distribution of an observation; in a regression, one for each row of the covariates `at`."""
+        raise DataError(f"A {self.title} fit has no mean, quantiles or tail probabilities. Name its parameters.")
+
+    def tangent(self, theta: np.ndarray, fitted: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, ...] | None:
+        """Of the canonical parameter behind r*: its (m, k) change from `fitted` to `theta`, and its slopes at each."""
+        return None
+
+    def observed(self, theta: np.ndarray) -> tuple[Family, Sample, Values]:
+        """The family, the data, and the parameters of each row (or of all), at one point a sample."""
+        raise DataError(f"This needs a distribution function for single values, which a {self.title} fit lacks.")
+
+    def simulations(self, theta: np.ndarray, sample: int, rng: np.random.Generator, count: int) -> Iterator[Model]:
+        """In batches, `count` models like one sample's, in the same coordinates, with data drawn at (k,) `theta`."""
+        raise DataError(f"New data cannot be simulated from a {self.title} fit. Use profile or Wald intervals.")
+
+    def resamples(self, sample: int, rng: np.random.Generator, count: int) -> Iterator[Model]:
+        """Like `simulations`, but with one sample's rows drawn with replacement."""
+        raise DataError(f"A {self.title} fit has no rows to resample. Use profile or Wald intervals.")

@@ -14,9 +14,10 @@ from thetahat.families.summary import Summary
 from thetahat.kernels.rows import evaluate, rows
 from thetahat.kernels.sums import Sums
 from thetahat.likelihood.edges import data_bounds
-from thetahat.likelihood.model import Model, total
+from thetahat.likelihood.model import total
 from thetahat.likelihood.priors import prior_term, typical
 from thetahat.likelihood.sample import Sample
+from thetahat.likelihood.sample_inference import SampleInference
 from thetahat.likelihood.space import space_of
 from thetahat.likelihood.terms import parts, reduced_rows, row_formula, sample_terms
 from thetahat.symbolic.calculus import derivative
@@ -46,7 +47,7 @@ def _is_straight(family: Family) -> bool:
     return derivative(derivative(family.log_density, str(family.kink)), str(family.kink)) is ZERO
 
 
-class SampleModel(Model):
+class SampleModel(SampleInference):
     """A family, a batch of samples, fixed values and priors, all checked already."""
 
     def __init__(
@@ -64,8 +65,12 @@ class SampleModel(Model):
         self.likelihood = total(terms)
         self.objective = total([*terms, prior_term(family, self.priors)]) if self.priors else self.likelihood
         self.limits = self._limits()  # (2, batch, k): the least and greatest value of each parameter
-        self._ends = self.space.coordinates(self.limits)
-        self.lower, self.upper = np.minimum(*self._ends), np.maximum(*self._ends)  # a link may be decreasing
+        if self.fixed or self.priors or family.moving_support:
+            self._ends = self.space.coordinates(self.limits)
+        else:
+            self._ends = self.space.range_coordinates[:, None].repeat(len(self.n), axis=1)
+        first, second = self._ends[0], self._ends[1]  # a link may be decreasing
+        self.lower, self.upper = np.minimum(first, second), np.maximum(first, second)
         self.has_kinks = bool(
             family.kink
             or (family.moving_support and not family.support.implicit and sample.upper is not None)
@@ -108,8 +113,8 @@ class SampleModel(Model):
         if self._closed_form:
             exact = self._guesses[0]
             np.copyto(values, exact, where=np.abs(values - exact) <= 1e-14 * np.abs(values))
-        for side in (0, 1):
-            np.copyto(values, self.limits[side], where=theta == self._ends[side])
+        if np.count_nonzero(on_end := theta == self._ends):
+            values = np.where(on_end[0], self.limits[0], np.where(on_end[1], self.limits[1], values))
         return values
 
     @property

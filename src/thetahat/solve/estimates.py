@@ -28,6 +28,7 @@ class Estimates(NamedTuple):
     loglik: np.ndarray
     on_edge: np.ndarray
     status: np.ndarray
+    coordinate_cov: np.ndarray | None = None  # of `theta`, with zeros where a bound holds
 
     @property
     def se(self) -> np.ndarray:
@@ -70,7 +71,7 @@ def estimates(model: Model, solution: Solution) -> Estimates:
     if solution.outcome.any():
         for field in (values, cov, loglik):
             field[~solution.found] = np.nan
-    return Estimates(theta, values, cov, loglik, on_edge, status)
+    return Estimates(theta, values, cov, loglik, on_edge, status, solution.covariance)
 
 
 def _movement(model: Model, solution: Solution, sample: int) -> str:

@@ -1,0 +1,157 @@
+"""A fit's intervals as users receive them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thetahat.errors import DataError, unknown
+from thetahat.inference import quantities
+from thetahat.inference.intervals import METHODS, WORK, Bounds, intervals
+from thetahat.inference.targets import Target
+from thetahat.report.values import estimate, number
+
+if TYPE_CHECKING:
+    from thetahat.fitting.result import Fit
+    from thetahat.inference.bootstrap import Refit
+
+
+class Intervals(dict[Any, tuple[Any, Any]]):
+    """(low, high) by name. `method` names the method of each, and `failed` counts failed replicates by status."""
+
+    level: float
+    method: dict[Any, str]
+    failed: Mapping[str, int]
+
+
+def failures(failed: Mapping[str, int]) -> str:
+    return "; replicates that failed: " + ", ".join(f"{n} {why}" for why, n in failed.items()) if failed else ""
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    """A quantity with its standard error and interval. The first five fields are arrays if several were asked for."""
+
+    value: Any
+    se: Any
+    low: Any
+    high: Any
+    method: Any
+    level: float = 0.95
+    failed: Mapping[str, int] = field(default_factory=dict)
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{estimate(value, se)} (se {number(se) or 'none'}), {100 * self.level:.10g}% interval "
+            f"{estimate(low, se)} to {estimate(high, se)} ({method}{failures(self.failed)})"
+            for value, se, low, high, method in zip(
+                *(np.ravel(part)[:20] for part in (self.value, self.se, self.low, self.high, self.method)), strict=True
+            )
+        ]
+        return "\n".join(lines + ["..."] * (np.size(self.value) > 20))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values that are strict JSON."""
+        from thetahat.report.values import jsonable
+
+        return jsonable(vars(self))
+
+
+def refit(fit: Fit) -> Refit:
+    """How this fit's method estimates from new data."""
+    from thetahat.inference.bootstrap import maximum
+    from thetahat.likelihood.univariate import SampleModel
+    from thetahat.solve.moments import by_moments
+
+    if fit.method != "moments":
+        return maximum
+    if not isinstance(fit.model, SampleModel):
+        raise DataError(f"A {fit.family} fit by moments cannot be refitted to replicates. Use method='mle'.")
+    return by_moments  # type: ignore[return-value]
+
+
+def require_maximum(fit: Fit, what: str) -> None:
+    if fit.method == "moments":
+        raise DataError(f"{what} needs a maximum of the likelihood, and this fit is by moments. Fit with method='mle'.")
+
+
+def bounds(
+    fit: Fit,
+    targets: Sequence[Target],
+    level: float = 0.95,
+    method: str = "auto",
+    reps: int = 1999,
+    seed: Any = 0,
+    resample: bool = False,
+    work: float = WORK,
+) -> tuple[Bounds, Mapping[str, int]]:
+    """Intervals for the targets by any method, and the counts of failed replicates."""
+    if method not in METHODS:
+        raise unknown("method", method, METHODS)
+    if resample and method != "bootstrap":
+        raise DataError("resample is an option of method='bootstrap'.")
+    if method == "bootstrap":
+        from thetahat.inference.bootstrap import bootstrap_intervals
+
+        return bootstrap_intervals(fit.model, fit.estimates, targets, level, reps, seed, resample, refit(fit))
+    if method in ("profile", "r*"):
+        require_maximum(fit, "A profile")
+    return intervals(fit.model, fit.estimates, targets, level, "delta" if fit.method == "moments" else method, work), {}
+
+
+def parameter_intervals(fit: Fit, level: float, method: str, names: Any, **options: Any) -> Intervals:
+    model, result = fit.model, Intervals()
+    wanted = fit.names if names is None else [names] if isinstance(names, str) else list(names)
+    places = {name: j for j, name in enumerate(model.names) if name not in model.fixed}
+    for name in wanted:
+        if name not in places:
+            raise unknown("free parameter", name, places)
+    result.level, result.method, result.failed = level, {}, {}
+    if not wanted:
+        return result
+    own = [places[name] for name in wanted]
+    found, result.failed = bounds(fit, [quantities.parameter(model, j) for j in own], level, method, **options)
+    ends = np.array([found.low[:, 0], found.high[:, 0]])
+    result.method = dict(zip(wanted, found.method[:, 0], strict=True))
+    if names is None:  # in the shapes of `params`
+        table = fit.estimates.values.repeat(2, axis=0)
+        table[:, own] = ends
+        low, high = map(model.pack, table)
+        result.update((name, (low[name], high[name])) for name in low)
+    else:
+        result.update(zip(wanted, zip(*ends.tolist(), strict=True), strict=True))
+    return result
+
+
+def estimated(
+    fit: Fit, targets: Sequence[Target], shape: tuple[int, ...], level: float, method: str, **options: Any
+) -> Estimate:
+    """The targets' estimates in this shape, less any axis of length 1; as plain values if there is only one."""
+    found, failed = bounds(fit, targets, level, method, **options)
+    if np.isnan(found.value).any():
+        raise DataError(f"That quantity is undefined at the estimates, {fit!r}.")
+    value, se, low, high, how = (part.item() if not shape else part.reshape(shape) for part in found)
+    return Estimate(value, se, low, high, how, level, failed)
+
+
+def quantile(fit: Fit, p: Any, at: Any, level: float, method: str, **options: Any) -> Estimate:
+    try:
+        probabilities = np.asarray(p, dtype=float)
+    except (TypeError, ValueError):
+        raise DataError(f"p must be a probability or a list of them, not {p!r}.") from None
+    if not (targets := quantities.quantiles(fit.model, probabilities.ravel().tolist(), at)):
+        raise DataError("There is no quantile to estimate: p or `at` is empty.")
+    rows = len(targets) // probabilities.size
+    return estimated(fit, targets, (rows,) * (rows > 1) + probabilities.shape, level, method, **options)
+
+
+def derived(fit: Fit, quantity: quantities.Quantity, at: Any, level: float, method: str, **options: Any) -> Estimate:
+    if not (targets := quantities.derived(fit.model, quantity, at)):
+        raise DataError("There is nothing to estimate: `at` has no rows.")
+    return estimated(fit, targets, (len(targets),) * (len(targets) > 1), level, method, **options)

@@ -1,0 +1,50 @@
+"""A model's maxima in the solver's coordinates, where every method of inference starts."""
+
+import functools
+
+import numpy as np
+
+from thetahat.likelihood.model import Model, unpack
+from thetahat.solve.estimates import Estimates
+
+
+class Peak:
+    """One row a sample. `found` marks the samples that have an estimate; `free` lists the coordinates not fixed."""
+
+    def __init__(self, model: Model, estimates: Estimates) -> None:
+        self.model, self.estimates, self.theta = model, estimates, estimates.theta
+        self.found = ~np.isnan(estimates.loglik)
+        self.samples = np.flatnonzero(self.found)
+        self.free = np.flatnonzero([name not in model.fixed for name in model.names])
+        self.interior = self.found & ~estimates.on_edge.any(axis=1)
+        self.penalised = model.objective is not model.likelihood
+
+    @functools.cached_property
+    def jets(self) -> np.ndarray:
+        return self.model.objective(self.theta, np.arange(len(self.theta)))
+
+    @functools.cached_property
+    def top(self) -> np.ndarray:
+        """The objective at the maximum."""
+        return self.jets[:, 0] if self.penalised else self.estimates.loglik
+
+    @functools.cached_property
+    def cov(self) -> np.ndarray:
+        """(batch, k, k) covariances of the coordinates, with zeros for those that are fixed or on an edge."""
+        cov = self.estimates.coordinate_cov
+        if cov is None:
+            natural = self.estimates.cov
+            back = np.linalg.pinv(np.nan_to_num(self.model.jacobian(self.theta), posinf=0, neginf=0), rtol=0)
+            cov = back @ np.where(np.isnan(natural), 0, natural) @ back.transpose(0, 2, 1)
+        return np.where(np.isfinite(cov), cov, 0)
+
+    @functools.cached_property
+    def scale(self) -> np.ndarray:
+        """(batch, k): a move in each coordinate that lowers the objective by about 1, on an edge too."""
+        scale = np.sqrt(self.cov.diagonal(axis1=1, axis2=2))
+        if scale[:, self.free].all():
+            return np.where(scale > 0, scale, 1.0)
+        _, gradient, hessian = unpack(self.jets, self.theta.shape[1])
+        steepness = np.fmax(np.abs(gradient), np.sqrt(np.abs(hessian.diagonal(axis1=1, axis2=2))))
+        guess = np.where((steepness > 0) & (steepness < np.inf), 1 / steepness, 1.0)
+        return np.where(scale > 0, scale, np.where(self.model.unitless > 0, np.minimum(guess, 1), guess))

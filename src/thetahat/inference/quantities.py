@@ -1,0 +1,176 @@
+"""Targets from what users ask for: a parameter, a quantile, a formula as text, or a Python function."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.inference.features import FEATURES, FUNCTIONS, Features, Scale, working_scale
+from thetahat.inference.targets import WORKING, Formula, Linear, Numeric, Target
+from thetahat.kernels.rows import evaluate
+from thetahat.likelihood.model import Conditional, Form, Model
+from thetahat.symbolic.expr import Expr, substitute, symbol, walk
+from thetahat.symbolic.parse import parse
+
+Quantity = str | Callable[..., Any]
+
+
+def _numeric(model: Model, function: Callable[[np.ndarray], np.ndarray], outer: Expr = WORKING) -> Numeric:
+    free = np.flatnonzero([name not in model.fixed for name in model.names])
+    return Numeric(function, free, np.array([np.fmin.reduce(model.lower), np.fmax.reduce(model.upper)]), outer)
+
+
+@functools.lru_cache(maxsize=256)
+def _linked(natural: Callable[[Expr], Expr]) -> Expr:
+    return natural(WORKING)
+
+
+def parameter(model: Model, j: int) -> Target:
+    """The value that model.names[j] names."""
+    target: Target
+    if form := model.form(j):
+        target = Linear(form.weights, form.offset, _linked(form.natural))
+    else:
+        target = _numeric(model, lambda theta: model.natural(theta)[:, j])
+    target.index = j
+    return target
+
+
+def parameters(model: Model) -> list[Target]:
+    """Every free parameter."""
+    return [parameter(model, j) for j, name in enumerate(model.names) if name not in model.fixed]
+
+
+class _Scope:
+    """Builds a formula in weighted sums of the coordinates, each named once, and then its target."""
+
+    def __init__(self, model: Model, conditional: Conditional | None) -> None:
+        self.model, self.conditional = model, conditional
+        self.forms: dict[str, Form] = {}
+        self.known: dict[str, float] = {}
+        self.scales: dict[Expr, Scale] = {}
+        self.opaque: dict[str, int] = {}  # the values that are no function of one sum
+
+    def number(self, value: float) -> Expr:
+        """A number as a symbol, so that formulas which differ only in it share their derivatives and kernels."""
+        self.known[name := f"_k{len(self.known)}"] = value
+        return symbol(name)
+
+    def _sum(self, form: Form) -> Expr:
+        for name, other in self.forms.items():
+            if other.offset == form.offset and np.array_equal(other.weights, form.weights):
+                return symbol(name)
+        self.forms[name := f"_u{len(self.forms)}"] = form
+        return symbol(name)
+
+    def value(self, name: str) -> Expr:
+        if name in self.model.fixed:
+            return self.number(self.model.fixed[name])
+        if form := self.model.form(j := self.model.names.index(name)):
+            return form.natural(self._sum(form))
+        self.opaque[f"_v{j}"] = j
+        return symbol(f"_v{j}")
+
+    @functools.cached_property
+    def features(self) -> Features:
+        given = self.conditional or self.model.conditionals(None)[0]
+        inner = {name: self._sum(form) for name, form in given.forms.items()}
+        inner |= {name: self.number(value) for name, value in given.known.items()}
+        params = {name: substitute(formula, inner) for name, formula in given.params.items()}
+        return Features(given.family, params | {name: inner[name] for name in inner.keys() & {"trials"}}, self.scales)
+
+    def target(self, formula: Expr) -> Target:
+        inner, outer = self.scales.get(formula) or working_scale(formula)
+        forms = {name: form for name, form in self.forms.items() if name in formula.symbols}
+        smooth = not self.opaque and not any(item.op.array and not item.op.partials for item in walk([formula]))
+        if len(forms) == 1 and not self.opaque:
+            ((name, form),) = forms.items()
+            return Linear(form.weights, form.offset, substitute(formula, {**self.known, name: WORKING}), monotone=False)
+        if not forms and not self.opaque:
+            raise DataError("That quantity depends on no estimated parameter, so there is nothing to estimate.")
+        if smooth:
+            return Formula(inner, forms, self.known, outer)
+
+        def function(theta: np.ndarray) -> np.ndarray:
+            natural = self.model.natural(theta)
+            values = {name: theta @ form.weights + form.offset for name, form in forms.items()}
+            return evaluate(inner, {**self.known, **values, **{name: natural[:, j] for name, j in self.opaque.items()}})
+
+        return _numeric(self.model, function, outer)
+
+
+def _from_text(scope: _Scope, text: str, own_names: Sequence[str]) -> Target:
+    names = scope.model.names
+    if text in names and text not in scope.model.fixed:
+        return parameter(scope.model, names.index(text))
+    functions = {name: (lambda name: lambda at: getattr(scope.features, name)(at))(name) for name in FUNCTIONS}
+    formula = parse(text, dict.fromkeys([*names, *own_names, *FEATURES]), functions)
+
+    def meaning(name: str) -> Expr:
+        if name in names:
+            return scope.value(name)
+        return scope.features.params[name] if name in own_names else getattr(scope.features, name)()
+
+    used = [name for name in dict.fromkeys([*names, *own_names, *FEATURES]) if name in formula.symbols]
+    meanings = {name: meaning(name) for name in used}
+    if scale := scope.scales.get(formula):  # a function's argument may itself name a parameter
+        scope.scales[substitute(formula, meanings)] = substitute(scale[0], meanings), scale[1]
+    target = scope.target(substitute(formula, meanings))
+    target.key = formula
+    return target
+
+
+def _from_function(model: Model, function: Callable[..., Any]) -> Target:
+    """The function takes parameters by name if its own arguments are named so, and otherwise one dict of them all."""
+    wanted: Mapping[str, inspect.Parameter] = {}
+    with contextlib.suppress(TypeError, ValueError):
+        wanted = inspect.signature(function).parameters
+    takes_any = any(one.kind is one.VAR_KEYWORD for one in wanted.values())
+
+    def one(values: np.ndarray) -> float:
+        params = {**model.fixed, **model.pack(values)}
+        named = params if takes_any else {name: params[name] for name in wanted if name in params}
+        missing = [name for name, one in wanted.items() if name not in params and one.default is one.empty]
+        if missing and not takes_any and (named or len(missing) > 1):
+            raise DataError(f"The function's argument {missing[0]!r} is none of: {', '.join(map(str, params))}.")
+        try:
+            result = function(**named) if named else function(params)
+        except (ArithmeticError, ValueError):  # such as the logarithm of a negative number, far out on a profile
+            return np.nan
+        if np.ndim(result) or not np.issubdtype(np.asarray(result).dtype, np.number):
+            raise DataError(f"The function must return one number, not {result!r}.")
+        return np.nan if isinstance(result, complex) else float(result)
+
+    return _numeric(model, lambda theta: np.array([one(values) for values in model.natural(theta)]))
+
+
+def derived(model: Model, quantity: Quantity, at: Any = None) -> list[Target]:
+    """A formula or a function of the parameters: one target, or one for each row of the covariates `at`."""
+    if not isinstance(quantity, str):
+        if not callable(quantity):
+            raise DataError(
+                f"Give the quantity as text, such as {model.names[0]!r}, or as a function, not {quantity!r}."
+            )
+        if at is not None:
+            raise DataError("With `at`, give the quantity as text, such as 'mean' or 'sf(10)'.")
+        return [_from_function(model, quantity)]
+    if at is None:
+        return [_from_text(_Scope(model, None), quantity, ())]
+    return [_from_text(_Scope(model, given), quantity, list(given.params)) for given in model.conditionals(at)]
+
+
+def quantiles(model: Model, probabilities: Sequence[float], at: Any = None) -> list[Target]:
+    """A target for each row of the covariates `at` and, within it, each probability."""
+    targets = []
+    for given in model.conditionals(at):
+        for p in probabilities:
+            if not 0 < p < 1:
+                raise DataError(f"The probability of a quantile must be between 0 and 1, not {p}.")
+            scope = _Scope(model, given)
+            targets.append(scope.target(scope.features.quantile(scope.number(p))))
+            targets[-1].key = ("quantile", p)
+    return targets

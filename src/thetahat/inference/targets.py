@@ -1,0 +1,164 @@
+"""What an interval is for: a smooth function of the solver's coordinates.
+
+A target is searched on a working scale with no ends, such as the log of a lifetime, and `report` gives its value.
+"""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from thetahat.kernels.rows import evaluate, rows
+from thetahat.likelihood.model import Form
+from thetahat.symbolic.calculus import derivative, jet
+from thetahat.symbolic.expr import Expr, symbol
+
+WORKING = symbol("_working")
+_GRID, _ZOOMS = np.linspace(0, 1, 17), 10
+
+Jet = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # values, gradients, and Hessians unless they are all zero
+
+
+@functools.lru_cache(maxsize=1024)
+def _slopes(outer: Expr) -> tuple[Expr, Expr]:
+    first = derivative(outer, WORKING.value)
+    return first, derivative(first, WORKING.value)
+
+
+class Target:
+    """`outer` is the reported value as a formula in WORKING. `key` tells exact methods which quantity this is."""
+
+    outer: Expr = WORKING
+    key: object = None
+    axis: int | None = None  # the coordinate that the working value equals
+    index: int | None = None  # the parameter that the reported value equals
+    monotone = True  # whether `outer` is known to be
+
+    def jet(self, theta: np.ndarray, scale: np.ndarray) -> Jet:
+        """The working value at (m, k) coordinates. `scale` is a moderate move in each of them."""
+        raise NotImplementedError
+
+    def report(self, working: np.ndarray) -> np.ndarray:
+        return (
+            working
+            if self.outer is WORKING
+            else evaluate(self.outer, {WORKING.value: working}) + np.zeros_like(working)
+        )
+
+    def report_slopes(self, working: np.ndarray) -> np.ndarray:
+        """The first and second derivatives of `report`."""
+        return rows(*_slopes(self.outer))({WORKING.value: working}).reshape(2, -1)
+
+    def image(self, ends: np.ndarray) -> np.ndarray:
+        """The least and greatest reported value over (2, m) intervals of the working value."""
+        if self.monotone:
+            return np.sort(self.report(ends), axis=0)
+        return np.array([-self._greatest(ends, -1), self._greatest(ends, 1)])
+
+    def _greatest(self, ends: np.ndarray, sign: int) -> np.ndarray:
+        """The greatest value of sign * report. A grid is made finer around its best point, while that is no end."""
+        greatest, left = np.fmax(*sign * self.report(ends)), np.arange(ends.shape[1])
+        reach = 30 * (1 + np.abs(np.where(np.isfinite(ends), ends, 0)).max(axis=0))
+        low, high = np.clip(ends, -reach, reach)
+        for zoom in range(_ZOOMS):
+            grid = low + (high - low) * _GRID[:, None]
+            values = np.fmax(sign * self.report(grid), -np.inf)
+            best, place, before = values.max(axis=0), values.argmax(axis=0), greatest[left]
+            inner = np.flatnonzero(best > before) if zoom == 0 else np.arange(len(left))
+            greatest[left] = np.fmax(before, best)
+            low, high = (grid[np.clip(place + move, 0, len(_GRID) - 1)[inner], inner] for move in (-1, 1))
+            if not len(left := left[inner]):
+                return greatest
+        at_pole = np.ptp(values, axis=0) > 1e-3 * (
+            np.abs(best) + np.abs(np.diff(self.report(ends[:, left]), axis=0)[0])
+        )
+        greatest[left[at_pole]] = np.inf
+        return greatest
+
+
+class Linear(Target):
+    """A function of one weighted sum of the coordinates: a parameter, a coefficient, or a formula in just one."""
+
+    def __init__(self, weights: np.ndarray, offset: float, outer: Expr, monotone: bool = True) -> None:
+        self.weights, self.offset, self.outer, self.monotone = weights, offset, outer, monotone
+        used = weights.nonzero()[0]
+        if len(used) == 1 and weights[used[0]] == 1 and offset == 0:
+            self.axis = int(used[0])
+
+    def jet(self, theta: np.ndarray, scale: np.ndarray) -> Jet:
+        return theta @ self.weights + self.offset, self.weights[None].repeat(len(theta), axis=0), None
+
+
+@functools.lru_cache(maxsize=256)
+def _jet(formula: Expr, names: tuple[str, ...]) -> tuple[Expr, ...]:
+    return tuple(jet(formula, names))
+
+
+class Formula(Target):
+    """A formula in several weighted sums of the coordinates, and in `known` numbers."""
+
+    def __init__(self, inner: Expr, sums: Mapping[str, Form], known: Mapping[str, float], outer: Expr) -> None:
+        self.inner, self.names, self.known, self.outer = inner, tuple(sums), known, outer
+        self.weights = np.array([form.weights for form in sums.values()])
+        self.offsets = np.array([form.offset for form in sums.values()])
+
+    def jet(self, theta: np.ndarray, scale: np.ndarray) -> Jet:
+        sums, u = theta @ self.weights.T + self.offsets, len(self.names)
+        values = {**self.known, **dict(zip(self.names, sums.T, strict=True))}
+        jets = rows(*_jet(self.inner, self.names))(values).reshape(-1, len(theta)).T
+        hessians = self.weights.T @ jets[:, 1 + u :].reshape(-1, u, u) @ self.weights
+        return jets[:, 0], jets[:, 1 : 1 + u] @ self.weights, hessians
+
+
+class Numeric(Target):
+    """Any function of (m, k) coordinates, with derivatives by differences in the coordinates `moved`."""
+
+    def __init__(
+        self, function: Callable[[np.ndarray], np.ndarray], moved: np.ndarray, box: np.ndarray, outer: Expr = WORKING
+    ) -> None:
+        self.function, self.moved, self.box, self.outer = function, moved, box, outer
+        axes = np.eye(box.shape[1])[moved]
+        self._pairs = np.triu_indices(len(moved), 1)
+        diagonals = axes[self._pairs[0]] + axes[self._pairs[1]]
+        self._stencil = np.concatenate([np.zeros((1, box.shape[1])), axes, -axes, diagonals, -diagonals])
+
+    def jet(self, theta: np.ndarray, scale: np.ndarray) -> Jet:
+        (m, k), moved, (i, j) = theta.shape, self.moved, self._pairs
+        step = np.maximum(1e-3 * scale, 64 * np.spacing(np.abs(theta)))
+        step = (theta + step) - theta
+        centre = theta.copy()
+        centre[:, moved] = np.clip(theta, self.box[0] + 1.001 * step, self.box[1] - 1.001 * step)[:, moved]
+        points = np.concatenate([theta[None], centre + self._stencil[:, None] * step])
+        values = self.function(points.reshape(-1, k)).reshape(-1, m).T
+        change, h = values[:, 2:] - values[:, 1:2], step[:, moved]
+        up, down, across, back = np.split(change, np.cumsum([len(moved), len(moved), len(i)]), axis=1)
+        gradient, hessian, bend = np.zeros((m, k)), np.zeros((m, k, k)), up + down
+        gradient[:, moved], hessian[:, moved, moved] = (up - down) / (2 * h), bend / h / h
+        mixed = (across + back - bend[:, i] - bend[:, j]) / (2 * h[:, i]) / h[:, j]
+        hessian[:, moved[i], moved[j]] = hessian[:, moved[j], moved[i]] = mixed
+        return values[:, 0], gradient, hessian
+
+
+def stacked(targets: Sequence[Target]) -> Callable[[np.ndarray, np.ndarray, np.ndarray], Jet]:
+    """(theta, scale, which) to jets, where row i is for targets[which[i]]."""
+    if len(targets) == 1:
+        return lambda theta, scale, which: targets[0].jet(theta, scale)
+    linear = [target for target in targets if isinstance(target, Linear)]
+    if len(linear) == len(targets):
+        weights, offsets = np.array([t.weights for t in linear]), np.array([t.offset for t in linear])
+
+        def sums(theta: np.ndarray, scale: np.ndarray, which: np.ndarray) -> Jet:
+            gradient = weights.take(which, axis=0)
+            return np.vecdot(theta, gradient) + offsets.take(which), gradient, None
+
+        return sums
+
+    def each(theta: np.ndarray, scale: np.ndarray, which: np.ndarray) -> Jet:
+        value, gradient, hessian = np.empty(len(theta)), np.empty(theta.shape), np.zeros((*theta.shape, theta.shape[1]))
+        for t in np.unique(which):
+            own = which == t
+            value[own], gradient[own], bend = targets[t].jet(theta[own], scale[own])
+            hessian[own] = 0 if bend is None else bend
+        return value, gradient, hessian
+
+    return each

@@ -1,0 +1,71 @@
+"""The hooks through which inference reads a `SampleModel`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.families.base import Family, Values
+from thetahat.likelihood.model import Conditional, Form, Model
+from thetahat.likelihood.replicates import batches, resampled, simulated
+from thetahat.likelihood.rowwise import tangent_rows
+from thetahat.likelihood.sample import Sample
+from thetahat.likelihood.space import Space
+from thetahat.likelihood.terms import sufficient
+from thetahat.symbolic.expr import symbol
+
+
+class SampleInference(Model):
+    family: Family
+    sample: Sample
+    space: Space
+
+    def on(self, sample: Sample) -> Model:
+        raise NotImplementedError
+
+    @property
+    def rows(self) -> int:
+        return len(self.sample.x) // len(self.n)
+
+    def form(self, j: int) -> Form:
+        return Form(np.eye(len(self.names))[j], 0.0, self.family.params[self.names[j]].natural)
+
+    def conditionals(self, at: Any) -> list[Conditional]:
+        if at is not None:
+            raise DataError("Only a regression has covariates to give in `at`.")
+        known = dict(self.fixed)
+        if (trials := self.sample.trials) is not None and (trials == trials[0]).all():
+            known["trials"] = float(trials[0])
+        forms = {name: self.form(j) for j, name in enumerate(self.names) if name not in known}
+        params = {name: forms[name].natural(symbol(name)) if name in forms else symbol(name) for name in self.names}
+        return [Conditional(self.family, params, forms, known)]
+
+    def _one(self, sample: int) -> Sample:
+        return self.sample if len(self.n) == 1 else self.sample.select(np.array([sample]))
+
+    def tangent(self, theta: np.ndarray, fitted: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, ...]:
+        sample = self.sample.select(which)
+        sizes, firsts = np.diff(sample.offsets), sample.offsets[:-1]
+        values, tops = (dict(zip(self.names, at.T.repeat(sizes, axis=1), strict=True)) for at in (theta, fitted))
+        # In an exponential family the scores give the canonical parameter exactly, with no distribution function.
+        pivotal = not self.family.support.discrete and sufficient(self.family) is None
+        directions, here, top = tangent_rows(self.family, self.space, sample, values, tops, pivotal)
+        heights = np.concatenate([here[:1] - top[:1], here[1:], top[1:]])
+        sums = np.add.reduceat(directions[:, None] * heights, firsts, axis=2).transpose(2, 0, 1)
+        return sums[:, :, 0], sums[:, :, 1 : 1 + len(self.names)], sums[:, :, 1 + len(self.names) :]
+
+    def observed(self, theta: np.ndarray) -> tuple[Family, Sample, Values]:
+        values = self.estimates(theta).T
+        each = values[:, 0] if len(theta) == 1 else values.repeat(np.diff(self.sample.offsets), axis=1)
+        return self.family, self.sample, dict(zip(self.names, each, strict=True))
+
+    def simulations(self, theta: np.ndarray, sample: int, rng: np.random.Generator, count: int) -> Iterator[Model]:
+        values = self.space.by_name(self.natural(theta)) | dict(self.fixed)
+        return map(self.on, simulated(self.family, self._one(sample), values, rng, count))
+
+    def resamples(self, sample: int, rng: np.random.Generator, count: int) -> Iterator[Model]:
+        one = self._one(sample)
+        return (self.on(resampled(one, rng, size)) for size in batches(count, len(one.x)))
