@@ -8,20 +8,29 @@ from typing import Any
 import numpy as np
 
 from thetahat.families.base import x
+from thetahat.kernels.arrays import ArrayProgram
 from thetahat.kernels.sums import Segments, Sums
 from thetahat.symbolic.expr import Expr, substitute, symbol
-from thetahat.symbolic.separate import ANCHOR
+from thetahat.symbolic.separate import ANCHOR, in_means
+
+_LONG = 4096  # rows from which a pass over the data costs more than avoiding it
+_sums = functools.lru_cache(maxsize=256)(Sums)
 
 
 @functools.lru_cache(maxsize=256)
-def _sum(formula: Expr, names: tuple[str, ...]) -> Sums:
-    return Sums([formula], names)
-
-
-@functools.lru_cache(maxsize=256)
-def _power_sums(formula: Expr, order: int) -> Sums:
+def _powers(formula: Expr, order: int) -> tuple[Expr, ...]:
     centre = substitute(formula, {"x": symbol(ANCHOR)})
-    return Sums([centre, *((formula - centre) ** power for power in range(1, order + 1))], [ANCHOR])
+    return (centre, *((formula - centre) ** power for power in range(1, order + 1)))
+
+
+@functools.lru_cache(maxsize=256)
+def _from_means(
+    formulas: tuple[Expr, ...], statistics: tuple[Expr, ...], names: tuple[str, ...]
+) -> ArrayProgram | None:
+    """The means of formulas as a function of the anchor, the means of `statistics` and named values, if they are one."""
+    means = [in_means(formula, "x", statistics) for formula in formulas]
+    arguments = [ANCHOR, *(f"_t{j}" for j in range(len(statistics))), *names]
+    return None if None in means else ArrayProgram([mean for mean in means if mean is not None], arguments)
 
 
 class Summary:
@@ -29,6 +38,7 @@ class Summary:
 
     def __init__(self, data: Segments) -> None:
         self.data = data
+        self._kept: tuple[tuple[Expr, ...], np.ndarray] | None = None
         self.fixed: Mapping[str, float] = {}
         self._x, self._firsts = data.columns["x"], data.offsets[:-1]
         self.every = np.arange(len(self._firsts))
@@ -51,13 +61,30 @@ class Summary:
 
     def mean_of(self, formula: Expr, **values: Any) -> np.ndarray:
         """The mean of a formula in x and in the named values."""
+        return self._means((formula,), values)[0]
+
+    def statistics(self, formulas: tuple[Expr, ...]) -> np.ndarray:
+        """The means of formulas in x and ANCHOR. They are kept, and save later passes that they determine."""
+        means = self._means(formulas, {ANCHOR: self.mean})
+        if len(self._x) >= _LONG and np.isfinite(means).all():
+            self._kept = formulas, means
+        return means
+
+    def _means(self, formulas: tuple[Expr, ...], values: Mapping[str, Any]) -> np.ndarray:
+        if self._kept and "trials" not in self.data.columns:
+            named = {name: value for name, value in values.items() if name != ANCHOR}
+            if program := _from_means(formulas, self._kept[0], tuple(named)):
+                with np.errstate(all="ignore"):
+                    return np.array(
+                        [mean + 0 * self.n for mean in program.run(self.mean, *self._kept[1], *named.values())]
+                    )
         theta = np.empty((len(self.n), len(values)))
         for j, value in enumerate(values.values()):
             theta[:, j] = value
-        return _sum(formula, tuple(values))(self.data, theta, self.every)[:, 0] / self.n
+        return np.divide(_sums(formulas, tuple(values))(self.data, theta, self.every).T, self.n, order="C")
 
     def _about_centre(self, formula: Expr, order: int) -> np.ndarray:
-        return _power_sums(formula, order)(self.data, self.mean[:, None], self.every).T / self.n
+        return self._means(_powers(formula, order), {ANCHOR: self.mean})
 
     def mean_and_sd(self, formula: Expr = x) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the standard deviation (divisor n) of a formula in x."""

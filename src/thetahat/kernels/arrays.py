@@ -1,13 +1,15 @@
 """Run formulas on arrays with no compiler: the back end for small jobs and for functions Numba lacks."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from thetahat.kernels.source import TEMPLATES, Listing, indent, lower
-from thetahat.symbolic.expr import Expr
+from thetahat.symbolic.expr import Expr, Op
 
 
 def _where(condition: Any, a: Any, b: Any) -> Any:
@@ -22,6 +24,12 @@ NUMPY: dict[str, Callable[..., Any]] = {
     "where": _where,
     "pow": np.power,
 }
+
+
+@functools.cache
+def entry(*index: int) -> Op:
+    """The operation that picks one result from an array operation that computes several at once."""
+    return Op(f"entry{index}", array=operator.itemgetter(index))
 
 
 class ArrayProgram:
@@ -43,6 +51,7 @@ class ArrayProgram:
         exec(source, scope)
         self.run: Callable[..., tuple[Any, ...]] = scope["run"]
         self.operations = source.count("(")
+        self.instructions = self.operations + 20 * sum(map(source.count, ("exp", "log", "sin", "cos")))
         self.compilable = all(op.definition or op.name in library for op in listing.calls)
 
     def seconds(self, rows: float) -> float:

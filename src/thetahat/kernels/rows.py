@@ -13,7 +13,6 @@ from thetahat.kernels.tiers import Tier
 from thetahat.symbolic.expr import Expr
 
 _ARRAY_BLOCK = 8192
-_WORK_PER_THREAD = 1_500_000  # rows times operations that repay waking a thread
 _WORTH_COMPILING = 64  # rows; below it the call costs more than the arithmetic, in either tier
 
 # Results go through the buffer too, so that no store in the loop can touch an input or another result.
@@ -73,7 +72,7 @@ class Rows:
         if kernel is None and self._program.compilable and size >= _WORTH_COMPILING:
             kernel = self._tiers[varies].earned(self._program.seconds(size))
         if kernel is not None:
-            most = size * self._program.operations // _WORK_PER_THREAD
+            most = size * self._program.instructions // threads.WORTH_A_THREAD
             threads.share(lambda first, last: kernel(first, last, flat, *args), size, most)
             return out
         with np.errstate(all="ignore"):

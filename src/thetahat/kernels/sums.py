@@ -14,7 +14,6 @@ from thetahat.symbolic.expr import Expr
 
 _ARRAY_BLOCK = 8192  # rows that NumPy takes at a time
 _PART = 16384  # rows in the smallest piece of one sample that a thread takes
-_WORK_PER_THREAD = 1_500_000  # rows times operations that repay waking a thread
 _ONES = np.ones(BLOCK)
 
 _TEMPLATE = """{preamble}
@@ -99,7 +98,7 @@ class Sums:
         out = np.empty((parts, count, len(self._layout)))
         weighting = (0, _ONES) if data.weights is None else (1, data.weights)
         args = (parts, out, theta, which, data.offsets, *weighting, *columns)
-        most = count * (data.typical + 8) * self._program.operations // _WORK_PER_THREAD
+        most = count * (data.typical + 8) * self._program.instructions // threads.WORTH_A_THREAD
         if most < 2:
             kernel(0, parts * count, *args)
         else:

@@ -34,6 +34,7 @@ class Space:
         self._coordinates = ArrayProgram([d.coordinate(symbol(n)) for n, d in family.params.items()], self.names)
         self.unitless = np.array([float(domain.unitless) for domain in domains])
         self.ranges = np.array([[d.low for d in domains], [d.high for d in domains]], dtype=float)
+        self.range_coordinates = self.coordinates(self.ranges)
 
     def linked(self, formula: Expr) -> Expr:
         """A formula in the parameters as one in the coordinates."""

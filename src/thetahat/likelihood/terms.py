@@ -14,8 +14,8 @@ from thetahat.likelihood.model import Objective
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.space import space_of
 from thetahat.symbolic.calculus import jet
-from thetahat.symbolic.expr import ONE, ZERO, Expr, substitute, symbol, where
-from thetahat.symbolic.separate import ANCHOR, separate
+from thetahat.symbolic.expr import ONE, Expr, substitute, where
+from thetahat.symbolic.separate import ANCHOR, in_means, separate
 
 _TALLY_FROM = 200  # rows from which counts are first reduced to their distinct values
 
@@ -85,25 +85,24 @@ def jet_sums(family: Family, formula: Expr) -> Sums:
 
 
 @functools.lru_cache(maxsize=256)
-def sufficient(family: Family) -> tuple[Sums, Sums] | None:
-    """Kernels for the sums of the sufficient statistics, and for the jet from their means _t0, _t1, ..."""
-    terms = None if family.support.discrete else separate(row_formula(family, "exact"), "x")
-    if terms is None:
-        return None
-    statistics = [statistic for statistic in terms if statistic is not ONE]
-    formula = sum((symbol(f"_t{j}") * terms[statistic] for j, statistic in enumerate(statistics)), terms.get(ONE, ZERO))
-    return Sums(statistics or [ONE], [ANCHOR]), jet_sums(family, formula)
+def sufficient(family: Family) -> tuple[tuple[Expr, ...], Sums] | None:
+    """The sufficient statistics, and the kernel for the jet from their means _t0, _t1, ..."""
+    formula = row_formula(family, "exact")
+    terms = None if family.support.discrete else separate(formula, "x")
+    statistics = tuple(statistic for statistic in terms or () if statistic is not ONE)
+    reduced = None if terms is None else in_means(formula, "x", statistics)
+    return None if reduced is None else (statistics, jet_sums(family, reduced))
 
 
 def _from_statistics(family: Family, sample: Sample) -> Objective | None:
-    if sample.upper is not None or (kernels := sufficient(family)) is None:
+    if sample.upper is not None or (reduction := sufficient(family)) is None:
         return None
-    s = sample.summary
-    means = np.divide(kernels[0](s.data, s.mean[:, None], s.every).T, s.n, order="C")
+    s, (statistics, kernel) = sample.summary, reduction
+    means = s.statistics(statistics) if statistics else np.empty(0)
     if not np.isfinite(means).all():
         return None
     columns = {ANCHOR: s.mean, **{f"_t{j}": mean for j, mean in enumerate(means)}}
-    return functools.partial(kernels[1], Segments(columns, s.n, np.arange(len(s.n) + 1)))
+    return functools.partial(kernel, Segments(columns, s.n, np.arange(len(s.n) + 1)))
 
 
 def _tally(data: Segments) -> Segments:

@@ -34,7 +34,7 @@ class _Gaps(Model):
         self.n = np.ones(len(model.n))
         self.free = np.flatnonzero([name not in model.fixed for name in model.names])
         # The data's extremes bound the likelihood, but not the moments.
-        ends = model.space.coordinates(model.space.ranges)
+        ends = model.space.range_coordinates
         self.lower, self.upper = model.lower.copy(), model.upper.copy()
         self.lower[:, self.free], self.upper[:, self.free] = ends.min(axis=0)[self.free], ends.max(axis=0)[self.free]
         mean, sd, skewness, kurtosis = summary.moments()

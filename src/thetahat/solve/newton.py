@@ -47,24 +47,28 @@ def maximise(
     size: Any,
     unitless: np.ndarray,
     direction: Direction | None = None,
+    rivals: int = 1,
 ) -> Solution:
     """Climb from start[i] on sample which[i], within bounds. Equal bounds hold a coordinate fixed.
 
     `size` is the number of observations, and `unitless` is 1.0 for each coordinate in which a step of 1 is moderate.
     With `direction` the objective need not return a Hessian, and no covariance is computed.
+    Each run of `rivals` problems is one problem from several starts, of which only the best matters.
     """
     count, k = start.shape
     points = np.empty((count, 5, k))
     points[:, step.LOWER], points[:, step.UPPER] = lower, upper
     trial = np.minimum(np.maximum(start, lower), upper, out=np.empty((count, k)))
     points[:, :2] = trial[:, None]
-    records = np.zeros((count, step.WALLS + 1))
-    records[:, step.VALUE], records[:, step.SIZE] = -np.inf, size
+    records = np.zeros((count, step.BEST + 1))
     outcomes, order = np.empty(count, dtype=np.int64), np.arange(count)
+    records[:, step.VALUE] = records[:, step.BEST] = -np.inf
+    records[:, step.SIZE], records[:, step.LEADER] = size, order if rivals == 1 else order - order % rivals
     dense = 0 if direction else k
     covariances = np.zeros((count, dense, dense))
 
     def climb(first: int, last: int) -> None:
+        first, last = first * rivals, last * rivals
         active, at, left = order[first:last], trial[first:last], last - first
         given, work = np.empty((left, 0)), np.zeros((dense + 1, k))
         kernel = _TIER.ready()
@@ -78,5 +82,5 @@ def maximise(
             )
 
     with np.errstate(all="ignore"):
-        threads.share(climb, count, count // _PROBLEMS_PER_THREAD)
+        threads.share(climb, count // rivals, count // _PROBLEMS_PER_THREAD)
     return Solution(points[:, step.THETA], records[:, step.VALUE], outcomes, covariances, points[:, step.ORIGIN])

@@ -12,13 +12,15 @@ from thetahat.solve.newton import Solution, maximise
 _SHIFTS = (1.0, 3.0, 9.0)  # how far second attempts move each unitless coordinate, either way
 
 
-def climb(model: Model, start: np.ndarray, which: np.ndarray, lower: Any = None, upper: Any = None) -> Solution:
+def climb(
+    model: Model, start: np.ndarray, which: np.ndarray, lower: Any = None, upper: Any = None, rivals: int = 1
+) -> Solution:
     """Climb from start[i] on sample which[i], within the model's bounds or these (m, k) ones. Corners are handled."""
     lower = model.lower.take(which, axis=0) if lower is None else lower
     upper = model.upper.take(which, axis=0) if upper is None else upper
-    solution = maximise(model.objective, start, which, lower, upper, model.n.take(which), model.unitless)
+    solution = maximise(model.objective, start, which, lower, upper, model.n.take(which), model.unitless, rivals=rivals)
     if model.has_kinks:
-        for i in np.flatnonzero(~solution.found):
+        for i in np.flatnonzero(~solution.found & (solution.outcome != step.OUTCLASSED)):
             kinks = {j: points for j, points in model.kinks(which[i]).items() if lower[i, j] < upper[i, j]}
             if kinks and (better := across_corners(model, kinks, solution.take([i]), which[i], lower[i], upper[i])):
                 solution.put([i], better)
@@ -29,26 +31,29 @@ def _margin(value: np.ndarray) -> np.ndarray:
     return 1e-7 + 1e-11 * np.abs(value)
 
 
-def _best(model: Model, solution: Solution, candidates: int) -> Solution:
-    """For each sample the highest maximum, unless an ascent that found none got higher still."""
-    if candidates == 1:
+def _best(model: Model, solution: Solution, rivals: int) -> Solution:
+    """From each run of rivals the highest maximum, unless an ascent that found none got higher still."""
+    if rivals == 1:
         return solution
-    value, found = solution.value.reshape(candidates, -1), solution.found.reshape(candidates, -1)
+    value, outcome = solution.value.reshape(-1, rivals), solution.outcome.reshape(-1, rivals)
+    found = outcome == step.MAXIMUM
     peaks = np.where(found, value, -np.inf)
-    choice = peaks.argmax(axis=0)
-    if not found.all():
-        spikes = model.is_spike(solution.theta).reshape(candidates, -1) & found.any(axis=0)
-        others = np.where(found | spikes, -np.inf, value)
-        top = others.max(axis=0)
+    choice = peaks.argmax(axis=1)
+    if (~found & (outcome != step.OUTCLASSED)).any():
+        has_peak = found.any(axis=1, keepdims=True)
+        others = np.where(found | (model.is_spike(solution.theta).reshape(-1, rivals) & has_peak), -np.inf, value)
+        top = others.max(axis=1, keepdims=True)
         # Ascents to one limit end level. Prefer the one that says most about why.
-        level = np.where(others >= top - _margin(top), solution.outcome.reshape(candidates, -1), step.BAD_START + 1)
-        choice = np.where(~found.any(axis=0) | (top - _margin(top) > peaks.max(axis=0)), level.argmin(axis=0), choice)
-    return solution.take(choice * value.shape[1] + np.arange(value.shape[1]))
+        level = np.where(others >= top - _margin(top), outcome, step.OUTCLASSED)
+        overruled = ~has_peak | (top - _margin(top) > peaks.max(axis=1, keepdims=True))
+        choice = np.where(overruled[:, 0], level.argmin(axis=1), choice)
+    return solution.take(np.arange(0, value.size, rivals) + choice)
 
 
 def _from_all(model: Model, starts: np.ndarray, samples: np.ndarray) -> Solution:
-    which = samples if len(starts) == 1 else np.tile(samples, len(starts))
-    return _best(model, climb(model, starts.reshape(-1, starts.shape[2]), which), len(starts))
+    rivals, _, k = starts.shape
+    solution = climb(model, starts.swapaxes(0, 1).reshape(-1, k), samples.repeat(rivals), rivals=rivals)
+    return _best(model, solution, rivals)
 
 
 def _try_again(model: Model, starts: np.ndarray, solution: Solution) -> None:
@@ -59,7 +64,8 @@ def _try_again(model: Model, starts: np.ndarray, solution: Solution) -> None:
     if len(shifts):
         first = solution.take(failed)
         second = _from_all(model, starts[0, failed] + shifts[:, None], failed)
-        solution.put(failed, _best(model, Solution(*map(np.concatenate, zip(first, second, strict=True))), 2))
+        pairs = (np.stack(pair, axis=1).reshape(-1, *pair[0].shape[1:]) for pair in zip(first, second, strict=True))
+        solution.put(failed, _best(model, Solution(*pairs), 2))
 
 
 def find(model: Model) -> Solution:

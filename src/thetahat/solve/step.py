@@ -16,11 +16,12 @@ RUNS_AWAY = 2  # still rising, far from the start or against the edge of where t
 FLAT = 3  # zero score without negative curvature
 STALLED = 4
 BAD_START = 5
+OUTCLASSED = 6  # abandoned, far below a maximum that a rival start has reached
 
 # Rows of a problem's `points`.
 THETA, ORIGIN, STEP, LOWER, UPPER = range(5)
 # Entries of a problem's `record`.
-VALUE, SIZE, FIRST_VALUE, DECREMENT, FIRM, LENGTH, BOOST, EVALUATIONS, QUIET, IDLE, WALLS = range(11)
+VALUE, SIZE, FIRST_VALUE, DECREMENT, FIRM, LENGTH, BOOST, EVALUATIONS, QUIET, IDLE, WALLS, LEADER, BEST = range(13)
 
 MOST_EVALUATIONS = 400
 EPSILON = 2.220446049250313e-16
@@ -262,6 +263,10 @@ def kernel(
     for i in range(len(jets)):
         p = active[i]
         outcomes[p] = _visit(jets[i], given[i], trial[i], points[p], records[p], unitless, work)
+        leader = records[int(records[p, LEADER])]  # rivals share the best maximum so far through one record
+        hope = records[p, VALUE] + 30 * records[p, DECREMENT] + 5
+        if outcomes[p] == RUNNING and records[p, EVALUATIONS] >= 6 and hope < leader[BEST]:
+            outcomes[p] = OUTCLASSED
         if outcomes[p] == RUNNING:
             _move(points[p], records[p, LENGTH], trial[kept])
             active[kept] = p
@@ -269,6 +274,7 @@ def kernel(
         elif outcomes[p] == MAXIMUM:
             _move(points[p], 1.0, points[p, THETA])
             records[p, VALUE] += records[p, DECREMENT] / 2
+            leader[BEST] = max(leader[BEST], records[p, VALUE])
             for j in range(covariances.shape[1]):
                 covariances[p, j, j] = 1.0
                 _solve(work, covariances[p, j])

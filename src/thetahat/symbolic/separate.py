@@ -4,6 +4,8 @@ Each function of the data enters as its difference from an anchor, a central val
 small where raw ones would cancel, and the constant term is the formula itself, evaluated at the anchor.
 """
 
+from collections.abc import Sequence
+
 from thetahat.symbolic.expr import ONE, ZERO, Expr, add, mul, neg, recip, substitute, symbol, walk
 from thetahat.symbolic.functions import log, stable
 
@@ -57,3 +59,12 @@ def separate(formula: Expr, data: str) -> Terms | None:
     for item in walk([formula]):
         found[item] = split(item)
     return found[formula]
+
+
+def in_means(formula: Expr, data: str, statistics: Sequence[Expr]) -> Expr | None:
+    """The mean of `formula` in terms of _t0, _t1, ..., the means of `statistics`, or None if they do not fix it."""
+    means = {ONE: ONE, **{statistic: symbol(f"_t{j}") for j, statistic in enumerate(statistics)}}
+    terms = separate(formula, data)
+    if terms is None or not terms.keys() <= means.keys():
+        return None
+    return sum((means[statistic] * coefficient for statistic, coefficient in terms.items()), ZERO)
