@@ -121,6 +121,7 @@ class Family:
     closed_form: bool = False  # whether `start` is the estimate itself, for plain data and no prior
     log_cdf: Expr | None = None  # either of these two gives the other
     log_sf: Expr | None = None
+    tails_apply: Expr | None = None  # if those hold only under a condition; elsewhere the density is integrated
     quantile: Expr | None = None  # in `q`
     sampler: Callable[..., Any] | None = None  # (generator, size, **values); the default inverts the cdf
     moments: Sequence[Expr] = ()  # the first few of mean, variance, skewness and excess kurtosis

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from thetahat.families.base import Family, Values
-from thetahat.families.tails import log_tails
 from thetahat.kernels.rows import evaluate, rows
 
 
@@ -26,20 +25,15 @@ def least_float(holds: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...
     return _rank(high).view(float)
 
 
-def _invert(family: Family, values: Values, q: np.ndarray) -> np.ndarray:
-    def reached(x: np.ndarray) -> np.ndarray:
-        log_cdf, log_sf = rows(*log_tails(family))({**values, "x": x})
-        return np.where(q < 0.5, log_cdf >= np.log(q), log_sf <= np.log1p(-q))
-
-    return least_float(reached, np.broadcast_shapes(q.shape, *map(np.shape, values.values())))
-
-
 def quantile(family: Family, values: Values, q: Any) -> Any:
     """The quantile at each probability. Parameters broadcast against q."""
     q = np.asarray(q, dtype=float)
     low, high = rows(*family.support.ends)(values)
     with np.errstate(all="ignore"):
-        found = (
-            _invert(family, values, q) if family.quantile is None else evaluate(family.quantile, {**values, "_q": q})
-        )
+        if family.quantile is None:
+            from thetahat.families.inversion import invert
+
+            found = invert(family, values, q)
+        else:
+            found = evaluate(family.quantile, {**values, "_q": q})
     return np.where(q == 0, low, np.where(q == 1, high, np.where(np.isnan(q), np.nan, found)))[()]

@@ -2,21 +2,33 @@
 
 import functools
 import math
+from collections.abc import Mapping
 
-from thetahat.families.base import Family, x
-from thetahat.symbolic.expr import Expr, lift, substitute, symbols, where
+from thetahat.families.base import Domain, Family, x
+from thetahat.symbolic.expr import Expr, substitute, symbols, where
 from thetahat.symbolic.functions import exp, floor, log, log1mexp
 
 lower, upper = symbols("_lower _upper")
 _NARROW = 1e-4  # an interval that holds less than this share of its tail is integrated, not differenced
 
 
+def positive_names(params: Mapping[str, Domain]) -> list[str]:
+    return [name for name, domain in params.items() if domain.low >= 0 and not domain.contains(0)]
+
+
 @functools.lru_cache(maxsize=256)
 def log_tails(family: Family) -> tuple[Expr, Expr]:
     """log P(X <= x) and log P(X > x)."""
     log_cdf, log_sf = family.log_cdf, family.log_sf
-    if log_cdf is None and log_sf is None:
-        log_cdf = log_sf = lift(math.nan)
+    if (log_cdf is None and log_sf is None) or family.tails_apply is not None:
+        from thetahat.families.numerical import integrated_tails
+
+        integrated = integrated_tails(family.log_density, family.support, positive_names(family.params))
+        if (apply := family.tails_apply) is None:
+            log_cdf, log_sf = integrated
+        else:  # NaN tells the integration which rows to skip
+            skipping = (substitute(tail, {"x": where(apply, math.nan, x)}) for tail in integrated)
+            log_cdf, log_sf = (where(apply, own, other) for own, other in zip((log_cdf, log_sf), skipping, strict=True))
     low, high = family.support.ends
     below = x < low if family.support.discrete else x <= low
 

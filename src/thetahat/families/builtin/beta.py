@@ -3,6 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, UNIT, UNIT_INTERVAL, Family, MeanForm, Values, x
+from thetahat.families.incomplete import beta_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import log, log1p, stable
@@ -32,6 +33,7 @@ family = Family(
         - gamma_peak(total),
     ),
     start=start,
+    **beta_tails(a, b, log(x) - log1p(-x)).fields,
     sampler=lambda rng, size, a, b: rng.beta(a, b, size),
     moments=[a / total, a * b / (total**2 * (total + 1))],
     scipy=lambda stats, a, b: stats.beta(a, b),

@@ -1,8 +1,10 @@
 """Chi-squared with df degrees of freedom, which need not be whole."""
 
-from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family
+from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, x
 from thetahat.families.builtin import gamma as parent
+from thetahat.families.incomplete import gamma_tails
 from thetahat.symbolic.expr import substitute, symbol
+from thetahat.symbolic.functions import log
 
 df = symbol("df")
 family = Family(
@@ -11,6 +13,7 @@ family = Family(
     POSITIVE_LINE,
     log_density=substitute(parent.family.log_density, {"shape": df / 2, "rate": 0.5}),
     start=lambda s: {"df": s.mean},
+    **gamma_tails(df / 2, log(x / df)).fields,
     sampler=lambda rng, size, df: rng.chisquare(df, size),
     moments=[df, 2 * df],
     scipy=lambda stats, df: stats.chi2(df),

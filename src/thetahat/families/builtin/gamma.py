@@ -3,6 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, MeanForm, Values, x
+from thetahat.families.incomplete import gamma_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import log, stable
@@ -30,6 +31,7 @@ family = Family(
         shape * below_tangent(x * (rate / shape)) + gamma_peak(shape) - log(x),
     ),
     start=start,
+    **gamma_tails(shape, log(x * (rate / shape))).fields,
     sampler=lambda rng, size, shape, rate: rng.standard_gamma(shape, size) / rate,
     moments=[shape / rate, shape / rate**2],
     scipy=lambda stats, shape, rate: stats.gamma(shape, scale=1 / rate),

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, REAL, SHAPE, Family, Values, x
+from thetahat.families.incomplete import BEFORE_LIMIT, gamma_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import log
@@ -46,6 +47,7 @@ family = Family(
     - log(sigma)
     - log(x),
     start=start,
+    **gamma_tails(shape**-2, shape * w, BEFORE_LIMIT).swapped(shape < 0).fields,
     sampler=draw,
     scipy=to_scipy,
     no_maximum="Values with a sharp end send shape to infinity, where the limit is a power law. Fit 'weibull', "

@@ -3,6 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, REAL, REAL_LINE, Family, Values, x
+from thetahat.families.incomplete import gamma_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import lift, symbols
 from thetahat.symbolic.functions import exp, log
@@ -24,12 +25,16 @@ def draw(rng: np.random.Generator, size: tuple[int, ...], shape: float, loc: flo
     return loc + scale * rng.uniform(-1, 1, size) * rng.standard_gamma(1 + 1 / shape, size) ** (1 / shape)
 
 
+z = (x - loc) / scale
+tails = gamma_tails(1 / shape, shape * log(abs(z)) + log(shape)).mirrored(z, z / 2 * exp(-lgamma(1 + 1 / shape)), 0)
+
 family = Family(
     "generalized_normal",
     {"shape": POSITIVE, "loc": REAL, "scale": POSITIVE},
     REAL_LINE,
     log_density=-((abs(x - loc) / scale) ** shape) - log(2 * scale) - lgamma(1 + 1 / shape),
     start=start,
+    **tails.fields,
     sampler=draw,
     moments=[
         loc,

@@ -4,6 +4,7 @@ import math
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, Values, x
 from thetahat.families.builtin.gamma import shape_from
+from thetahat.families.incomplete import gamma_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols, where
 from thetahat.symbolic.functions import log, stable
@@ -27,6 +28,7 @@ family = Family(
         shape * below_tangent(scale / shape / x) + gamma_peak(shape) - log(x),
     ),
     start=start,
+    **gamma_tails(shape, log(scale / shape / x)).swapped().fields,
     sampler=lambda rng, size, shape, scale: scale / rng.standard_gamma(shape, size),
     moments=[
         where(shape > 1, scale / (shape - 1), math.inf),

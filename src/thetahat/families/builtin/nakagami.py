@@ -4,6 +4,7 @@ import numpy as np
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, Values, x
 from thetahat.families.builtin.gamma import shape_from
+from thetahat.families.incomplete import gamma_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import exp, log
@@ -25,6 +26,7 @@ family = Family(
     POSITIVE_LINE,
     log_density=shape * (2 * log(z) - (z * z - 1)) + gamma_peak(shape) + log(2) - log(x),
     start=start,
+    **gamma_tails(shape, 2 * log(z)).fields,
     sampler=lambda rng, size, shape, scale: scale * np.sqrt(rng.standard_gamma(shape, size) / shape),
     moments=[mean, scale**2 - mean**2],
     scipy=lambda stats, shape, scale: stats.nakagami(shape, scale=scale),

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from thetahat.families.base import POSITIVE, REAL, SHAPE, Family, Support, Values, x
+from thetahat.families.incomplete import BEFORE_LIMIT, gamma_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import ONE, symbols, where
 from thetahat.symbolic.functions import log, log1p
@@ -43,6 +44,7 @@ family = Family(
     - HALF_LOG_2PI
     - log(scale),
     start=start,
+    **gamma_tails(half**-2, log1p(half * z), BEFORE_LIMIT).swapped(skew < 0).fields,
     sampler=draw,
     moments=[loc, scale**2, skew],
     scipy=lambda stats, skew, loc, scale: stats.pearson3(skew, loc, scale),

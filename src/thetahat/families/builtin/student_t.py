@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from thetahat.families.base import POSITIVE, REAL, REAL_LINE, UP_TO_INFINITY, Family, Values, x
+from thetahat.families.incomplete import BEFORE_LIMIT, beta_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import ONE, symbols, where
-from thetahat.symbolic.functions import log
+from thetahat.symbolic.functions import exp, log, sqrt
 from thetahat.symbolic.special import HALF_LOG_2PI, log1p_over, log_rising
 
 df, loc, scale = symbols("df loc scale")
@@ -26,12 +27,16 @@ def start(s: Summary) -> list[Values]:
     ]
 
 
+centre = exp(log_rising(0.5, 2 / df) - HALF_LOG_2PI) * z * (1 - (1 + 1 / df) * z * z / 6)
+tails = beta_tails(0.5, df / 2, 2 * log(abs(z)) - log(df), BEFORE_LIMIT).mirrored(z, centre, 1e-4 / sqrt(1 + 1 / df))
+
 family = Family(
     "student_t",
     {"df": UP_TO_INFINITY, "loc": REAL, "scale": POSITIVE},
     REAL_LINE,
     log_density=log_rising(0.5, 2 / df) - HALF_LOG_2PI - log(scale) - (1 + 1 / df) / 2 * log1p_over(1 / df, z * z),
     start=start,
+    **tails.fields,
     sampler=lambda rng, size, df, loc, scale: loc + scale * rng.standard_t(np.minimum(df, 1e300), size),
     moments=[
         where(df > 1, loc, math.nan),

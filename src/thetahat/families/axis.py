@@ -1,0 +1,210 @@
+"""Where a density has its mass, and a coordinate s in which it is easy to integrate. All of it for a batch of problems.
+
+In s the highest peak is near 0 and about 1 wide, and both ends are infinitely far away, so that a power law at an end
+or in a tail becomes an exponential. Counts keep their own scale.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from thetahat.families.base import x
+from thetahat.kernels.rows import evaluate, rows
+from thetahat.symbolic.calculus import differentiate
+from thetahat.symbolic.expr import ZERO, Expr, add, less, less_equal, substitute, symbol, symbols, transform, walk
+from thetahat.symbolic.functions import exp, log
+
+Extras = Callable[[Expr], tuple[Expr, ...]]  # from a log-density to other formulas wanted at the same points
+
+EPSILON = np.finfo(float).eps
+_MAGNITUDES = 10.0 ** np.array([-100, -30, -18, *range(-12, 13, 2), 15])
+_ZOOM = np.linspace(0, 1, 9)
+_OFFSETS = 4.0 ** np.array([*range(-1, 8), *range(8, 90, 3)])
+_STEPS = np.array([1, 2, 3, 5, 8, 16, 32, 128, 512, 4096, 1e5, 1e7, 1e10, 1e16, 1e24])
+_COUNT_STEPS = np.array([*_STEPS, 1e50, 1e120, 1e280])
+_inner, _beyond = symbols("_inner _beyond")
+
+
+@functools.lru_cache(maxsize=256)
+def landmarks(formula: Expr) -> tuple[Expr, ...]:
+    """Where a sum or comparison that is linear in x, or in log(x), changes sign: the likely peaks and corners."""
+    found = []
+    in_logs = transform([formula], lambda e: symbol("_log") if e is log(x) else e)[0]
+    for whole, name, back in ((formula, "x", lambda root: root), (in_logs, "_log", exp)):
+        sums = [e if e.op is add else e.args[0] - e.args[1] for e in walk([whole]) if e.op in (add, less, less_equal)]
+        for item, slope in zip(sums, differentiate(sums, name), strict=True):
+            if slope is not ZERO and slope.symbols.isdisjoint({"x", "_log"}):
+                found.append(back(-substitute(item, {name: 0}) / slope))
+    return tuple(dict.fromkeys(root for root in found if root.symbols.isdisjoint({"x", "_log"})))[:16]
+
+
+@functools.lru_cache(maxsize=256)
+def _extended(formula: Expr) -> Expr:
+    return formula + _beyond * (formula - substitute(formula, {"x": _inner}))
+
+
+def alike_ends(low: np.ndarray, high: np.ndarray) -> Iterator[np.ndarray]:
+    """The problems that have a range, in batches of moderate size that can each share an `Axis`."""
+    kinds = np.where(low <= high, np.isfinite(low) + 2 * np.isfinite(high), -1)
+    for kind in np.unique(kinds[kinds >= 0]):
+        alike = np.flatnonzero(kinds == kind)
+        yield from np.array_split(alike, len(alike) // 2048 + 1)
+
+
+class Axis:
+    """`values`, `low` and `high` have one entry a problem, and in all problems the same ends are infinite.
+
+    Methods take `who`, the problem of each row, and points with one row for each entry of `who`. Where floats can no
+    longer follow the density (next to an end, or `reach` e-folds from the peak) it is continued as a power law.
+    """
+
+    def __init__(
+        self,
+        formula: Expr,
+        values: Mapping[str, np.ndarray],
+        low: np.ndarray,
+        high: np.ndarray,
+        discrete: bool,
+        reach: float,
+    ) -> None:
+        self.formula, self.values, self.discrete = formula, values, discrete
+        self.low, self.high = low[:, None], high[:, None]
+        self._finite = bool(np.isfinite(low[0])), bool(np.isfinite(high[0]))
+        self._every = np.arange(len(low))
+        marks = rows(*landmarks(formula), ZERO)(values)
+        self._marks = np.broadcast_to(marks.reshape(len(marks), -1).T, (len(low), len(marks)))
+        self.centre, self.width = self._peak()
+        self._room = self.centre - self.low, self.high - self.centre
+        self._unit = 1 / (1 / self._room[0] + 1 / self._room[1])
+        if not discrete:
+            self.width = np.minimum(self.width, self._unit)
+        self._anchors = self._last_points(reach)
+        self._limits = self.position(self._every, self._anchors)
+
+    def given(self, who: np.ndarray) -> dict[str, np.ndarray]:
+        """The values, as columns."""
+        return {name: v[0] if len(v) == 1 else v[who, None] for name, v in self.values.items()}
+
+    def _height(self, who: np.ndarray, at: np.ndarray) -> np.ndarray:
+        """The log-density, weighted so that a pole at an end is not the peak."""
+        at = np.round(at) if self.discrete else at
+        height = evaluate(self.formula, {**self.given(who), "x": at})
+        below, above = at - self.low[who], self.high[who] - at
+        for finite, distance in zip(self._finite, (below, above), strict=True):
+            if finite and not self.discrete:
+                height = height + np.log(distance)
+        return np.where((below >= 0) & (above >= 0) & (height < np.inf), height, -np.inf)
+
+    def _peak(self) -> tuple[np.ndarray, np.ndarray]:
+        who, (has_low, has_high) = self._every, self._finite
+        tried = [self._marks, self.low, self.high, self.low / 2 + self.high / 2]
+        tried += [self.low + _MAGNITUDES] if has_low else [np.where(has_high, self.high, 0) - _MAGNITUDES]
+        tried += [self.high - _MAGNITUDES] if has_high and has_low else []
+        tried += [] if has_low or has_high else [np.zeros_like(self.low) + _MAGNITUDES]
+        grid = np.sort(np.clip(np.nan_to_num(np.hstack(tried), posinf=1e150, neginf=-1e150), self.low, self.high))
+        centre, gap, top = np.zeros_like(self.low), np.zeros_like(self.low), np.zeros_like(self.low)
+        for _ in range(50):
+            heights = self._height(who, grid)
+            best = heights.argmax(axis=1)[:, None]
+            here = np.take_along_axis(grid, best, 1)
+            sides = np.stack([(grid < here).sum(axis=1) - 1, (grid <= here).sum(axis=1)], axis=1)
+            sides = sides.clip(0, grid.shape[1] - 1)
+            ends = np.take_along_axis(grid, sides, 1)
+            left, right = ends[:, :1], ends[:, 1:]
+            centre[who], top[who] = here, np.take_along_axis(heights, best, 1)
+            gap[who] = np.minimum(*(np.where(side > 0, side, np.inf) for side in (here - left, right - here)))
+            steep = (top[who] - np.take_along_axis(heights, sides, 1) > 2).any(axis=1)
+            steep &= (right - left > (4 if self.discrete else 8 * EPSILON * np.abs(here)))[:, 0]
+            if not steep.any():
+                break
+            who, left, here, right = who[steep], left[steep], here[steep], right[steep]
+            grid = np.hstack([left + (here - left) * _ZOOM[:-1], here + (right - here) * _ZOOM])
+        centre = np.round(centre) if self.discrete else centre
+        offsets = np.maximum(np.where(gap < np.inf, gap, 1), 4 if self.discrete else 0) * _OFFSETS
+        drops = top - self._height(self._every, np.hstack([centre - offsets, centre + offsets]))
+        dropped = (~(drops < 1)).reshape(len(centre), 2, -1)
+        first = (dropped.all(axis=1) if self.discrete else dropped.any(axis=1)).argmax(axis=1)
+        return centre, np.take_along_axis(offsets, first[:, None], 1) * (2 if self.discrete else 0.75)
+
+    def _last_points(self, reach: float) -> np.ndarray:
+        """The outermost and the next outermost point evaluated below the peak, then the same above it."""
+        points = []
+        for sign, end, room, finite in zip((-1, 1), (self.low, self.high), self._room, self._finite, strict=True):
+            if self.discrete:  # differences of lgamma lose their digits further out
+                far = np.maximum(1e7, 1e3 * (np.abs(self.centre) + self.width))
+                points += [end, end] if finite else [sign * far, sign * far / 2]
+            elif finite:
+                near = np.maximum(np.sqrt(EPSILON * np.abs(end)) * np.sqrt(self.width), room * np.exp(-reach))
+                near = np.minimum(np.maximum(near, 1e-300), room / 4)
+                points += [end - sign * near, end - sign * 2 * near]
+            else:
+                far = np.minimum((self._unit if any(self._finite) else self.width) * np.exp(reach), 1e305)
+                points += [self.centre + sign * far, self.centre + sign * far / 2]
+        return np.hstack(points)
+
+    def position(self, who: np.ndarray, at: np.ndarray) -> np.ndarray:
+        """s for each x."""
+        if self.discrete:
+            return np.floor(at)
+        step = at - self.centre[who]
+        if not any(self._finite):
+            return np.arcsinh(step / self.width[who])
+        t = np.zeros(at.shape)
+        for sign, end, room, finite in zip((1, -1), (self.low, self.high), self._room, self._finite, strict=True):
+            if finite:
+                change = sign * step / room[who]
+                t += sign * np.where(change > -0.5, np.log1p(change), np.log(sign * (at - end[who]) / room[who]))
+        return t * (self._unit / self.width)[who]
+
+    def place(self, who: np.ndarray, s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """x for each s, and log(dx/ds)."""
+        if self.discrete:
+            return s, np.zeros(s.shape)
+        centre, width = self.centre[who], self.width[who]
+        if not any(self._finite):
+            return centre + width * np.sinh(s), np.log(width * np.cosh(s))
+        unit, below, above = self._unit[who], self._room[0][who], self._room[1][who]
+        t = s * (width / unit)
+        if not all(self._finite):
+            sign, end = (1, self.low[who]) if self._finite[0] else (-1, self.high[who])
+            t, unit = sign * t, sign * unit
+            return np.where(t > -0.5, centre + unit * np.expm1(t), end + unit * np.exp(t)), np.log(width) + t
+        odds = np.exp(t)
+        divisor = unit / below + unit / above * odds
+        from_below, from_above = below * odds / divisor, above / divisor
+        at = np.where(from_below < below / 2, self.low[who] + from_below, centre + unit * np.expm1(t) / divisor)
+        at = np.where(from_above < above / 2, self.high[who] - from_above, at)
+        return at, np.log(width) + t - 2 * np.log(divisor)
+
+    def edges(self) -> np.ndarray:
+        """A first, coarse division of the whole axis, sorted. Counts are divided into ranges (a, b]."""
+        marks = np.nan_to_num(self.position(self._every, self._marks), nan=0, posinf=0, neginf=0)
+        if not self.discrete:
+            return np.sort(np.hstack([marks, np.zeros_like(self.low) + np.array([*-_STEPS, 0, *_STEPS])]))
+        spread = np.floor(self.centre + self.width * np.array([*-_COUNT_STEPS, 0, *_COUNT_STEPS]))
+        return np.sort(np.clip(np.hstack([marks, spread]), self.low - 1, self.high))
+
+    def terms(self, who: np.ndarray, s: np.ndarray, extras: Extras) -> tuple[np.ndarray, np.ndarray]:
+        """The log-density of s followed by the extras, and x. An undefined density counts as 0."""
+        limits = self._limits[who]
+        inside = np.clip(s, limits[:, :1], limits[:, 2:3])
+        at, stretch = self.place(who, inside)
+        out = rows(self.formula, *extras(self.formula))({**self.given(who), "x": at})
+        out[0] += stretch
+        if (outer := inside != s).any():
+            row = np.nonzero(outer)[0]
+            owner, far = who[row], s[outer][:, None]
+            pair = np.where(far < limits[row, :1], [0, 1], [2, 3])
+            last, points = self._limits[owner[:, None], pair], self._anchors[owner[:, None], pair]
+            stretch = self.place(owner, last)[1]
+            if self.discrete:
+                far, last = np.log(np.abs(far)), np.log(np.abs(last))
+            beyond = (far - last[:, :1]) / (last[:, :1] - last[:, 1:])
+            line = _extended(self.formula)
+            given = {**self.given(owner), "x": points[:, :1], "_inner": points[:, 1:], "_beyond": beyond}
+            continued = rows(line, *extras(line))(given)
+            continued[0] += stretch[:, :1] + beyond * (stretch[:, :1] - stretch[:, 1:])
+            out[:, outer] = continued[:, :, 0]
+        out[0][~(out[0] < np.inf)] = -np.inf
+        return out, at

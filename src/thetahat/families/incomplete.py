@@ -1,0 +1,121 @@
+"""The regularised incomplete gamma and beta functions as formulas: both tails, as logarithms.
+
+A tail is an elementary factor divided by a continued fraction. Only the fraction's derivatives by the shapes need
+loops; all others follow from the density. Each function's point is given by a logarithm, so it cannot underflow.
+"""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thetahat.families import continued
+from thetahat.kernels import threads
+from thetahat.kernels.arrays import entry
+from thetahat.kernels.tiers import module_tier
+from thetahat.symbolic.calculus import derivative
+from thetahat.symbolic.expr import Expr, Op, Operand, equal, lift, substitute, symbols, where
+from thetahat.symbolic.functions import exp, expit, expm1, log, log1mexp, log1p, softplus
+from thetahat.symbolic.special import gamma_peak
+
+# Beyond this shape, derivatives by its reciprocal lose digits. A family with a limit there stops at it.
+BEFORE_LIMIT = 300.0
+_SMALLEST_SHAPE = 1e-4  # below it the upper tail, as 1 - the lower, loses digits
+_ENTRIES = ("", "a", "aa", "b", "ab", "bb")
+_ROWS_PER_THREAD = 2000
+_TIER = module_tier(continued.__name__, "i i f2! f1 f1 f1 f1")
+_kind, _a, _b, _point = symbols("_kind _a _b _point")
+
+
+class Tails(NamedTuple):
+    """The logs of the two tails, and the condition under which they can be used."""
+
+    lower: Expr
+    upper: Expr
+    apply: Expr
+
+    def swapped(self, condition: Operand = 1) -> "Tails":
+        return Tails(where(condition, self.upper, self.lower), where(condition, self.lower, self.upper), self.apply)
+
+    def unless(self, condition: Expr, lower: Operand, upper: Operand) -> "Tails":
+        """With other formulas where the condition holds."""
+        return Tails(where(condition, lower, self.lower), where(condition, upper, self.upper), self.apply)
+
+    def mirrored(self, z: Expr, centre: Expr, near: Operand) -> "Tails":
+        """From the tails of |z| to those of a symmetric z. Within `near` of 0, P(Z <= z) is 1/2 + `centre`."""
+        beyond = self.upper - log(2)
+        both = Tails(log1p(-exp(beyond)), beyond, self.apply).swapped(z < 0)
+        return both.unless(abs(z) <= near, log(0.5 + centre), log(0.5 - centre))
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """As arguments of a `Family`."""
+        return {"log_cdf": self.lower, "log_sf": self.upper, "tails_apply": self.apply}
+
+
+def _run(entries: int, *args: Any) -> np.ndarray:
+    shape = np.broadcast_shapes(*map(np.shape, args))
+    columns = [np.ascontiguousarray(np.broadcast_to(arg, shape), dtype=float).ravel() for arg in args]
+    size = len(columns[0])
+    out = np.full((entries, size), np.nan)
+    kernel = _TIER.ready() or _TIER.earned(2e-4 * size) or continued.kernel
+    threads.share(lambda first, last: kernel(first, last, out, *columns), size, size // _ROWS_PER_THREAD)
+    return out.reshape(entries, *shape)
+
+
+@functools.cache
+def _loop(entries: int) -> Op:
+    return Op("continued_fraction", array=functools.partial(_run, entries))
+
+
+@functools.cache
+def _fraction(beta: bool, by: str = "") -> Op:
+    """The log of the continued fraction in (kind, a, b, point), or its derivative by the shapes that `by` lists."""
+
+    def definition(kind: Expr, a: Expr, b: Expr, point: Expr) -> Expr:
+        entries = 1 if not by else 6 if beta else 3
+        return entry(_ENTRIES.index(by))(_loop(entries)(kind, a, b, expit(point) if beta else exp(point)))
+
+    def partials(*args: Expr) -> list[Operand]:
+        # The tail is factor/fraction, and its slope by the point is the factor itself.
+        fraction = exp(_fraction(beta)(_kind, _a, _b, _point))
+        if beta:
+            slope = _a * expit(-_point) - _b * expit(_point) - fraction
+        else:
+            slope = _a - exp(_point) - where(equal(_kind, continued.UPPER_GAMMA), -fraction, fraction)
+        for name in by:
+            slope = derivative(slope, f"_{name}")
+        higher = ["".join(sorted(by + name)) for name in "ab"]
+        by_a, by_b = (_fraction(beta, key)(*args) if key in _ENTRIES else math.nan for key in higher)
+        given = dict(zip(("_kind", "_a", "_b", "_point"), args, strict=True))
+        return [0, by_a, by_b if beta else 0, substitute(slope, given)]
+
+    return Op(f"log_fraction{by and '_'}{by}", partials, definition)
+
+
+def _both(small: Expr, is_upper: Expr, shapes: tuple[Expr, ...], largest: float) -> Tails:
+    apply = lift(1)
+    for shape in shapes:
+        apply = where(shape <= largest, where(shape >= _SMALLEST_SHAPE, apply, 0), 0)
+    return Tails(small, log1mexp(small), apply).swapped(is_upper)
+
+
+def gamma_tails(a: Operand, log_ratio: Expr, largest: float = continued.LARGEST_SHAPE) -> Tails:
+    """P(a, x) and Q(a, x), at x = a exp(log_ratio)."""
+    a = lift(a)
+    is_upper = log_ratio > log1p(2 / a)
+    kind = where(is_upper, continued.UPPER_GAMMA, continued.LOWER_GAMMA)
+    factor = a * (log_ratio - expm1(log_ratio)) + gamma_peak(a)
+    small = where(factor > -math.inf, factor - _fraction(False)(kind, a, 1, log_ratio + log(a)), -math.inf)
+    return _both(small, is_upper, (a,), largest)
+
+
+def beta_tails(a: Operand, b: Operand, log_odds: Expr, largest: float = continued.LARGEST_SHAPE) -> Tails:
+    """I(x; a, b) and 1 - I(x; a, b), at x = expit(log_odds)."""
+    a, b = lift(a), lift(b)
+    is_upper = log_odds > log((a + 1) / (b + 1))
+    factor = a * (log1p(b / a) - softplus(-log_odds)) + b * (log1p(a / b) - softplus(log_odds))
+    factor += gamma_peak(a) + gamma_peak(b) - gamma_peak(a + b)
+    turned = where(is_upper, b, a), where(is_upper, a, b), where(is_upper, -log_odds, log_odds)
+    return _both(factor - _fraction(True)(continued.BETA, *turned), is_upper, (a, b), largest)

@@ -1,0 +1,196 @@
+"""Integrals of a density as operations in formulas, differentiated under the integral sign."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from thetahat.families.axis import Axis, Extras
+from thetahat.families.base import REAL_LINE, Support, x
+from thetahat.families.quadrature import REACH, Mesh
+from thetahat.kernels.arrays import entry
+from thetahat.kernels.rows import rows
+from thetahat.symbolic.calculus import derivative, differentiate
+from thetahat.symbolic.expr import ONE, ZERO, Expr, Op, add, lift, neg, substitute, symbol, transform, walk
+from thetahat.symbolic.functions import exp, log, softplus, stable
+
+Index = tuple[int, ...]  # the parameters to differentiate by, in order
+_STANDARD = symbol("_standard")
+
+
+def distinct(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct columns of a table, and which of them each column is."""
+    new = np.ones(table.shape[1], dtype=bool)
+    new[1:] = (table[:, 1:] != table[:, :-1]).any(axis=0)
+    runs = table[:, new]
+    if runs.shape[1] == 1:
+        return runs, np.zeros(table.shape[1], dtype=int)
+    order = np.lexsort(runs)
+    fresh = np.concatenate([[True], (runs[:, order[1:]] != runs[:, order[:-1]]).any(axis=0)])
+    number = np.empty(len(order), dtype=int)
+    number[order] = np.cumsum(fresh) - 1
+    return runs[:, order[fresh]], number[np.cumsum(new) - 1]
+
+
+class _Integral:
+    """The logs of the integrals of exp(formula) below (side 0) and above (side 1) a point, as operations.
+
+    Their arguments are the point and then `names`. For a continuous density the ends must not move.
+    """
+
+    def __init__(self, formula: Expr, low: Expr, high: Expr, discrete: bool) -> None:
+        self.formula, self.ends, self.discrete = formula, (low, high), discrete
+        self.names = sorted((formula.symbols | low.symbols | high.symbols) - {"x"})
+        self._varied = [j for j, name in enumerate(self.names) if name != "trials"]
+        # Values and derivatives come in separate calls, and many rows in blocks; all share the last meshes.
+        self._mesh = functools.lru_cache(maxsize=4)(self._new_mesh)
+        self.op, self._together = functools.cache(self._new_op), functools.cache(self._new_together)
+
+    def _indices(self, order: int) -> list[Index]:
+        return [i for size in range(order + 1) for i in itertools.combinations_with_replacement(self._varied, size)]
+
+    def _ratio(self, formula: Expr, index: Index) -> Expr:
+        """A derivative of exp(formula), divided by exp(formula)."""
+        ratio = ONE
+        for j in index:
+            own, slope = differentiate([ratio, formula], self.names[j])
+            ratio = own + ratio * slope
+        return ratio
+
+    def _new_mesh(self, count: int, table: bytes) -> Mesh:
+        values = dict(zip(self.names, np.frombuffer(table).reshape(-1, count), strict=True))
+        low, high = (np.broadcast_to(end, count) for end in rows(*self.ends)(values))
+        if self.discrete:
+            low, high = np.ceil(low), np.floor(high)
+        return Mesh(Axis(self.formula, values, low, high, self.discrete, REACH))
+
+    def _run(self, extras: Extras, at: Any, *args: Any) -> np.ndarray:
+        shape = np.broadcast_shapes(*map(np.shape, (at, *args)))
+        table = np.array([np.broadcast_to(column, shape).ravel() for column in (at, *args)], dtype=float)
+        out = np.full((2, 1 + len(extras(self.formula)), table.shape[1]), np.nan)
+        if len(known := np.flatnonzero(~np.isnan(table).any(axis=0))):
+            table, repeats = distinct(table[:, known]) if self.discrete else (table[:, known], slice(None))
+            problems, who = distinct(table[1:])
+            out[..., known] = self._mesh(problems.shape[1], problems.tobytes()).tails(who, table[0], extras)[
+                ..., repeats
+            ]
+        return out.reshape(*out.shape[:2], *shape)
+
+    def _new_together(self, order: int) -> Op:
+        extras = functools.cache(lambda formula: tuple(self._ratio(formula, i) for i in self._indices(order)[1:]))
+        return Op("integrals", array=functools.partial(self._run, extras))
+
+    def _new_op(self, side: int, index: Index) -> Op:
+        """With an index, the operation is that derivative of the integral, divided by the integral."""
+        order = max(2, len(index)) if index else 0
+
+        def partials(at: Expr, *args: Expr) -> list[Expr]:
+            def part(*more: int) -> Expr:
+                return self.op(side, tuple(sorted(more)))(at, *args)
+
+            here = dict(zip(["x", *self.names], [at, *args], strict=True))
+            by_point = ZERO if self.discrete else (1 - 2 * side) * exp(substitute(self.formula, here) - part())
+            if index:
+                by_point *= substitute(self._ratio(self.formula, index), here) - part(*index)
+            offset = part(*index) if index else ZERO
+            return [
+                by_point,
+                *(part(*index, j) - offset * part(j) if j in self._varied else ZERO for j in range(len(args))),
+            ]
+
+        def definition(*args: Expr) -> Expr:
+            return entry(side, self._indices(order).index(index))(self._together(order)(*args))
+
+        return Op("log_integral" if not index else "integral_derivative", partials, definition)
+
+
+_integral = functools.lru_cache(maxsize=256)(_Integral)
+
+
+def _replaced(formula: Expr, parts: Mapping[Expr, Expr]) -> Expr:
+    return transform([formula], lambda e: parts.get(e, e))[0]
+
+
+def _split(formula: Expr) -> tuple[Expr, Expr]:
+    """The terms of a sum that hold x, and the others."""
+    if "x" not in formula.symbols:
+        return ZERO, formula
+    if formula.op not in (add, neg):
+        return formula, ZERO
+    varying, constant = zip(*map(_split, formula.args), strict=True)
+    return formula.op(*varying), formula.op(*constant)
+
+
+def _linear_parts(formula: Expr) -> list[tuple[Expr, Expr]]:
+    """The parts of a formula that are linear in x, inner ones first, with their slopes."""
+    parts = [e for e in walk([formula]) if "x" in e.symbols]
+    slopes = differentiate(parts, "x")
+    linear: dict[Expr, Expr] = {}
+    for item, slope in zip(parts, slopes, strict=True):
+        plain = item is x or item.op.name in ("add", "neg", "mul")
+        if plain and slope is not ZERO and "x" not in slope.symbols:
+            if all(arg in linear or "x" not in arg.symbols for arg in item.args):
+                linear[item] = slope
+    return list(linear.items())
+
+
+def _standardised(formula: Expr, support: Support, positive: Sequence[str]) -> tuple[Expr, Expr, Expr, Expr]:
+    """A variable u = (x - origin)/unit in which the ends, or a corner, stay put: (u, formula in it, low, high).
+
+    The more parameters u absorbs, the more rows of a regression share one integral.
+    """
+    low, high = (REAL_LINE if support.implicit else support).ends
+    bounded = [end.value not in (-math.inf, math.inf) for end in (low, high)]
+    if all(bounded):
+        if not (low.symbols or high.symbols):
+            return x, formula, low, high
+        u, back, ends = (x - low) / (high - low), low + (high - low) * _STANDARD, (ZERO, ONE)
+        known = {x - low: (high - low) * _STANDARD, high - x: (high - low) * (1 - _STANDARD)}
+    elif any(bounded):
+        origin = low if bounded[0] else high
+        u, back, known = x - origin, origin + _STANDARD, {x - origin: _STANDARD, origin - x: -_STANDARD}
+        ends = (ZERO, high) if bounded[0] else (low, ZERO)
+    else:
+        u, back, known, ends = x, _STANDARD, {}, (low, high)
+        for part, slope in _linear_parts(formula):
+            factors = [e for e in walk([slope]) if e.op.name not in ("mul", "recip", "constant")]
+            rising = all(e.value in positive for e in factors)
+            rest = _replaced(formula, {part: _STANDARD})
+            if rising and ("x" not in rest.symbols or (slope is ONE and abs(part) in walk([formula]))):
+                u, back, known = part, (_STANDARD - substitute(part, {"x": 0})) / slope, {part: _STANDARD}
+    inner = _replaced(formula, known)
+    return u, substitute(substitute(inner, {"x": back}), {_STANDARD.value: x}), *ends
+
+
+def _prepared(log_density: Expr, support: Support, positive: Sequence[str]) -> tuple[Expr, Expr, Callable[..., Expr]]:
+    """The standard variable, the log of the factor left outside the integral, and (side, point) to the integral."""
+    varying, constant = _split(transform([log_density], lambda e: e.args[1] if e.op is stable else e)[0])
+    if support.discrete:
+        u, (low, high) = x, support.ends
+    else:
+        u, varying, low, high = _standardised(varying, support, positive)
+    # A parameter that can be infinite enters by its reciprocal, and must be differentiated by that.
+    inverted = set()
+    for name in varying.symbols - low.symbols - high.symbols - {"x"}:
+        if name not in _replaced(varying, {1 / symbol(name): _STANDARD}).symbols:
+            varying = substitute(varying, {name: 1 / symbol(name)})
+            inverted.add(name)
+    integral = _integral(varying, low, high, support.discrete)
+    args = [1 / symbol(name) if name in inverted else symbol(name) for name in integral.names]
+    return u, constant - log(derivative(u, "x")), lambda side, at: integral.op(side, ())(at, *args)
+
+
+def integrated_tails(log_density: Expr, support: Support, positive: Sequence[str] = ()) -> tuple[Expr, Expr]:
+    """log P(X <= x) and log P(X > x), for a density known up to a factor. `positive` names parameters above 0."""
+    u, _, integral = _prepared(log_density, support, positive)
+    log_odds = integral(0, u) - integral(1, u)
+    return -softplus(-log_odds), -softplus(log_odds)
+
+
+def log_integral(log_density: Expr, support: Support, positive: Sequence[str] = ()) -> Expr:
+    """The log of the integral, or sum, of exp(log_density) over the support, as a formula in the parameters."""
+    _, factor, integral = _prepared(log_density, support, positive)
+    return factor + integral(0, lift(math.inf))
