@@ -14,6 +14,7 @@ from scipy import optimize, stats
 
 import thetahat as th
 from thetahat.families import NAMES, lookup
+from thetahat.kernels.tiers import compiling
 
 RNG = np.random.default_rng(3)
 X = RNG.gamma(3, 2, 40)
@@ -226,7 +227,8 @@ def test_missing_values_are_left_out_with_one_warning(x):
 @pytest.mark.parametrize("name", ["weibull", "gamma", "gev", "student_t", "laplace"])
 def test_extra_memory_is_within_two_copies(name):
     x = np.random.default_rng(0).weibull(2, 1_000_000)
-    th.fit(x, name)
+    with compiling("always"):
+        th.fit(x, name)
     tracemalloc.start()
     th.fit(x, name)
     peak = tracemalloc.get_traced_memory()[1]

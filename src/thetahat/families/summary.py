@@ -27,7 +27,7 @@ def _powers(formula: Expr, order: int) -> tuple[Expr, ...]:
 def _from_means(
     formulas: tuple[Expr, ...], statistics: tuple[Expr, ...], names: tuple[str, ...]
 ) -> ArrayProgram | None:
-    """The means of formulas as a function of the anchor, the means of `statistics` and named values, if they are one."""
+    """The means of formulas from the anchor, the means of `statistics` and named values, if those fix them."""
     means = [in_means(formula, "x", statistics) for formula in formulas]
     arguments = [ANCHOR, *(f"_t{j}" for j in range(len(statistics))), *names]
     return None if None in means else ArrayProgram([mean for mean in means if mean is not None], arguments)

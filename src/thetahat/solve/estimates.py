@@ -56,7 +56,7 @@ def _covariance_with_corners(model: Model, solution: Solution, theta: np.ndarray
 
 def estimates(model: Model, solution: Solution) -> Estimates:
     """The estimates, from one solution a sample."""
-    theta = np.ascontiguousarray(solution.theta)
+    theta = solution.theta
     with np.errstate(all="ignore"):
         held = (theta == model.lower) | (theta == model.upper)
         covariance = _covariance_with_corners(model, solution, theta, held) if model.has_kinks else solution.covariance

@@ -119,7 +119,7 @@ def by_moments(model: SampleModel) -> Estimates:
         if sample.trials is not None and problem.used != [0] and np.ptp(sample.trials) > 0:
             raise DataError("Matching the variance needs the same number of trials in every row. Use method='mle'.")
         solution = find(problem)
-        theta, free = np.ascontiguousarray(solution.theta), problem.free
+        theta, free = solution.theta, problem.free
         rounding = 4 * np.spacing(np.abs(problem.sample_moments[0])) / problem.unit
         gaps = np.abs(problem.gaps(theta, every, problem.used)).max(axis=1)
         matched = solution.found & (gaps <= _MATCHED + rounding)

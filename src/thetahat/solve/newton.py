@@ -56,31 +56,33 @@ def maximise(
     Each run of `rivals` problems is one problem from several starts, of which only the best matters.
     """
     count, k = start.shape
-    points = np.empty((count, 5, k))
-    points[:, step.LOWER], points[:, step.UPPER] = lower, upper
-    trial = np.minimum(np.maximum(start, lower), upper, out=np.empty((count, k)))
-    points[:, :2] = trial[:, None]
-    records = np.zeros((count, step.BEST + 1))
-    outcomes, order = np.empty(count, dtype=np.int64), np.arange(count)
-    records[:, step.VALUE] = records[:, step.BEST] = -np.inf
-    records[:, step.SIZE], records[:, step.LEADER] = size, order if rivals == 1 else order - order % rivals
     dense = 0 if direction else k
-    covariances = np.zeros((count, dense, dense))
+    theta = np.minimum(np.maximum(start, lower), upper, out=np.empty((count, k)))
+    solution = Solution(
+        theta, np.empty(count), np.empty(count, dtype=np.int64), np.zeros((count, dense, dense)), theta.copy()
+    )
 
     def climb(first: int, last: int) -> None:
-        first, last = first * rivals, last * rivals
-        active, at, left = order[first:last], trial[first:last], last - first
-        given, work = np.empty((left, 0)), np.zeros((dense + 1, k))
-        kernel = _TIER.ready()
+        own = slice(first * rivals, last * rivals)
+        left = own.stop - own.start
+        points, records = np.empty((left + 1, 5, k)), np.zeros((left + 1, step.BEST + 1))
+        active, trial, samples = np.arange(left), theta[own], which[own]
+        points[:-1, :2] = trial[:, None]
+        for row, bound in ((step.LOWER, lower), (step.UPPER, upper)):
+            points[:-1, row] = bound[own] if count > 1 and np.shape(bound) == theta.shape else bound
+        records[:, step.VALUE] = records[:, step.BEST] = -np.inf
+        records[:-1, step.SIZE] = size[own] if count > 1 and np.size(size) > 1 else size
+        records[:-1, step.LEADER] = active if rivals == 1 else active - active % rivals
+        state = (points, records, unitless, np.zeros((dense + 1, k)), solution.outcome[own], solution.covariance[own])
+        given, kernel = np.empty((left, 0)), _TIER.ready()
         while left:
-            jets = objective(at[:left], which.take(active[:left]))
+            jets = objective(trial[:left], samples.take(active[:left]))
             if direction:
-                given = np.array([np.hstack(direction(theta, jet)) for theta, jet in zip(at, jets, strict=False)])
+                given = np.array([np.hstack(direction(at, jet)) for at, jet in zip(trial, jets, strict=False)])
             kernel = kernel or _TIER.earned(left * (3e-5 + 1e-5 * k + 1e-7 * dense**3))
-            left = (kernel or step.kernel)(
-                jets, given, active, at, points, records, unitless, work, outcomes, covariances
-            )
+            left = (kernel or step.kernel)(jets, given, active, trial, *state)
+        theta[own], solution.value[own] = points[:-1, step.THETA], records[:-1, step.VALUE]
 
     with np.errstate(all="ignore"):
         threads.share(climb, count // rivals, count // _PROBLEMS_PER_THREAD)
-    return Solution(points[:, step.THETA], records[:, step.VALUE], outcomes, covariances, points[:, step.ORIGIN])
+    return solution

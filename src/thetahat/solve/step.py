@@ -21,7 +21,23 @@ OUTCLASSED = 6  # abandoned, far below a maximum that a rival start has reached
 # Rows of a problem's `points`.
 THETA, ORIGIN, STEP, LOWER, UPPER = range(5)
 # Entries of a problem's `record`.
-VALUE, SIZE, FIRST_VALUE, DECREMENT, FIRM, LENGTH, BOOST, EVALUATIONS, QUIET, IDLE, WALLS, LEADER, BEST = range(13)
+(
+    VALUE,
+    SIZE,
+    FIRST_VALUE,
+    DECREMENT,
+    FIRM,
+    LENGTH,
+    BOOST,
+    EVALUATIONS,
+    QUIET,
+    DRIFT,
+    IDLE,
+    WALLS,
+    DETOUR,
+    LEADER,
+    BEST,
+) = range(15)
 
 MOST_EVALUATIONS = 400
 EPSILON = 2.220446049250313e-16
@@ -144,12 +160,13 @@ def _verdict(
     floor = max(NOISE_FLOOR * min(size, 1.0), 10 * TOLERANCE * size)
     # An ascent to infinity shrinks the decrement by a steady factor, and Newton's method near a peak by a growing one.
     converging = decrement <= 1e-3 * before or record[VALUE] - record[FIRST_VALUE] <= floor
-    settled, graininess, brink = True, 0.0, 0.0
+    settled, graininess, brink, stride = True, 0.0, 0.0, 0.0
     for j in range(len(unitless)):
         spacing = EPSILON * max(abs(points[THETA, j]), unitless[j])
         reach = max(abs(points[THETA, j] - points[ORIGIN, j]), unitless[j])
         small = abs(points[STEP, j]) <= max(1e-4 * reach, 4 * spacing)
         settled = settled and (small or (converging and unitless[j] == 0))
+        stride = max(stride, unitless[j] * abs(points[STEP, j]))
         if scale[j] != 0:
             graininess += (spacing / scale[j]) ** 2  # the decrement left by rounding this coordinate
         elif points[LOWER, j] < points[UPPER, j]:
@@ -157,9 +174,10 @@ def _verdict(
     if graininess + brink > 0.1 * size and record[FIRM] and decrement <= floor + graininess:
         return RUNS_AWAY  # a peak narrower than the spacing of floats is rounding's picture of a spike
     record[QUIET] = record[QUIET] + 1 if decrement <= floor + 4 * graininess else 0
+    record[DRIFT] = record[DRIFT] + 1 if record[QUIET] and stride > 0.1 else 0
     if record[FIRM] and settled and (decrement <= TOLERANCE * size or record[QUIET] >= 3):
         return MAXIMUM
-    if record[QUIET] >= 12:
+    if record[QUIET] >= 12 or record[DRIFT] >= 3:  # further out, rounding could pass for a peak
         return LEVELS_OFF if record[FIRM] or _travel(points, unitless) > FAR / 2 else FLAT
     return RUNNING
 
@@ -218,8 +236,13 @@ def _visit(
         blind = record[FIRM] and record[DECREMENT] < 1e-5 * min(size, 1.0) + 100 * noise
         if not (finite and gain >= (-1e-6 * min(size, 1.0) - 100 * noise if blind else 1e-4 * expected - noise)):
             record[WALLS] += not finite
-            record[LENGTH] *= min(0.5, max(0.1, expected / (2 * (expected - gain)))) if finite else 0.3
+            if not record[DETOUR]:
+                record[LENGTH] *= min(0.5, max(0.1, expected / (2 * (expected - gain)))) if finite else 0.3
+            # In a curved valley a good step ends just off the floor, so let a slow ascent step on once from there.
+            slow = record[EVALUATIONS] > 8 and finite and len(given) == 0
+            record[DETOUR] = 1.0 if slow and not record[DETOUR] else 0.0
             return RUNNING if expected > 1e-3 * noise else _give_up(points, record, unitless)
+        record[DETOUR] = 0.0
         record[IDLE] = record[IDLE] + 1 if gain <= noise and record[QUIET] == 0 and not blind else 0
         slope = 0.0
         for j in range(k):
@@ -257,9 +280,10 @@ def kernel(
 ) -> int:
     """Advance problem active[i], whose objective at trial[i] is jets[i]. Return how many go on.
 
-    Those that go on are packed to the front of `active`, and their next points to the front of `trial`.
+    Those that go on are packed to the front of `active`, and their next points to the front of `trial`. The last
+    entry of `points` and `records` is room to work in.
     """
-    kept = 0
+    kept, spare = 0, len(points) - 1
     for i in range(len(jets)):
         p = active[i]
         outcomes[p] = _visit(jets[i], given[i], trial[i], points[p], records[p], unitless, work)
@@ -268,7 +292,16 @@ def kernel(
         if outcomes[p] == RUNNING and records[p, EVALUATIONS] >= 6 and hope < leader[BEST]:
             outcomes[p] = OUTCLASSED
         if outcomes[p] == RUNNING:
-            _move(points[p], records[p, LENGTH], trial[kept])
+            source = p
+            if records[p, DETOUR]:
+                source = spare
+                for j in range(len(unitless)):
+                    for row in range(UPPER + 1):
+                        points[spare, row, j] = trial[i, j] if row == THETA else points[p, row, j]
+                records[spare, SIZE], records[spare, BOOST] = records[p, SIZE], 1.0
+                _newton(jets[i], points[spare], records[spare], work)
+                records[spare, LENGTH] = _first_length(points[spare], records[spare], unitless, work[len(work) - 1])
+            _move(points[source], records[source, LENGTH], trial[kept])
             active[kept] = p
             kept += 1
         elif outcomes[p] == MAXIMUM:
