@@ -9,11 +9,15 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from thetahat.families.distribution import Distribution as Distribution
+    from thetahat.families.own.declare import family as family
     from thetahat.fitting.compare import compare as compare
     from thetahat.fitting.fit import dist as dist
     from thetahat.fitting.fit import fit as fit
     from thetahat.fitting.groups import fit_groups as fit_groups
     from thetahat.fitting.inputs import Censored as Censored
+    from thetahat.fitting.numerical import maximize as maximize
+    from thetahat.fitting.regress import regress as regress
+    from thetahat.fitting.regress import regress_xy as regress_xy
     from thetahat.fitting.result import Fit as Fit
     from thetahat.report.table import Table as Table
 
@@ -26,7 +30,11 @@ _HOMES = {
     "compare": "fitting.compare",
     "dist": "fitting.fit",
     "fit_groups": "fitting.groups",
+    "family": "families.own.declare",
     "fit": "fitting.fit",
+    "regress": "fitting.regress",
+    "regress_xy": "fitting.regress",
+    "maximize": "fitting.numerical",
 }
 
 __all__ = ["ConvergenceError", "DataError", "MissingDataWarning", "NoMaximumError", "ThetahatError"]

@@ -72,6 +72,12 @@ class Model:
     likelihood: Objective
     objective: Objective  # the likelihood plus any prior or penalty
     has_kinks = False
+    stepping = "newton"  # or the name of a regression's own kind of step, in solve/stepping.py
+
+    @property
+    def restarts(self) -> np.ndarray:
+        """(k,) 1.0 for each coordinate along which to move the start, after an ascent that found nothing."""
+        return self.unitless
 
     def natural(self, theta: np.ndarray) -> np.ndarray:
         """(m, k) coordinates to (m, k) values."""

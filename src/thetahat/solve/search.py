@@ -18,6 +18,10 @@ def climb(
     """Climb from start[i] on sample which[i], within the model's bounds or these (m, k) ones. Corners are handled."""
     lower = model.lower.take(which, axis=0) if lower is None else lower
     upper = model.upper.take(which, axis=0) if upper is None else upper
+    if model.stepping != "newton":
+        from thetahat.solve.stepping import climb_each
+
+        return climb_each(model, start, which, lower, upper)
     solution = maximise(model.objective, start, which, lower, upper, model.n.take(which), model.unitless, rivals=rivals)
     if model.has_kinks:
         for i in np.flatnonzero(~solution.found & (solution.outcome != step.OUTCLASSED)):
@@ -59,7 +63,8 @@ def _from_all(model: Model, starts: np.ndarray, samples: np.ndarray) -> Solution
 def _try_again(model: Model, starts: np.ndarray, solution: Solution) -> None:
     """Climb again from around the first start, for the samples that have no maximum yet."""
     failed = np.flatnonzero(~solution.found)
-    moves = np.diag(model.unitless)[(model.unitless > 0) & (model.lower < model.upper).any(axis=0)]
+    axes = np.flatnonzero((model.restarts > 0) & (model.lower < model.upper).any(axis=0))
+    moves = 1.0 * (axes[:, None] == np.arange(len(model.unitless)))
     shifts = np.concatenate([sign * size * moves for size in _SHIFTS for sign in (1, -1)])
     if len(shifts):
         first = solution.take(failed)

@@ -1,0 +1,154 @@
+"""Where a regression's covariates come from: formulas on a frame, or a matrix. Each also reads new rows, later."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.fitting.inputs import floats, per_row
+from thetahat.likelihood.regression.fingerprint import Fingerprint
+from thetahat.likelihood.regression.matrix import Matrix
+from thetahat.likelihood.regression.setting import Covariates
+
+_COPIED = 1 << 15  # cells up to which a copy is cheaper than watching the user's array
+
+
+class Reader:
+    """`extras` holds how the fit was given its offset and its trials: a column's name, a number, or () for an array."""
+
+    def __init__(self, extras: Mapping[str, Any]) -> None:
+        self.extras = {
+            name: value if isinstance(value, str | numbers.Real) else ()
+            for name, value in extras.items()
+            if value is not None
+        }
+
+    def _extra(self, name: str, given: Any, size: int, column: Any = None) -> np.ndarray | None:
+        if name not in self.extras:
+            if given is not None:
+                raise DataError(f"The model was fitted without {name}.")
+            return None
+        value = self.extras[name] if given is None else given
+        if isinstance(value, str):
+            value = column(value) if column else ()
+        if isinstance(value, tuple) and not value:
+            if name == "trials":  # only some questions need them
+                return None
+            raise DataError("The model has an offset, so new rows need one too. Pass offset=, which may be 0.")
+        return per_row(value, name, size)
+
+
+class FormulaReader(Reader):
+    def __init__(self, terms: list[Any], extras: Mapping[str, Any]) -> None:
+        super().__init__(extras)
+        self.terms = terms
+
+    def __call__(self, new: Any, offset: Any = None, trials: Any = None) -> Covariates:
+        from thetahat.fitting.frames import Frame
+
+        frame = Frame(new)
+        extras = [
+            self._extra(name, given, frame.size, lambda key: frame.raw(key) if key in frame.names else ())
+            for name, given in (("offset", offset), ("trials", trials))
+        ]
+        missing = frame.missing(source for terms in self.terms for source in terms.sources)
+        if missing.all():
+            raise DataError("Every new row has a missing value.")
+        if missing.any():
+            frame.rows = np.flatnonzero(~missing)
+        offsets, counts = (one if one is None or frame.rows is None else one[frame.rows] for one in extras)
+        return Covariates(
+            [terms.matrix(frame) for terms in self.terms], offsets, counts, None if frame.rows is None else ~missing
+        )
+
+
+def _table(data: Any) -> np.ndarray:
+    """X as a two-dimensional array of numbers, which shares its memory if it can."""
+    try:
+        array = data.astype(float).filled(np.nan) if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
+    except ValueError:
+        raise DataError("X must be a table, but its rows differ in length.") from None
+    array = array[:, None] if array.ndim == 1 else array
+    if array.ndim != 2 or not len(array):
+        raise DataError(f"X must be a table with one row an observation, but its shape is {array.shape}.")
+    if array.dtype.kind not in "biuf":
+        array = np.asarray(data, dtype=object).reshape(array.shape) if array.dtype.kind == "U" else array
+        return np.array([floats(column, f"Column {j} of X") for j, column in enumerate(array.T)]).T
+    return array
+
+
+def _refuse_infinite(rows: np.ndarray, columns: np.ndarray) -> None:
+    if len(rows):
+        raise DataError(f"X is infinite in row {rows[0]}, column {columns[0]}. Remove the row.", row=int(rows[0]))
+
+
+def read_matrix(data: Any, intercept: bool) -> tuple[Matrix, np.ndarray | None, Fingerprint | None]:
+    """X as a matrix, the rows with a missing value if there are any, and its fingerprint if it is not a copy."""
+    if hasattr(data, "tocsr"):
+        from scipy.sparse import csr_array
+
+        if data.ndim != 2 or data.dtype.kind not in "biuf" or not data.shape[0]:
+            raise DataError(f"X must be a table of real numbers, but it is {data.dtype} with shape {data.shape}.")
+        sparse = csr_array(data, dtype=float, copy=True)
+        sparse.sum_duplicates()
+        missing, bad = None, np.flatnonzero(~np.isfinite(sparse.data))
+        if len(bad):
+            rows, infinite = sparse.indptr.searchsorted(bad, "right") - 1, np.isinf(sparse.data[bad])
+            _refuse_infinite(rows[infinite], sparse.indices[bad[infinite]])
+            missing = np.bincount(rows, minlength=data.shape[0]) > 0
+            sparse.data[bad] = 0
+        return Matrix(intercept, np.empty((data.shape[0], 0)), sparse), missing, None
+    array, missing, fingerprint = _table(data), None, None
+    if array.size > _COPIED:
+        fingerprint = Fingerprint(array)
+        suspects = fingerprint.suspects
+    else:
+        array = array.copy(order="K")
+        suspects = [] if np.isfinite(array).all() else [slice(0, len(array))]
+    for block in suspects:
+        rows, columns = np.isinf(array[block]).nonzero()
+        _refuse_infinite(rows + block.start, columns)
+        missing = np.zeros(len(array), dtype=bool) if missing is None else missing
+        missing[block] = np.isnan(array[block]).any(axis=1)
+    return Matrix(intercept, array), missing, fingerprint
+
+
+@functools.lru_cache(maxsize=8)
+def default_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{j}" for j in range(count))
+
+
+class MatrixReader(Reader):
+    """`headings` are the names of X's columns, if it was a frame."""
+
+    def __init__(
+        self, intercept: bool, width: int, headings: list[str] | None, count: int, extras: Mapping[str, Any]
+    ) -> None:
+        super().__init__(extras)
+        self.intercept, self.width, self.headings, self.count = intercept, width, headings, count
+
+    @staticmethod
+    def headings_of(data: Any) -> list[str] | None:
+        names = data.column_names if type(data).__module__.startswith("pyarrow") else getattr(data, "columns", None)
+        return None if names is None else list(map(str, names))
+
+    def __call__(self, new: Any, offset: Any = None, trials: Any = None) -> Covariates:
+        if self.headings and (headings := self.headings_of(new)) and headings != self.headings:
+            raise DataError(f"The new columns must be those of X, in order: {', '.join(self.headings[:20])}.")
+        if not hasattr(new, "tocsr") and np.ndim(new) == 1 and self.width - self.intercept > 1:
+            new = [new]
+        matrix, missing, _ = read_matrix(new, self.intercept)
+        if matrix.width != self.width:
+            raise DataError(
+                f"X had {self.width - self.intercept} columns, but the new rows have {matrix.width - self.intercept}."
+            )
+        offsets, counts = self._extra("offset", offset, matrix.size), self._extra("trials", trials, matrix.size)
+        if missing is None:
+            return Covariates([matrix] * self.count, offsets, counts)
+        offsets, counts = (one if one is None else one[~missing] for one in (offsets, counts))
+        return Covariates([matrix.take(np.flatnonzero(~missing))] * self.count, offsets, counts, ~missing)

@@ -1,0 +1,234 @@
+"""A regression's family, options and responses, checked, and its model assembled from them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError, NoMaximumError, unknown
+from thetahat.families import canonical, lookup
+from thetahat.families.links import Predictors, predictors
+from thetahat.fitting.frames import Labels, as_labels, as_numbers
+from thetahat.fitting.inputs import Censored, per_row
+from thetahat.fitting.validation import check, observations, on_circle, without_missing
+from thetahat.likelihood.regression.design import MOST_DENSE, Design, conditioned, constant
+from thetahat.likelihood.regression.firth import CANONICAL
+from thetahat.likelihood.regression.matrix import Matrix
+from thetahat.likelihood.regression.model import MOST_WITH_ERRORS, RegressionModel
+from thetahat.likelihood.regression.passes import Passes
+from thetahat.likelihood.regression.priors import prior_groups
+from thetahat.likelihood.regression.responses import FamilyResponse, SoftmaxResponse, ordered
+from thetahat.likelihood.regression.setting import Covariates, Setting
+from thetahat.likelihood.sample import Sample
+
+MOST_CLASSES = 100
+MOST_PARAMETERS = 5_000_000
+
+
+def linking(family: Any, link: str | None, modelled: Collection[str]) -> Predictors | None:
+    """The family in terms of predictors, or None for softmax."""
+    if isinstance(family, str) and canonical(family) == "categorical":
+        if link not in (None, "logit") or modelled:
+            raise DataError("A categorical regression has the softmax link and one formula.")
+        return None
+    form = predictors(lookup(family), link, tuple(modelled))
+    family = form.family
+    if form.names[0] in modelled:
+        raise DataError(f"The main formula already models {form.names[0]}.")
+    edges = [end for end in family.support.ends if not family.support.implicit]
+    for name in form.links:
+        if name in family.defaults or any(name in end.symbols for end in edges):
+            raise DataError(
+                f"{name} of {family.name} is an end of the possible values, so it cannot depend on covariates. "
+                f"Choose another family or parameter."
+            )
+    return form
+
+
+def _fixed(fixed: Any, form: Predictors | None, names: Sequence[str]) -> dict[str, float]:
+    if fixed is not None and not isinstance(fixed, Mapping):
+        raise DataError(f"fixed must be a dict of values by parameter name, not {fixed!r}.")
+    result = {}
+    for name, value in {**(form.family.defaults if form else {}), **(fixed or {})}.items():
+        if name not in names:
+            if form and name in form.links:
+                raise DataError(f"{name} has a formula, so it cannot be fixed. Fix its coefficients instead.")
+            raise unknown("parameter", name, names)
+        domain = form.domains[name] if form and name in form.domains and name not in form.links else None
+        result[name] = float(per_row(value, name, 1)[0])
+        if not (domain.contains(result[name]) if domain else np.isfinite(result[name])):
+            raise DataError(f"{name} must be {domain.description if domain else 'finite'}, not {value}.")
+    return result
+
+
+class Outcome:
+    """The responses, with their weights, trials and offset. `keep` then leaves out the rows that are missing."""
+
+    def __init__(self, form: Predictors | None, name: str, y: Any, extras: Mapping[str, Any]) -> None:
+        self.form, self.name, self.labels = form, name, ()
+        self.labels: tuple[Any, ...]
+        if form is None or form.family.name == "bernoulli":
+            if isinstance(y, Censored) or any(extras[key] is not None for key in ("event", "trials", "truncation")):
+                raise DataError(
+                    f"A {form.family.name if form else 'categorical'} response takes no event, truncation or trials. "
+                    f"event= marks the lifetimes that are not censored, and trials= goes with binomial."
+                )
+            y = self._binary(y) if form else self._classes(y)
+        elif isinstance(y, Labels):
+            raise DataError(f"{name} holds labels, such as {y.levels[0]!r}. Use bernoulli or categorical, or numbers.")
+        if extras["event"] is not None:
+            if isinstance(y, Censored):
+                raise DataError("Give either Censored values or event=, not both.")
+            y = Censored.right(y, extras["event"])
+        self.sample = observations(y, extras["weights"], extras["trials"], extras["truncation"])
+        self.size = len(self.sample.x)
+        self.offset = None if extras["offset"] is None else per_row(extras["offset"], "offset", self.size)
+        if self.offset is not None and form is None:
+            raise DataError("A categorical regression takes no offset.")
+        self.rows: np.ndarray | None = None
+        self.n_missing = 0
+
+    def _coded(self, labels: Labels) -> np.ndarray:
+        self.labels = tuple(labels.levels)
+        return np.where(labels.codes < 0, np.nan, labels.codes)
+
+    def _classes(self, y: Any) -> np.ndarray:
+        refusal = (
+            f"{self.name} has more than {MOST_CLASSES} classes, which is the limit. If it is a measurement or a "
+            f"count, choose a family for numbers, such as normal or poisson; otherwise merge rare classes."
+        )
+        labels = y.seen() if isinstance(y, Labels) else as_labels(y, MOST_CLASSES, refusal).seen()
+        if len(labels.levels) > MOST_CLASSES:
+            raise DataError(refusal)
+        return self._coded(labels)
+
+    def _binary(self, y: Any) -> np.ndarray:
+        numbers = None if isinstance(y, Labels) else as_numbers(y, self.name)
+        self.labels = (False, True) if str(getattr(y, "dtype", "")).lower().startswith("bool") else (0, 1)
+        if numbers is not None:
+            if not len(numbers) or not (np.fmin.reduce(numbers) < 0 or np.fmax.reduce(numbers) > 1):
+                return numbers
+            distinct = np.unique(numbers[~np.isnan(numbers)])
+            if len(distinct) != 2 or (distinct % 1 != 0).any():  # two whole numbers are labels
+                return numbers
+        refusal = f"A bernoulli response has two labels, but {self.name} has more. Use categorical."
+        labels = y if isinstance(y, Labels) else as_labels(y, 2, refusal)
+        if len(labels.levels) > 2 and len((labels := labels.seen()).levels) > 2:
+            raise DataError(refusal)
+        return self._coded(labels)
+
+    def keep(self, missing: np.ndarray | None) -> np.ndarray | None:
+        """Leave out rows that lack a covariate or anything else, with one warning. Return the rest unless that is all."""
+        sample = self.sample
+        if self.offset is not None:
+            missing = np.isnan(self.offset) | (False if missing is None else missing)
+        if missing is not None and missing.any():
+            upper = None if sample.upper is None else np.where(missing, np.inf, sample.upper)
+            sample = replace(sample, x=np.where(missing, np.nan if upper is None else -np.inf, sample.x), upper=upper)
+        self.sample, self.rows, self.n_missing = without_missing(sample)
+        if self.offset is not None:
+            self.offset = self.offset if self.rows is None else self.offset[self.rows]
+            if np.isinf(self.offset).any():
+                row = int((np.arange(self.size) if self.rows is None else self.rows)[np.isinf(self.offset).argmax()])
+                raise DataError(f"The offset is infinite in row {row}. A row with no exposure can be removed.", row=row)
+        if self.form is None and self.rows is not None:
+            self.sample = replace(
+                self.sample, x=self._coded(Labels(self.sample.x.astype(int), list(self.labels)).seen())
+            )
+        if len(self.labels) == 1:
+            raise NoMaximumError(f"The likelihood has no maximum: every value of {self.name} is {self.labels[0]!r}.")
+        return self.rows
+
+    def _checked(self, fixed: Mapping[str, float]) -> Sample:
+        family = self.form.family if self.form else lookup("poisson")  # class numbers are counts
+        sample = on_circle(family, self.sample)
+        check(family, sample, {name: value for name, value in fixed.items() if name in family.params}, self.rows)
+        return sample
+
+    def _check_method(self, method: str, has_priors: bool, k: int) -> None:
+        form = self.form
+        link = form.links[form.names[0]].name if form else "logit"
+        if method not in ("mle", "firth"):
+            raise unknown("method", method, ("mle", "firth"))
+        if method == "firth" and (has_priors or not allows_firth(form, self.sample)):
+            raise DataError(
+                "Firth's method is for logistic, softmax and Poisson regression, with the default link and no prior "
+                "or censoring. For another model, give a prior instead."
+            )
+        if (
+            form
+            and form.family.name == "laplace"
+            and (has_priors or link != "identity" or len(form.links) > 1 or not self.sample.is_plain)
+        ):
+            raise DataError(
+                "Laplace regression is least absolute error, which takes one formula, the identity link, and no "
+                "prior or censoring. The logistic and student_t families resist outliers too, and take all of these."
+            )
+        if k > MOST_PARAMETERS:
+            raise DataError(f"The model has {k:,} parameters, and the limit is {MOST_PARAMETERS:,}.")
+
+    def model(
+        self,
+        columns: Sequence[tuple[Matrix, Sequence[str]]],
+        read: Callable[..., Covariates],
+        fixed: Any,
+        prior: Any,
+        method: str,
+    ) -> RegressionModel:
+        """The model, from a matrix and its columns' names for each formula, in the order of the predictors."""
+        form, count = self.form, len(self.form.links if self.form else self.labels[1:])
+        self._check_method(method, bool(prior), sum(m.width for m, _ in columns) * (1 if form else count))
+        every = ordered(form) if form else self.labels[1:]
+        prefixes = [f"{name}:" if a or not form else "" for a, name in enumerate(every[:count])]
+        each = list(columns) if form else [columns[0]] * count
+        names = [prefix + name for prefix, (_, own) in zip(prefixes, each, strict=True) for name in own]
+        names += every[count:]
+        if len(set(names)) < len(names):
+            raise DataError(
+                f"Two parameters would be named {Counter(names).most_common(1)[0][0]!r}. Rename the column, or write "
+                f"it as I(column)."
+            )
+        fixed = _fixed(fixed, form, names)
+        ends = np.cumsum([0, *(matrix.width for matrix, _ in each)])
+        slopes, free = np.arange(len(names)) < ends[-1], np.ones(len(names), dtype=bool)
+        slopes[ends[:-1]] = [not matrix.intercept for matrix, _ in each]
+        priors, groups = prior_groups(prior, names, slopes, fixed)
+        for places in [*(places for places, _ in groups), [names.index(name) for name in fixed]]:
+            free[places] = False
+        if (open_count := free.sum() if groups else len(names)) > (MOST_WITH_ERRORS if groups else MOST_DENSE):
+            raise DataError(
+                f"The model has {open_count:,} parameters with no prior, whose Hessian would take "
+                f"{8e-9 * open_count**2:,.1f} GB. The limit is {MOST_DENSE:,}, or {MOST_WITH_ERRORS:,} beside others "
+                f"that have one. Merge rare levels, or give every slope a prior, which needs no Hessian."
+            )
+        sample = self._checked(fixed)
+        masks = np.split(free, ends[1:])[:count] if form else [free[: ends[-1]].reshape(count, -1).all(axis=0)]
+        designs: list[Design] = [
+            conditioned(matrix, [prefix * bool(form) + name for name in own], mask, bool(mask[0]))
+            for (matrix, own), mask, prefix in zip(columns, masks, prefixes, strict=False)
+        ]
+        designs = designs + [constant(len(sample.x))] * (len(every) - count) if form else designs * count
+        response = FamilyResponse(form, sample) if form else SoftmaxResponse(self.labels, sample)
+        setting = Setting(
+            title=form.family.name if form else "categorical",
+            linking=form,
+            names=tuple(names),
+            fixed=fixed,
+            priors=priors if groups else {},
+            groups=groups,
+            firth=method == "firth",
+            response=self.name,
+            labels=self.labels,
+            read=read,
+            given_rows=self.size,
+            used_rows=self.rows,
+        )
+        return RegressionModel(setting, Passes(response, designs, self.offset))
+
+
+def allows_firth(form: Predictors | None, sample: Sample) -> bool:
+    return form is None or (CANONICAL.get(form.family.name) == form.links[form.names[0]].name and sample.is_plain)

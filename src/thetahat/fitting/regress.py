@@ -1,0 +1,154 @@
+"""th.regress and th.regress_xy."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.fitting.covariates import FormulaReader, MatrixReader, default_names, read_matrix
+from thetahat.fitting.frames import Frame, Labels
+from thetahat.fitting.outcomes import MOST_PARAMETERS, Outcome, linking
+from thetahat.fitting.result import Fit
+from thetahat.likelihood.regression.model import RegressionModel
+from thetahat.solve.regression import Separated, maximum
+
+
+def _solved(model: RegressionModel, outcome: Outcome, method: str) -> Fit:
+    try:
+        return Fit(model, maximum(model), outcome.n_missing, method)
+    except Separated as evidence:
+        from thetahat.fitting.separated import separation_error
+
+        raise separation_error(model, evidence) from None
+
+
+def _response(key: tuple[str, bool], frame: Frame) -> Any:
+    from thetahat.fitting.factors import Coded, Factor
+
+    factor = Factor(*key)
+    y = factor.evaluate(frame)
+    y = y.labels if isinstance(y, Coded) else y
+    if not factor.computed:
+        return y if isinstance(y, Labels) else frame.raw(factor.text)
+    if isinstance(y, np.ndarray) and y.shape == (frame.size,):
+        missing = frame.missing(factor.sources)
+        if (undefined := np.isnan(y) & ~missing).any():
+            row = int(undefined.argmax())
+            raise DataError(f"{factor.text} is undefined in row {row}. Remove the row or change the response.", row)
+        return np.where(missing, np.nan, y) if missing.any() else y
+    return y
+
+
+def regress(
+    formula: str,
+    data: Any,
+    family: Any = "normal",
+    *,
+    link: str | None = None,
+    formulas: Mapping[str, str] | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    trials: Any = None,
+    event: Any = None,
+    truncation: Any = None,
+    fixed: Any = None,
+    prior: Any = None,
+    method: str = "mle",
+) -> Fit:
+    """Fit a family whose parameters depend on covariates, by maximum likelihood or at the posterior mode.
+
+    formula: such as "y ~ age + C(sex)", for the family's main parameter. It is never run as Python.
+    data: a pandas, Polars or Arrow frame, or a dict of columns.
+    family: a name or the result of `th.family`. "bernoulli" is logistic regression, and "categorical" is softmax.
+    link: of the main parameter: "identity", "log", "logit", "probit", "cloglog" or "inverse".
+    formulas: for other parameters, such as {"sigma": "~ x"}.
+    weights, offset, trials, event: each a column's name or an array. `event` is false where the response is
+        right-censored.
+    truncation: (low, high), as in `th.fit`; an end may be a column's name.
+    fixed: known values of coefficients or other parameters, by name.
+    prior: one `th.dist` for every slope, or a dict of them by name. Normal is L2, and Laplace is L1.
+    method: "mle", or "firth" for Firth's penalty, which gives finite estimates under separation.
+
+    Raises `DataError`, `NoMaximumError` or `ConvergenceError`; it never returns a point that is not a maximum.
+    """
+    from thetahat.fitting.formulas import Terms, parse
+
+    formulas = {} if formulas is None else formulas
+    if not isinstance(formulas, Mapping) or not all(isinstance(text, str) for text in (formula, *formulas.values())):
+        raise DataError("A formula is text, such as 'y ~ x', and formulas is a dict, such as {'sigma': '~ x'}.")
+    form, frame = linking(family, link, formulas), Frame(data)
+    given = {"weights": weights, "offset": offset, "trials": trials, "event": event}
+    ends = list(truncation) if isinstance(truncation, tuple | list) else []
+    taken = {value for value in (*given.values(), *ends) if isinstance(value, str)}
+    extras = {name: frame.raw(value) if isinstance(value, str) else value for name, value in given.items()}
+    extras["truncation"] = [frame.raw(end) if isinstance(end, str) else end for end in ends] or truncation
+
+    key = parse(formula.partition("~")[0] + "~ 1" if "`" not in formula else formula, tuple(frame.names))[0]
+    if key is None:
+        raise DataError(f"The formula needs a response on the left, such as 'y ~ x', but it is {formula[:200]!r}.")
+    from thetahat.fitting.factors import Factor
+
+    taken |= {name for name, _ in Factor(*key).sources}
+    others = tuple(name for name in frame.names if name not in taken)
+    terms = [Terms(parse(formula, others)[1])]
+    for name in list(form.links)[1:] if form else ():
+        response, own = parse(formulas[name], others)
+        if response not in (None, (name, False)):
+            raise DataError(f"The formula of {name} takes nothing on its left. Write it as '~ x'.")
+        terms.append(Terms(own))
+    outcome = Outcome(form, key[0], _response(key, frame), extras)
+    if outcome.size != frame.size:
+        raise DataError(f"The response {key[0]} is not a column.")
+    frame.rows = outcome.keep(frame.missing(source for one in terms for source in one.sources))
+    columns = [(one.matrix(frame), one.names) for one in terms]
+    read = FormulaReader(terms, {"offset": offset, "trials": trials})
+    return _solved(outcome.model(columns, read, fixed, prior, method), outcome, method)
+
+
+def regress_xy(
+    X: Any,
+    y: Any,
+    family: Any = "normal",
+    *,
+    intercept: bool = True,
+    names: Any = None,
+    link: str | None = None,
+    modelled: Any = (),
+    weights: Any = None,
+    offset: Any = None,
+    trials: Any = None,
+    event: Any = None,
+    truncation: Any = None,
+    fixed: Any = None,
+    prior: Any = None,
+    method: str = "mle",
+) -> Fit:
+    """`regress` for a matrix, dense or SciPy sparse. A large dense one is read in place and never copied or changed.
+
+    y: a column, or `Censored` values.
+    names: of the columns, in place of x0, x1, ...
+    modelled: other parameters that depend on X too, such as ["sigma"].
+    """
+    form = linking(family, link, [modelled] if isinstance(modelled, str) else modelled)
+    extras = {"weights": weights, "offset": offset, "trials": trials, "event": event, "truncation": truncation}
+    outcome = Outcome(form, "y", y, extras)
+    matrix, missing, fingerprint = read_matrix(X, bool(intercept))
+    width = matrix.width - matrix.intercept
+    if matrix.size != outcome.size:
+        raise DataError(f"The lengths differ: X has {matrix.size} rows and y has {outcome.size}.")
+    if not 0 < matrix.width <= MOST_PARAMETERS:
+        raise DataError(f"X has {width:,} columns, and a model needs from 1 to {MOST_PARAMETERS:,}.")
+    own = default_names(width) if names is None else tuple(map(str, names))
+    if len(own) != width:
+        raise DataError(f"X has {width} columns, but there are {len(own)} names.")
+    rows = outcome.keep(missing)
+    count = len(form.links) if form else 1
+    columns = [(matrix if rows is None else matrix.take(rows), ("Intercept",) * matrix.intercept + own)] * count
+    read = MatrixReader(
+        matrix.intercept, matrix.width, MatrixReader.headings_of(X), count, {"offset": offset, "trials": trials}
+    )
+    model = outcome.model(columns, read, fixed, prior, method)
+    fit = _solved(model, outcome, method)
+    model.fingerprint = fingerprint  # from here on the user can change X
+    return fit

@@ -1,0 +1,42 @@
+"""The error for a regression that has no maximum because its rows are separated."""
+
+import numpy as np
+
+from thetahat.errors import NoMaximumError
+from thetahat.fitting.outcomes import allows_firth
+from thetahat.likelihood.regression.model import RegressionModel
+from thetahat.solve.regression import Separated
+
+
+def _cause(model: RegressionModel, moved: np.ndarray, columns: str) -> str:
+    setting, sample, count = model.setting, model.sample, int(moved.sum())
+    x = sample.x[moved]
+    if sample.upper is not None and (x != sample.upper[moved]).all():
+        return f"{columns} separates {count} rows in which every value of {setting.response} is censored"
+    if not setting.labels and (x == 0).all() and sample.trials is None:
+        return f"{columns} separates {count} rows in which every count is 0"
+    if not setting.labels and sample.trials is None:
+        return f"{columns} separates {count} rows whose likelihood rises to a limit"
+    if model.linking is None:
+        return f"{columns} separates some classes of {setting.response} from others (separation)"
+    if moved.all():
+        return f"{columns} separates the outcomes of {setting.response} in every row (complete separation)"
+    return f"{columns} predicts {setting.response} without error in {count} of {len(moved)} rows (quasi-complete separation)"
+
+
+def separation_error(model: RegressionModel, evidence: Separated) -> NoMaximumError:
+    direction, moved = evidence.found
+    intercepts = {
+        span.start for span, design in zip(model.spans, model.designs, strict=True) if design.matrix.intercept
+    }
+    involved = [j for j in np.flatnonzero(direction) if j not in intercepts]
+    names = [repr(model.names[j]) for j in involved]
+    listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+    columns = "the intercept alone" if not names else listed if len(names) == 1 else f"a combination of {listed}"
+    firth = "Use method='firth', or give" if allows_firth(model.linking, model.sample) and not model.priors else "Give"
+    example = "th.dist('normal', mu=0, sigma=2.5)"
+    example = example if names else f"{{{model.names[np.flatnonzero(direction)[0]]!r}: {example}}}"
+    return NoMaximumError(
+        f"The {model.title} likelihood has no maximum: {_cause(model, moved, columns)}, so it keeps rising as "
+        f"coefficients go to infinity. {firth} a prior, such as prior={example}."
+    )

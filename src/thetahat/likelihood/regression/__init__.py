@@ -1,0 +1,1 @@
+"""The likelihood of a response whose parameters are linear predictors: designs, sums over rows, and priors."""

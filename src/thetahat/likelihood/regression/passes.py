@@ -1,0 +1,175 @@
+"""One pass over the rows: the log-likelihood and its derivatives by the coordinates, block by block.
+
+Nothing here needs the whole of the data. The jets of two sets of rows in the same coordinates add.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from thetahat.kernels import threads
+from thetahat.kernels.blas import one_thread
+from thetahat.likelihood.model import unpack
+from thetahat.likelihood.regression.design import Design
+from thetahat.likelihood.regression.matrix import BLOCK_CELLS, Block
+from thetahat.likelihood.regression.responses import Response, RowJets
+
+
+class Passes:
+    """A response, and a design for each of its predictors. Neighbours may share one, as the classes of a softmax do.
+
+    The coordinates are those of each predictor in turn. `offset` is added to the first predictor.
+    """
+
+    def __init__(self, response: Response, designs: Sequence[Design], offset: np.ndarray | None = None) -> None:
+        self.response, self.designs, self.offset = response, tuple(designs), offset
+        ends = list(itertools.accumulate((len(design.scale) for design in designs), initial=0))
+        self.spans, self.k = [slice(*pair) for pair in itertools.pairwise(ends)], ends[-1]
+        self._runs: list[tuple[Design, slice, slice]] = []  # a design, its predictors, and their coordinates
+        for design, run in itertools.groupby(range(len(designs)), key=self.designs.__getitem__):
+            own = list(run)
+            self._runs.append((design, slice(own[0], own[-1] + 1), slice(ends[own[0]], ends[own[-1] + 1])))
+        size = response.size
+        width = sum(len(d.scale) if d.is_explicit else d.matrix.dense_width for d, _, _ in self._runs)
+        self._row_cells = width + 4 * len(designs)
+        # Blocks are a small share of the data, but long enough to be worth adding a Hessian for.
+        cells = min(max(size * self._row_cells // 40, BLOCK_CELLS // 4), BLOCK_CELLS)
+        step = max(cells // self._row_cells, min(self.k, 512, size // 32), 16)
+        count = -(-size // step)
+        self.slices = [slice(size * i // count, size * (i + 1) // count) for i in range(count)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Passes, (self.response, self.designs, self.offset)
+
+    def take(self, rows: np.ndarray) -> Passes:
+        """A copy of these rows of a batch of one."""
+        taken = {design: design.on(design.matrix.gathered(rows)) for design, _, _ in self._runs}
+        response = self.response.on(self.response.sample.take(rows))
+        return Passes(response, [taken[d] for d in self.designs], None if self.offset is None else self.offset[rows])
+
+    def keeping(self, wanted: np.ndarray) -> tuple[Passes, np.ndarray]:
+        """The passes with only some columns, among them those of the `wanted` coordinates, and the mask of all kept."""
+        designs, kept = list(self.designs), np.ones(self.k, dtype=bool)
+        for design, own, span in self._runs:
+            columns = wanted[span].reshape(-1, len(design.scale)).any(axis=0)
+            columns[0] = True
+            if not columns.all():
+                designs[own] = [design.keeping(columns)] * (own.stop - own.start)
+                kept[span] = np.tile(columns, own.stop - own.start)
+        return Passes(self.response, designs, self.offset), kept
+
+    def _stored(self, theta: np.ndarray) -> list[np.ndarray]:
+        """For each run, its predictors' coefficients as (predictors * m, columns)."""
+        return [
+            design.stored(theta[:, span].reshape(len(theta), -1, len(design.scale)).swapaxes(0, 1)).reshape(
+                -1, len(design.scale)
+            )
+            for design, _, span in self._runs
+        ]
+
+    def _linear(self, blocks: list[Block], stored: list[np.ndarray], count: int) -> list[np.ndarray]:
+        products = (block.times(one) for block, one in zip(blocks, stored, strict=True))
+        return [product[first : first + count] for product in products for first in range(0, len(product), count)]
+
+    def _visit(
+        self, stored: list[np.ndarray], which: np.ndarray, rows: slice, order: int
+    ) -> tuple[list[Block], RowJets]:
+        blocks = [design.block(rows) for design, _, _ in self._runs]
+        predictors = self._linear(blocks, stored, len(which))
+        if self.offset is not None:
+            predictors[0] = predictors[0] + self.offset[rows]
+        return blocks, self.response.jets(predictors, self.response.at(which, rows), order)
+
+    def _add_slopes(self, gradient: np.ndarray, blocks: list[Block], slopes: np.ndarray) -> None:
+        for block, (_, own, span) in zip(blocks, self._runs, strict=True):
+            sums = block.transposed(slopes[own].reshape(-1, slopes.shape[2]))
+            gradient[:, span] += (
+                sums.reshape(-1, len(gradient), sums.shape[1]).swapaxes(0, 1).reshape(len(gradient), -1)
+            )
+
+    def _unstore(self, sums: np.ndarray) -> None:
+        for design, span in zip(self.designs, self.spans, strict=True):
+            if not design.is_explicit:
+                sums[..., span] = design.unstored(sums[..., span])
+
+    def _sum(self, stored: list[np.ndarray], which: np.ndarray, order: int, slices: Sequence[slice]) -> np.ndarray:
+        k = self.k
+        jets = np.zeros((len(which), 1 + k + (k * k if order > 1 else 0)))
+        for rows in slices:
+            blocks, (values, slopes, curvature) = self._visit(stored, which, rows, order)
+            jets[:, 0] += values.sum(axis=1)
+            self._add_slopes(jets[:, 1 : 1 + k], blocks, slopes)
+            if order > 1:
+                hessian = unpack(jets, k)[2]
+                each = [block for block, run in zip(blocks, self._runs, strict=True) for _ in self.designs[run[1]]]
+                for b, span in enumerate(self.spans):
+                    for a in range(b + 1):
+                        hessian[:, self.spans[a], span] += each[a].gram(each[b], curvature(a, b))
+        return jets
+
+    def _shared(self, work: Callable[[Sequence[slice]], np.ndarray], cells: int) -> np.ndarray:
+        """The sum of `work` over groups of blocks. The groups depend on the data alone, and so does the rounding."""
+        count = min(len(self.slices) // 2, 16, max(self.response.size * self._row_cells // (64 * cells), 2)) & ~1
+        if count < 2:
+            return work(self.slices)
+        ends = [len(self.slices) * i // count for i in range(count + 1)]
+
+        def piece(first: int, last: int) -> list[np.ndarray]:
+            with np.errstate(all="ignore"):
+                return [work(self.slices[ends[i] : ends[i + 1]]) for i in range(first, last)]
+
+        with one_thread():
+            return functools.reduce(np.ndarray.__iadd__, itertools.chain(*threads.share(piece, count)))
+
+    def __call__(self, theta: np.ndarray, which: np.ndarray, order: int = 2) -> np.ndarray:
+        """The objective. With `order` 1 the jets end after the gradient."""
+        k, step = self.k, max(BLOCK_CELLS // (self.response.size * self._row_cells), 1)
+        if len(theta) > step:
+            starts = range(0, len(theta), step)
+            return np.concatenate([self(theta[i : i + step], which[i : i + step], order) for i in starts])
+        jets = self._shared(functools.partial(self._sum, self._stored(theta), which, order), k**order)
+        self._unstore(jets[:, 1 : 1 + k])
+        if order > 1:
+            hessian = unpack(jets, k)[2]
+            for span in self.spans[1:]:
+                hessian[:, span, : span.start] = hessian[:, : span.start, span].swapaxes(1, 2)
+            self._unstore(hessian)
+            self._unstore(hessian.swapaxes(1, 2))
+        return jets
+
+    def by_block(self, theta: np.ndarray, sample: int = 0) -> Iterator[tuple[slice, RowJets]]:
+        """Each block's rows and their derivatives by the predictors, at (k,) coordinates."""
+        stored, which = self._stored(theta[None]), np.array([sample])
+        return ((rows, self._visit(stored, which, rows, 2)[1]) for rows in self.slices)
+
+    def curvature(self, theta: np.ndarray, sample: int) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:
+        """What multiplies a vector by the Hessian at (k,) coordinates without forming it, and a rough diagonal."""
+        held = {rows.start: jets[2] for rows, jets in self.by_block(theta, sample)}
+        count = range(len(self.designs))
+
+        def product(stored: list[np.ndarray], slices: Sequence[slice]) -> np.ndarray:
+            out = np.zeros((1, self.k))
+            for rows in slices:
+                blocks, second = [design.block(rows) for design, _, _ in self._runs], held[rows.start]
+                moves = self._linear(blocks, stored, 1)
+                changes = [sum(second(min(a, b), max(a, b)) * moves[b] for b in count) for a in count]
+                self._add_slopes(out, blocks, np.array(changes))
+            return out
+
+        def times(vector: np.ndarray) -> np.ndarray:
+            out = self._shared(functools.partial(product, self._stored(vector[None])), self.k)
+            self._unstore(out)
+            return out[0]
+
+        diagonal = np.zeros(self.k)
+        for a, (design, span) in enumerate(zip(self.designs, self.spans, strict=True)):
+            for rows in self.slices:
+                block = design.standardised(rows)
+                squares = Block(block.intercept, block.dense**2, None if block.sparse is None else block.sparse**2)
+                diagonal[span] += design.matrix.in_model_order(squares.transposed(held[rows.start](a, a))[0])
+        return times, diagonal

@@ -1,0 +1,136 @@
+"""The log-likelihood of each row, and its derivatives by the row's predictors."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from thetahat.families.links import Predictors
+from thetahat.kernels.rows import Rows
+from thetahat.likelihood.sample import Sample
+from thetahat.likelihood.terms import parts, row_formula
+from thetahat.symbolic.calculus import jet
+from thetahat.symbolic.expr import ZERO, Expr, substitute, symbol, where
+
+# For m problems and some rows, with the weights in: the values (m, rows), the slopes (predictors, m, rows), and what
+# gives the second derivatives (m, rows) by predictors a <= b.
+RowJets = tuple[np.ndarray, np.ndarray, Callable[[int, int], np.ndarray]]
+
+
+class Response:
+    """A batch of responses to one design: samples of `size` rows each. A weight may be 0."""
+
+    names: tuple[str, ...]  # of the predictors
+    columns: dict[str, np.ndarray]  # each (batch, size)
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample, self.size = sample, int(sample.offsets[1])
+        given = {"_weight": sample.weights, "trials": sample.trials}
+        self.columns = {name: column.reshape(-1, self.size) for name, column in given.items() if column is not None}
+
+    def at(self, which: np.ndarray, rows: slice) -> dict[str, Any]:
+        """The data of these rows, which broadcast against (problems, rows)."""
+        samples = which if len(which) > 1 and len(self.sample.offsets) > 2 else slice(which[0], which[0] + 1)
+        return {name: column[samples, rows] for name, column in self.columns.items()}
+
+    def on(self, sample: Sample) -> Response:
+        raise NotImplementedError
+
+    def jets(self, predictors: Sequence[np.ndarray], data: dict[str, Any], order: int) -> RowJets:
+        """Derivatives up to `order`, 1 or 2, for data from `at`."""
+        raise NotImplementedError
+
+
+def ordered(form: Predictors) -> tuple[str, ...]:
+    """The predictors' names, modelled ones first."""
+    return (*form.links, *(name for name in form.names if name not in form.links))
+
+
+@functools.lru_cache(maxsize=256)
+def _formula(form: Predictors, kinds: tuple[tuple[str, int, bool], ...]) -> Expr:
+    """One row's log-likelihood. Part j has its own columns, and counts where its mask is 1."""
+    total = ZERO
+    for j, (kind, sign, masked) in enumerate(kinds):
+        own = {name: symbol(f"_{j}{name}") for name in ("x", "_lower", "_upper")}
+        term = sign * form.linked(substitute(row_formula(form.family, kind), own))
+        total += where(symbol(f"_{j}mask") > 0, term, 0) if masked else term
+    for name, link in form.links.items():  # a link may reach values that its parameter cannot take
+        domain, value = form.domains[name], form.natural[name]
+        if link.low < domain.low:
+            total = where(value <= domain.low, -math.inf, total)
+        if link.high > domain.high:
+            total = where(value >= domain.high, -math.inf, total)
+    return total
+
+
+@functools.lru_cache(maxsize=256)
+def _kernel(formula: Expr, names: tuple[str, ...], order: int, weighted: bool) -> Rows:
+    count, every = len(names), jet(formula, names)
+    upper = [every[1 + count + a * count + b] for b in range(count) for a in range(b + 1)] if order > 1 else []
+    weight, formulas = symbol("_weight"), every[: 1 + count] + upper
+    return Rows([where(weight > 0, weight * one, 0) for one in formulas] if weighted else formulas)
+
+
+class FamilyResponse(Response):
+    """Values of a family of single numbers, exact, censored or truncated."""
+
+    def __init__(self, form: Predictors, sample: Sample) -> None:
+        super().__init__(sample)
+        self.form, self.names = form, ordered(form)
+        kinds = []
+        for j, part in enumerate(parts(form.family, sample)):
+            kinds.append((part.kind, part.sign, part.mask is not None))
+            own = part.columns if part.mask is None else {**part.columns, "mask": part.mask.astype(float)}
+            self.columns |= {f"_{j}{name}": column.reshape(-1, self.size) for name, column in own.items()}
+        self.formula = _formula(form, tuple(kinds))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FamilyResponse, (self.form, self.sample)
+
+    def on(self, sample: Sample) -> FamilyResponse:
+        return FamilyResponse(self.form, sample)
+
+    def jets(self, predictors: Sequence[np.ndarray], data: dict[str, Any], order: int) -> RowJets:
+        kernel, first = _kernel(self.formula, self.names, order, "_weight" in data), 1 + len(self.names)
+        table = kernel(data | dict(zip(self.names, predictors, strict=True)))
+        return table[0], table[1:first], lambda a, b: table[first + b * (b + 1) // 2 + a]
+
+
+def class_probabilities(predictors: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The softmax of 0 and the predictors, and its logarithm, with classes along the first axis."""
+    logs = np.zeros((len(predictors) + 1, *np.broadcast_shapes(*(one.shape for one in predictors))))
+    logs[1:] = predictors
+    logs -= logs.max(axis=0)
+    shares = np.exp(logs)
+    total = shares.sum(axis=0)
+    shares /= total
+    logs -= np.log(total)
+    return shares, logs
+
+
+class SoftmaxResponse(Response):
+    """Class numbers from 0, with a predictor for each class but the first.
+
+    Its derivatives are written out, since a generated kernel would have an output for every pair of classes.
+    """
+
+    def __init__(self, classes: Sequence[Any], sample: Sample) -> None:
+        super().__init__(sample)
+        self.classes, self.names = tuple(classes), tuple(map(str, classes[1:]))
+        self.columns["x"] = sample.x.reshape(-1, self.size)
+
+    def on(self, sample: Sample) -> SoftmaxResponse:
+        return SoftmaxResponse(self.classes, sample)
+
+    def jets(self, predictors: Sequence[np.ndarray], data: dict[str, Any], order: int) -> RowJets:
+        shape = np.broadcast_shapes(predictors[0].shape, data["x"].shape)
+        shares, logs = class_probabilities([np.broadcast_to(one, shape) for one in predictors])
+        seen = data["x"] == np.arange(len(self.classes), dtype=float)[:, None, None]
+        values, slopes, weighted = (logs * seen).sum(axis=0), seen[1:] - shares[1:], shares[1:]
+        if "_weight" in data:
+            values, slopes, weighted = (one * data["_weight"] for one in (values, slopes, weighted))
+        return values, slopes, lambda a, b: weighted[a] * (shares[b + 1] - (a == b))

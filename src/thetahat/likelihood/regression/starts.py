@@ -1,0 +1,114 @@
+"""Starting points: least squares where the main predictor shifts or scales the response, then the family's own start."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from thetahat.families.base import Family
+from thetahat.families.links import Predictors
+from thetahat.families.summary import Summary
+from thetahat.kernels.rows import evaluate, rows
+from thetahat.kernels.sums import Segments
+from thetahat.likelihood.regression.design import Design
+from thetahat.likelihood.regression.passes import Passes
+from thetahat.likelihood.regression.responses import FamilyResponse
+from thetahat.symbolic.expr import symbol
+
+_REWEIGHTINGS = 12  # of least squares towards least absolute error, for a start that outliers do not spoil
+_MOST_SOLVED = 2000  # columns
+
+
+def least_squares(design: Design, targets: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """(m, columns) coordinates for (m, rows) targets."""
+    gram = design.gram(weights)
+    gram.flat[:: len(gram) + 1] += 1e-13 * gram.diagonal() + 1e-300  # columns with a prior may be dependent
+    return np.linalg.solve(gram, design.transposed(targets if weights is None else targets * weights).T).T
+
+
+def resistant(design: Design, target: np.ndarray, weights: np.ndarray | None, theta: np.ndarray) -> np.ndarray:
+    """(1, columns) coordinates near those of least absolute error, from a (1, rows) target and a first guess."""
+    for _ in range(_REWEIGHTINGS):
+        distance = np.abs(target - design.times(theta))[0]
+        if not (floor := np.median(distance) / 20) > 0:
+            break
+        theta = least_squares(design, target, (1 if weights is None else weights) / np.maximum(distance / floor, 1))
+    return theta
+
+
+def _level(design: Design, values: np.ndarray) -> np.ndarray:
+    """(m, columns) coordinates that make the predictor as near as it can be to each of m values."""
+    width = len(design.scale)
+    if design.matrix.intercept:
+        return values[:, None] * np.eye(1, width) / (1 if design.rotation is None else design.rotation[0, 0])
+    if width > min(_MOST_SOLVED, design.matrix.size // 2):
+        return np.zeros((len(values), width))
+    return values[:, None] * least_squares(design, np.ones((1, design.matrix.size)))
+
+
+def _action(form: Predictors) -> str:
+    """Whether the main predictor "shifts" the response, "scales" it, "divides" it, or does none of these."""
+    name, family = form.names[0], form.family
+    link, ends = form.links[name].name, family.widest
+    if family.support.discrete or family.support.circular:
+        return ""
+    if link == "identity" and form.domains[name].low == -np.inf:
+        return "shifts" if ends == (-np.inf, np.inf) else "scales" if ends == (0, np.inf) else ""
+    if link == "log" and (ends == (0, np.inf) or family.defaults.get("loc") == 0):
+        return "divides" if name == "rate" else "scales" if name in ("scale", "mean", "mu") else ""
+    return ""
+
+
+def _in_mean_form(family: Family, values: Mapping[str, Any]) -> Mapping[str, Any]:
+    if family.mean_form is None:
+        return values
+    mean = evaluate(family.moments[0], {**values, "trials": 1.0})
+    return {**values, "mean": mean, **({"precision": values["a"] + values["b"]} if "a" in values else {})}
+
+
+def _candidates(response: FamilyResponse, points: np.ndarray, fixed: Mapping[str, float]) -> list[np.ndarray]:
+    """The family's starts for (batch, rows) values, as (predictors, batch) tables."""
+    form, sample = response.form, response.sample
+    columns = {"x": points.ravel()} | ({} if sample.trials is None else {"trials": sample.trials})
+    found = form.family.start(Summary(Segments(columns, sample.weights, sample.offsets)).given(fixed))
+    to_predictors = rows(*(form.links.get(n, form.domains[n]).coordinate(symbol(n)) for n in response.names))
+    tables = []
+    for values in [found] if isinstance(found, Mapping) else found:
+        table = to_predictors({**_in_mean_form(form.family, {**values, **fixed}), **fixed})
+        tables.append(table.reshape(len(table), -1) + np.zeros(len(points)))
+    return [t for t in tables if np.isfinite(t).all()] or [np.nan_to_num(tables[0], nan=0, posinf=0, neginf=0)]
+
+
+def starts(passes: Passes, fixed: Mapping[str, float], from_least_squares: bool) -> np.ndarray:
+    """(candidates, batch, k) coordinates. `fixed` holds values of the parameters that have no formula."""
+    response, main, offset = passes.response, passes.designs[0], passes.offset
+    batch = len(response.sample.offsets) - 1
+    if not isinstance(response, FamilyResponse):
+        return np.zeros((1, batch, passes.k))
+    family, action = response.form.family, _action(response.form)
+    points = response.sample.points(*family.widest).reshape(batch, -1)
+    guesses = [np.zeros((batch, len(main.scale)))]
+    if action and action != "shifts" and not (points > 0).all():
+        action = ""
+    if action:
+        linear = points if action == "shifts" else np.log(points) * (1 if action == "scales" else -1)
+        linear = linear if offset is None else linear - offset
+        if from_least_squares and len(main.scale) <= min(_MOST_SOLVED, response.size - 1):
+            weights = response.sample.weights if batch == 1 else None
+            guesses = [least_squares(main, linear, weights)]
+            if family.peaks and batch == 1:
+                guesses.append(resistant(main, linear, weights, guesses[0]))
+    result = []
+    for guess in guesses:
+        if action:
+            points = linear - main.times(guess)
+            points = points if action == "shifts" else np.exp(points if action == "scales" else -points)
+        for table in _candidates(response, points, fixed):
+            if offset is not None and not action:
+                table[0] -= offset.max() + np.log(np.exp(offset - offset.max()).mean())
+            theta = np.concatenate([_level(d, row) for d, row in zip(passes.designs, table, strict=True)], axis=1)
+            theta[:, passes.spans[0]] += guess
+            result.append(theta)
+    return np.array(result)

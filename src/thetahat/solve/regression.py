@@ -1,0 +1,131 @@
+"""A regression's maximum, found in few passes over large data, or the error that says why there is none."""
+
+import copy
+import itertools
+
+import numpy as np
+
+from thetahat.errors import NoMaximumError, ThetahatError
+from thetahat.likelihood.model import unpack
+from thetahat.likelihood.regression.model import RegressionModel
+from thetahat.solve import step
+from thetahat.solve.estimates import Estimates, estimates, failure
+from thetahat.solve.newton import Solution
+from thetahat.solve.search import climb, find
+from thetahat.solve.separation import Separation, separation
+
+_SAMPLE = np.zeros(1, dtype=np.int64)
+_PATIENCE = 14  # evaluations of a large problem, after which separation is looked for
+_LARGE = 200_000  # rows times parameters
+_MOST_APPROACHES = 16
+_SUSPECT = 1e3  # a variance, in a coordinate in which 1 is a large step, that may be rounding's picture of infinity
+
+
+class Separated(NoMaximumError):
+    """Raised with the evidence, for `fitting` to put into the user's terms. `theta` is where the ascent had got to."""
+
+    def __init__(self, found: Separation, theta: np.ndarray) -> None:
+        super().__init__("The data are separated.")
+        self.found, self.theta = found, theta
+
+
+def _refuse_separation(model: RegressionModel, theta: np.ndarray) -> None:
+    if found := separation(model, theta):
+        raise Separated(found, theta)
+
+
+def _watched(model: RegressionModel) -> RegressionModel:
+    """The model, with an objective that raises `Separated` once a slow ascent gives cause to look."""
+    if len(model.sample.x) * len(model.names) < _LARGE:
+        return model
+    watched, calls = copy.copy(model), itertools.count(1)
+
+    def objective(theta: np.ndarray, which: np.ndarray) -> np.ndarray:
+        if next(calls) == _PATIENCE:
+            _refuse_separation(model, theta[0].copy())
+        return model.objective(theta, which)
+
+    watched.objective = objective
+    return watched
+
+
+def _approach(model: RegressionModel, theta: np.ndarray, inverse: np.ndarray) -> np.ndarray:
+    """A start so near the maximum that one Hessian verifies it, by quasi-Newton steps from a rough inverse Hessian."""
+    best, previous, goal = theta, None, step.TOLERANCE * model.n[0]
+    for _ in range(_MOST_APPROACHES):
+        value, slope = np.split(model.slope(theta[None], _SAMPLE)[0], [1])
+        slope = np.where(inverse.diagonal() > 0, slope, 0)
+        if not value > (previous[0] - 1e-12 * abs(value) if previous else -np.inf):
+            return best
+        if previous and (bend := (move := theta - best) @ (change := previous[1] - slope)) > 0:
+            pulled = inverse @ change
+            cross = np.outer(move, (1 + change @ pulled / bend) / 2 * move - pulled) / bend
+            inverse = inverse + cross + cross.T
+        decrement = slope @ inverse @ slope
+        best, theta = theta, (theta + inverse @ slope).clip(model.lower[0], model.upper[0])
+        rate = decrement / previous[2] if previous else 1
+        if 3 * decrement * rate < goal or (previous and rate > 0.3):
+            break
+        previous = value, slope, decrement
+    return theta
+
+
+def _solution(model: RegressionModel) -> Solution:
+    watched = _watched(model)
+    if (part := model.thinned()) is not None:
+        try:
+            rough = _solution(part)
+        except Separated:  # a rare level can be separated in a few rows and not in all
+            rough = None
+        if rough is not None and rough.found[0]:
+            start = _approach(model, rough.theta[0], rough.covariance[0] * part.n[0] / model.n[0])
+            if (solution := climb(watched, start[None], _SAMPLE)).found[0]:
+                return solution
+    return find(watched)
+
+
+def _without_hessian(model: RegressionModel, solution: Solution) -> Estimates:
+    theta, k = np.ascontiguousarray(solution.theta), len(model.names)
+    on_edge = ((theta == model.lower) | (theta == model.upper)) & (model.lower < model.upper)
+    status = np.array(["boundary" if on_edge.any() else "interior"], dtype=object)
+    cov, loglik = np.broadcast_to(np.nan, (1, k, k)), model.passes(theta, _SAMPLE, 1)[:, 0]
+    return Estimates(theta, model.estimates(theta), cov, loglik, on_edge, status)
+
+
+def _edge_of_link(model: RegressionModel, solution: Solution) -> ThetahatError | None:
+    """The error for an ascent that ended where the link takes a row's parameter out of its range."""
+    if model.linking is None or solution.outcome[0] == step.BAD_START:
+        return None
+    name = model.linking.names[0]
+    link, domain, predictor = (
+        model.linking.links[name],
+        model.linking.domains[name],
+        model.predictors(solution.theta[0])[0],
+    )
+    ends = {"log": {1.0: 0.0}, "identity": {0.0: 0.0, 1.0: 1.0}, "inverse": {1.0: 1.0}}.get(link.name, {})
+    for value, at in ends.items():
+        if value in (domain.low, domain.high) and np.abs(predictor - at).min() <= 1e-6 * np.abs(predictor - at).max():
+            return NoMaximumError(
+                f"The {model.title} likelihood has no maximum inside the range of {name}: with the {link.name} link it "
+                f"keeps rising until {name} reaches {value:g} in some row. Use the default link, which cannot get there."
+            )
+    return None
+
+
+def maximum(model: RegressionModel) -> Estimates:
+    """The estimates of a batch of one. Raises `Separated`, or the error of any other failure."""
+    with np.errstate(all="ignore"):
+        solution = _solution(model)
+        theta, cov = solution.theta[0], solution.covariance[0]
+        if solution.outcome[0] or (len(cov) and not (cov.diagonal() * model.unitless).max() < _SUSPECT):
+            _refuse_separation(model, theta)
+        if solution.outcome[0]:
+            raise _edge_of_link(model, solution) or failure(model, solution)
+        if not model.has_hessian:
+            return _without_hessian(model, solution)
+        if model.setting.firth:
+            from thetahat.solve.directions import covariance
+
+            hessian = unpack(model.likelihood(np.array([theta]), _SAMPLE), len(theta))[2][0]
+            cov[:] = covariance(hessian, model.lower[0] < model.upper[0])
+        return estimates(model, solution)

@@ -1,0 +1,136 @@
+"""Ascents of a regression that need a step of their own. The safeguards and the verdict stay the one solver's."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.likelihood.model import Model, Objective, unpack
+from thetahat.likelihood.regression.design import MOST_DENSE
+from thetahat.likelihood.regression.model import RegressionModel
+from thetahat.solve import directions, step
+from thetahat.solve.absolute import least_absolute
+from thetahat.solve.newton import Direction, Solution, maximise
+
+_FIRST_ENTRANTS = 32  # coordinates that first leave their corners; the number then grows with those that have left
+_MOST_ROUNDS = 100
+
+
+class _Problem:
+    """One ascent: sample `which[0]`, within (k,) bounds."""
+
+    def __init__(self, model: RegressionModel, which: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
+        self.model, self.which, self.lower, self.upper = model, which, lower, upper
+        self.size = float(model.n[which[0]])
+        self.jet = np.empty(0)  # the latest
+
+    def climb(self, objective: Objective, start: np.ndarray, direction: Direction, kept: Any = slice(None)) -> Solution:
+        def remembered(theta: np.ndarray, which: np.ndarray) -> np.ndarray:
+            jets = objective(theta, which)
+            self.jet = jets[0]
+            return jets
+
+        box, unitless = (self.lower[kept], self.upper[kept]), self.model.unitless[kept]
+        return maximise(remembered, start[None, kept], self.which, *box, self.size, unitless, direction)
+
+    def result(self, theta: np.ndarray, value: float, outcome: int, start: np.ndarray, kept: np.ndarray) -> Solution:
+        """The solution, with a covariance from the latest Hessian, which is by the `kept` coordinates."""
+        k = len(theta) if self.model.has_hessian else 0
+        cov = np.zeros((1, k, k))
+        if k and outcome == step.MAXIMUM:
+            free = (theta > self.lower) & (theta < self.upper) & ~self.model.on_corner(theta)
+            cov[0][np.ix_(kept, kept)] = directions.covariance(unpack(self.jet[None], kept.sum())[2][0], free[kept])
+        return Solution(theta[None], np.array([value]), np.array([outcome]), cov, start[None])
+
+    def dense(self, start: np.ndarray) -> Solution:
+        direction = functools.partial(directions.dense, lower=self.lower, upper=self.upper)
+        found = self.climb(self.model.objective, start, direction)
+        return self.result(found.theta[0], found.value[0], found.outcome[0], start, np.ones(len(start), dtype=bool))
+
+    def matrix_free(self, start: np.ndarray) -> Solution:
+        model = self.model
+
+        def direction(theta: np.ndarray, jet: np.ndarray) -> directions.Step:
+            assert model.penalty
+            times, diagonal = model.passes.curvature(theta, self.which[0])
+            bend, free = (
+                model.penalty.smooth(theta[None])[2][0],
+                ~directions.blocked(theta, jet[1:], self.lower, self.upper),
+            )
+            move, _, firm = directions.matrix_free(
+                jet[1:], lambda v: times(v) + bend * v, diagonal + bend, free, self.size
+            )
+            move[directions.blocked(theta, move, self.lower, self.upper)] = 0
+            return move, float(move[free] @ jet[1:][free]), firm
+
+        return self.climb(model.slope, start, direction)
+
+    def _among(self, wanted: np.ndarray, theta: np.ndarray) -> tuple[Solution, np.ndarray]:
+        """Climb in the wanted coordinates and those that share their columns. The others are 0."""
+        penalty, (passes, kept) = self.model.penalty, self.model.passes.keeping(wanted)
+        assert penalty
+        if passes.k > MOST_DENSE:
+            raise DataError(
+                f"This Laplace prior leaves more than {MOST_DENSE:,} coefficients in play, which is the limit. Give it "
+                f"a smaller scale, or use a normal prior."
+            )
+
+        def objective(some: np.ndarray, which: np.ndarray) -> np.ndarray:
+            full = np.zeros((1, len(kept)))
+            full[:, kept] = some
+            return penalty.add(passes(some, which), full, kept, sharp_slope=False)
+
+        fields = {"lower": self.lower, "upper": self.upper, "l1": penalty.l1, "corner": penalty.corner}
+        direction = functools.partial(directions.sharp, **{name: field[kept] for name, field in fields.items()})
+        return self.climb(objective, theta, direction, kept), kept
+
+    def sharp(self, start: np.ndarray) -> Solution:
+        """Climb in a working set of coordinates, which grows until the slope of every other is within its L1 term."""
+        model, theta = self.model, start.clip(self.lower, self.upper)
+        assert model.penalty
+        l1, corner = model.penalty.l1, model.penalty.corner
+        kept, found = np.zeros(len(theta), dtype=bool), None
+        for _ in range(_MOST_ROUNDS):
+            wanted = (l1 == 0) | (theta != 0) | (corner != 0)
+            slope = model.slope(theta[None], self.which)[0, 1:]
+            excess = np.where(wanted | kept | (self.lower >= self.upper), 0, np.abs(slope) / l1)
+            if found is not None and not excess.max() > 1 + 1e-9:
+                return self.result(theta, found.value[0], step.MAXIMUM, start, kept)
+            entrants = np.argsort(-excess)[: max(_FIRST_ENTRANTS, np.count_nonzero(theta))]
+            wanted[entrants[excess[entrants] > 0.9]] = True
+            found, kept = self._among(wanted, theta)
+            theta[kept] = found.theta[0]
+            np.copyto(theta, corner, where=(l1 > 0) & (np.abs(theta - corner) <= 4 * np.spacing(np.abs(corner))))
+            if found.outcome[0]:
+                return self.result(theta, found.value[0], found.outcome[0], start, kept)
+        return self.result(theta, np.nan, step.STALLED, start, kept)
+
+    def absolute(self, start: np.ndarray) -> Solution:
+        """The corner in loc is solved by a linear programme, and the expected information stands in for its curvature."""
+        passes, theta, k = self.model.passes, start.copy(), len(start)
+        design, data = passes.designs[0], passes.response.at(self.which, slice(None))
+        target = data["_0x"][0] - (0 if passes.offset is None else passes.offset)
+        weights = data["_weight"][0] if "_weight" in data else np.ones(len(target))
+        best = least_absolute(design, target, weights, np.where(self.lower < self.upper, np.nan, self.lower)[:-1])
+        outcome = step.STALLED
+        if best is not None:
+            error = weights @ np.abs(target - design.times(best[None])[0]) / self.size
+            theta = np.append(best, np.log(error)).clip(self.lower, self.upper)
+            exact = error <= 8 * step.EPSILON * np.abs(target).mean() and self.lower[-1] == -np.inf
+            outcome = step.RUNS_AWAY if exact else step.MAXIMUM
+        self.jet = passes(theta[None], self.which)[0]
+        hessian = unpack(self.jet[None], k)[2][0]
+        hessian[:-1], hessian[:, :-1] = 0, 0
+        hessian[:-1, :-1] = -design.gram(weights) * np.exp(-2 * theta[-1])
+        return self.result(theta, self.jet[0], outcome, start, np.ones(k, dtype=bool))
+
+
+def climb_each(model: Model, start: np.ndarray, which: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Solution:
+    """What `search.climb` does, for a model whose `stepping` names one of the methods above."""
+    assert isinstance(model, RegressionModel)
+    method: Callable[[_Problem, np.ndarray], Solution] = getattr(_Problem, model.stepping.replace("-", "_"))
+    with np.errstate(all="ignore"):
+        found = [method(_Problem(model, which[i : i + 1], lower[i], upper[i]), start[i]) for i in range(len(start))]
+    return found[0] if len(found) == 1 else Solution(*map(np.concatenate, zip(*found, strict=True)))
