@@ -9,6 +9,7 @@ from thetahat.errors import DataError, NoMaximumError, unknown
 from thetahat.families import VECTOR_NAMES, canonical, lookup
 from thetahat.families.base import Family
 from thetahat.families.distribution import Distribution, distribution
+from thetahat.families.from_scipy import ScipyFamily, is_scipy
 from thetahat.fitting.result import Fit, solved
 from thetahat.fitting.validation import check, fixed_values, observations, on_circle, without_missing
 from thetahat.likelihood.priors import checked_priors
@@ -23,7 +24,7 @@ def dist(family: Any, /, **values: Any) -> Any:
         from thetahat.families.vectors import vector_distribution
 
         return vector_distribution(canonical(family), values)
-    return distribution(lookup(family), values)
+    return ScipyFamily(family).distribution(values) if is_scipy(family) else distribution(lookup(family), values)
 
 
 def fit(
@@ -63,6 +64,11 @@ def fit(
             raise DataError(f"{name} takes no truncation and no trials.")
         options = {"weights": weights, "fixed": fixed, "prior": prior, "method": method, "categories": categories}
         return VectorProblem(x, name, **options).fit()
+    if is_scipy(family):
+        from thetahat.fitting.numerical import fit_scipy
+
+        sample, rows, n_missing = without_missing(observations(x, weights, trials, truncation))
+        return fit_scipy(family, sample, fixed, prior, method, rows, n_missing)
     family = lookup(family)
     fixed = fixed_values(family, fixed)
     priors = checked_priors(family, prior, fixed)

@@ -8,6 +8,7 @@ import numpy as np
 
 from thetahat.errors import DataError, unknown
 from thetahat.families.distribution import Distribution
+from thetahat.families.from_scipy import thawed
 from thetahat.families.vectors import SUM_TOLERANCE, Dirichlet, MultivariateNormal, checked_covariance, numbers_of
 from thetahat.fitting.inputs import column, floats, per_row
 from thetahat.likelihood.components import Constraints
@@ -91,7 +92,7 @@ def table_rows(data: Any, weights: Any) -> Rows:
 def _declared(data: Any) -> list[Any] | None:
     """The categories that a column's type lists, seen or not."""
     categories = getattr(getattr(data, "dtype", None), "categories", None)  # pandas' Categorical and Polars' Enum
-    if hasattr(categories, "to_list"):
+    if categories is not None and hasattr(categories, "to_list"):
         return categories.to_list()
     if type(getattr(data, "type", None)).__name__ == "DictionaryType":
         return (data.combine_chunks() if hasattr(data, "chunks") else data).dictionary.drop_null().to_pylist()
@@ -120,7 +121,7 @@ def _factorised(data: Any) -> tuple[np.ndarray, list[Any]]:
 
 
 def label_rows(data: Any, weights: Any, categories: Any) -> Rows:
-    """Labels as codes. The categories are those given, or else those of the column's type, or else those seen, sorted."""
+    """Labels as codes. The categories are those given, or else those of the column's type, or else those seen."""
     codes, seen = _factorised(data)
     if categories is not None:
         order, labels = _factorised(list(categories) if isinstance(categories, range) else categories)
@@ -148,7 +149,7 @@ def proportions(rows: Rows) -> tuple[np.ndarray, float]:
         raise DataError("dirichlet needs two or more columns. For one proportion, use beta.")
     if x.min() <= 0:
         rows.refuse(
-            (x <= 0).any(axis=1),
+            x.min(axis=1) <= 0,
             lambda i, row: (
                 f"Values for dirichlet must be positive, but row {row} is {x[i].min():.15g} in column "
                 f"{rows.names[x[i].argmin()]}. Merge that column with another, or leave the row out."
@@ -227,8 +228,8 @@ def constraints(
     else:
         given = [(*whole, prior)]
     priors = {}
-    for key, indices, one in given:
-        free = indices[[j not in held for j in indices.tolist()]]
+    for key, indices, stated in given:
+        one, free = thawed(stated), indices[[j not in held for j in indices.tolist()]]
         if not len(free):
             raise DataError(f"{key} is fixed, so it cannot have a prior too.")
         if isinstance(one, MultivariateNormal) or (isinstance(one, Dirichlet) and family == "categorical"):

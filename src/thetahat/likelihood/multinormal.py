@@ -56,7 +56,7 @@ class MultinormalModel(ComponentModel):
 
     title = "multivariate_normal"
 
-    def __init__(self, x: np.ndarray, weights: np.ndarray, columns: Sequence[str], constraints: Constraints) -> None:
+    def __init__(self, x: np.ndarray, weights: np.ndarray, columns: list[str], constraints: Constraints) -> None:
         self.x, self.columns, self.size = x, columns, len(columns)
         self.pairs = np.triu_indices(self.size)
         low = np.concatenate([np.full(self.size, -np.inf), np.where(np.equal(*self.pairs), 0, -np.inf)])
@@ -111,7 +111,7 @@ class MultinormalModel(ComponentModel):
         return np.concatenate([self.centre + self.rest, self.scatter[self.pairs]])
 
     def guesses(self) -> np.ndarray:
-        """Each guess again with the scatter about its own mu, and with wide variances that keep it positive definite."""
+        """Each guess again with the scatter about its own mu, and with variances wide enough to make it valid."""
         table = []
         for values in super().guesses():
             shift = self.shift(values[: self.size])
@@ -127,7 +127,7 @@ class MultinormalModel(ComponentModel):
         if len(self.x) < self.size + (mu is None):
             raise NoMaximumError(
                 f"The multivariate_normal likelihood has no maximum: {self.size} columns need at least "
-                f"{self.size + (mu is None)} rows, and there are {len(self.x)}. Use fewer columns, or fix the covariance."
+                f"{self.size + (mu is None)} rows, and there are {len(self.x)}. Drop columns, or fix the covariance."
             )
         scatter = self.scatter + np.outer(shift, shift)
         for j in np.flatnonzero(np.sqrt(np.abs(scatter.diagonal())) <= np.maximum(1e-13 * np.abs(self.centre), 1e-150)):
@@ -145,7 +145,7 @@ class MultinormalModel(ComponentModel):
             factor = np.zeros_like(scatter)
         if factor.diagonal().min() < 1e-3:  # the products have lost digits that the rows still hold
             scaled = (self.x - self.centre - (self.rest + shift)) / spread * np.sqrt(self.shares)[:, None]
-            factor = np.linalg.qr(scaled, mode="r").T
+            factor = np.transpose(np.linalg.qr(scaled, mode="r"))
             factor *= np.where(factor.diagonal() < 0, -1, 1)
             np.fill_diagonal(factor, np.maximum(factor.diagonal(), 1e-17))
         self._check_rank(factor, spread)

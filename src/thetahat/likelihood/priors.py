@@ -10,6 +10,7 @@ import numpy as np
 from thetahat.errors import DataError, unknown
 from thetahat.families.base import Family
 from thetahat.families.distribution import Distribution
+from thetahat.families.from_scipy import ScipyDistribution, thawed
 from thetahat.kernels.arrays import ArrayProgram
 from thetahat.kernels.rows import evaluate
 from thetahat.likelihood.model import Objective
@@ -18,8 +19,8 @@ from thetahat.symbolic.calculus import jet
 from thetahat.symbolic.expr import ZERO, Expr, substitute, symbol, textbook
 
 
-def checked_priors(family: Family, prior: Any, fixed: Mapping[str, float]) -> dict[str, Distribution]:
-    """Priors by parameter name. A lone distribution is for the one free parameter."""
+def checked_priors(family: Family, prior: Any, fixed: Mapping[str, float], numerical: bool = False) -> dict[str, Any]:
+    """Priors by parameter name. A lone one is for the one free parameter. Only `numerical` fits need no formula."""
     if prior is None:
         return {}
     if not isinstance(prior, Mapping):
@@ -27,12 +28,14 @@ def checked_priors(family: Family, prior: Any, fixed: Mapping[str, float]) -> di
         if len(free) != 1:
             raise DataError(f"Say which parameter the prior is for: prior={{name: ...}}, from {', '.join(free)}.")
         prior = {free[0]: prior}
+    prior = {name: thawed(one) for name, one in prior.items()}
     for name, one in prior.items():
         if name not in family.params:
             raise unknown(f"{family.name} parameter", name, family.params)
         if name in fixed:
             raise DataError(f"{name} is fixed, so it cannot have a prior too.")
-        if not isinstance(one, Distribution) or one.family.support.discrete:
+        by_values = numerical and isinstance(one, ScipyDistribution) and not one.family.discrete
+        if not by_values and (not isinstance(one, Distribution) or one.family.support.discrete):
             raise DataError(f"The prior of {name} must be a continuous th.dist(...) of one number, not {one!r}.")
         if one.support[0] >= family.params[name].high or one.support[1] <= family.params[name].low:
             raise DataError(f"The prior {one} allows no value of {name}, which is {family.params[name].description}.")

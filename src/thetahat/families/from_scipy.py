@@ -1,0 +1,144 @@
+"""SciPy's distributions: as families with values, and as priors."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.families import lookup
+from thetahat.families.base import POSITIVE, REAL, Domain, Family, Support
+from thetahat.families.distribution import Seed, distribution
+from thetahat.symbolic.expr import ZERO
+
+# For each SciPy name: the built-in family, and its values from SciPy's, or None if they shift or stretch it.
+_BUILT_IN: dict[str, tuple[str, Callable[..., Mapping[str, float] | None]]] = {
+    "norm": ("normal", lambda loc, scale: {"mu": loc, "sigma": scale}),
+    **{name: (name, dict) for name in ("laplace", "logistic", "cauchy")},
+    "t": ("student_t", dict),
+    "uniform": ("uniform", lambda loc, scale: {"low": loc, "high": loc + scale}),
+    "beta": ("beta", lambda a, b, loc, scale: None if loc or scale != 1 else {"a": a, "b": b}),
+    "expon": ("exponential", lambda loc, scale: None if loc else {"rate": 1 / scale}),
+    "gamma": ("gamma", lambda a, loc, scale: None if loc else {"shape": a, "rate": 1 / scale}),
+    "invgamma": ("inverse_gamma", lambda a, loc, scale: None if loc else {"shape": a, "scale": scale}),
+    "lognorm": ("lognormal", lambda s, loc, scale: None if loc else {"mu": np.log(scale), "sigma": s}),
+    "halfnorm": ("half_normal", lambda loc, scale: None if loc else {"scale": scale}),
+    "weibull_min": ("weibull", lambda c, loc, scale: None if loc else {"shape": c, "scale": scale}),
+}
+
+
+def is_scipy(family: Any) -> bool:
+    """Whether this is one of SciPy's families of one number, or a subclass, without importing SciPy to find out."""
+    return any(kind.__name__ in ("rv_continuous", "rv_discrete") for kind in type(family).__mro__)
+
+
+def outline(name: str, params: Mapping[str, Domain], support: Support, **fields: Any) -> Family:
+    """A family without a formula, which serves to check values, priors and data as for any other."""
+    return Family(name, params, support, log_density=ZERO, start=vars, **fields)
+
+
+def _domain(shape: Any) -> Domain:
+    (low, high), closed = map(float, shape.endpoints), tuple(shape.inclusive)
+    closed = closed[0] and low > -np.inf, closed[1] and high < np.inf
+    return Domain(f"in {'[' if closed[0] else '('}{low:g}, {high:g}{']' if closed[1] else ')'}", low, high, closed)
+
+
+class ScipyFamily:
+    """What can be known of a SciPy family before it has values. A discrete one has no loc."""
+
+    def __init__(self, generator: Any) -> None:
+        if generator.name == "poisson_binom":
+            raise DataError("scipy.stats.poisson_binom has a list for its parameter. Use th.maximize.")
+        self.generator, self.name = generator, f"scipy.stats.{generator.name}"
+        self.discrete = hasattr(generator, "pmf")
+        self.shapes = tuple((generator.shapes or "").replace(",", " ").split())
+        # SciPy tells the ranges of the shapes only privately. A subclass without them is taken to allow any number.
+        known = {shape.name: shape for shape in getattr(generator, "_shape_info", list)()}
+        self.whole_numbers = [name for name, shape in known.items() if shape.integrality]
+        self.params = {name: _domain(known[name]) if name in known else REAL for name in self.shapes}
+        if not self.discrete:
+            self.params |= {"loc": REAL, "scale": POSITIVE}
+        # SciPy's von Mises repeats along the whole line, so it is a density of angles only at scale 1.
+        self.is_circular = generator.name == "vonmises"
+        defaults = {"scale": 1.0} if self.is_circular else {}
+        self.outline = outline(self.name, self.params, Support(discrete=self.discrete), defaults=defaults)
+
+    def distribution(self, given: Mapping[str, Any]) -> "ScipyDistribution":
+        values = self.outline.checked(given if self.discrete else {"loc": 0, "scale": 1, **given})
+        if missing := [name for name in self.params if name not in values]:
+            raise DataError(f"{self.name} needs a value for {' and '.join(missing)}.")
+        result = ScipyDistribution(self, {name: values[name] for name in self.params})
+        if np.isnan(result.support).any():
+            raise DataError(f"SciPy does not allow the values of {result}.")
+        return result
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScipyDistribution:
+    """A SciPy family with values, behind the methods of `Distribution`."""
+
+    family: ScipyFamily
+    params: Mapping[str, float]
+
+    def __repr__(self) -> str:
+        return f"{self.family.name}({', '.join(f'{name}={value:.6g}' for name, value in self.params.items())})"
+
+    def _call(self, method: str, *args: Any, **options: Any) -> Any:
+        params = {k: int(v) if k in self.family.whole_numbers and v.is_integer() else v for k, v in self.params.items()}
+        return getattr(self.family.generator, method)(*args, **params, **options)
+
+    @property
+    def support(self) -> tuple[float, float]:
+        low, high = map(float, self._call("support"))
+        return low, high
+
+    def logpdf(self, x: Any) -> Any:
+        return self._call("logpmf" if self.family.discrete else "logpdf", x)
+
+    def pdf(self, x: Any) -> Any:
+        return np.exp(self.logpdf(x))
+
+    def loglik(self, x: Any) -> float:
+        return float(np.sum(self.logpdf(x)))
+
+    def logcdf(self, x: Any) -> Any:
+        return self._call("logcdf", x)
+
+    def logsf(self, x: Any) -> Any:
+        return self._call("logsf", x)
+
+    def cdf(self, x: Any) -> Any:
+        return self._call("cdf", x)
+
+    def sf(self, x: Any) -> Any:
+        return self._call("sf", x)
+
+    def ppf(self, q: Any) -> Any:
+        return self._call("ppf", q)
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, seed: Seed = None) -> Any:
+        return self._call("rvs", size=size, random_state=np.random.default_rng(seed))
+
+    def to_scipy(self) -> Any:
+        return self._call("freeze")
+
+
+def thawed(prior: Any) -> Any:
+    """A frozen SciPy distribution as one of ours, built-in if there is an equal one. Anything else as it is."""
+    from thetahat.families.vectors import vector_distribution
+
+    if type(prior).__name__ == "dirichlet_frozen":
+        return vector_distribution("dirichlet", {"alpha": prior.alpha})
+    if type(prior).__name__ == "multivariate_normal_frozen":
+        return vector_distribution("multivariate_normal", {"mu": prior.mean, "covariance": prior.cov})
+    if type(prior).__name__ == "rv_continuous_frozen":
+        family = ScipyFamily(prior.dist)
+        prior = family.distribution({**dict(zip(family.params, prior.args, strict=False)), **prior.kwds})
+    if isinstance(prior, ScipyDistribution) and type(generator := prior.family.generator).__module__.startswith(
+        "scipy."
+    ):
+        name, convert = _BUILT_IN.get(generator.name, ("", lambda **_: None))
+        if values := convert(**prior.params):
+            return distribution(lookup(name), values)
+    return prior

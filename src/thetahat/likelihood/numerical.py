@@ -1,0 +1,127 @@
+"""Models known only through the values of their log-likelihood: the base, and the one for a user's function."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.families.base import Domain, Family
+from thetahat.likelihood.differences import Differences
+from thetahat.likelihood.model import Model
+
+_ASSUMED_TERMS = 100.0  # in a sum whose length is not known, for judging its rounding
+
+
+def parameter_box(params: Mapping[str, Domain], fixed: Mapping[str, float], priors: Mapping[str, Any]) -> np.ndarray:
+    """The (2, k) least and greatest values that the parameters may take."""
+    box = np.empty((2, len(params)))
+    for j, (name, domain) in enumerate(params.items()):
+        ends = np.array([domain.low, domain.high], dtype=float)
+        ends = np.where(np.isinf(ends) | domain.closed, ends, np.nextafter(ends, ends[::-1]))
+        box[:, j] = fixed.get(name, np.clip(ends, *priors[name].support) if name in priors else ends)
+    return box
+
+
+class NumericalModel(Model):
+    """A batch of one. A subclass gives `loglik` and `starts`, and is solved by `solve.numerical.search`."""
+
+    advice = "Fix a parameter or give it a prior."
+
+    def __init__(self, box: np.ndarray, n: float, scales: np.ndarray) -> None:
+        """`box` holds the (2, k) bounds, and `scales` a guess at a moderate move in each coordinate."""
+        self.n, self.unitless, self.scales = np.array([n]), np.zeros(len(self.names)), scales
+        self.lower, self.upper = box.copy()[:, None]
+        self.likelihood = Differences(self.loglik, box, n, scales)
+        self.differences = Differences(self._posterior, box, n, scales) if self.priors else self.likelihood
+        self.objective = self.differences
+
+    def loglik(self, theta: np.ndarray) -> np.ndarray:
+        """The log-likelihood at each of (m, k) coordinates."""
+        raise NotImplementedError
+
+    def _posterior(self, theta: np.ndarray) -> np.ndarray:
+        values = self.natural(theta)
+        priors = (prior.logpdf(values[:, self.names.index(name)]) for name, prior in self.priors.items())
+        return sum(priors, self.loglik(theta))
+
+    def is_limit(self, theta: np.ndarray) -> bool:
+        """Whether (k,) coordinates stand for an end of a range that is not itself allowed."""
+        return False
+
+    def no_maximum(self, sample: int) -> tuple[str, str]:
+        return "", self.advice
+
+
+def _takes_dict(function: Callable[..., Any], names: Sequence[str]) -> bool:
+    """Whether the function wants one dict. Raises if it can take the parameters in neither way."""
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # a built-in that does not tell
+        return False
+    try:
+        signature.bind(**dict.fromkeys(names))
+    except TypeError as error:
+        needed = [
+            p for p in signature.parameters.values() if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
+        ]
+        if len(needed) == 1 and needed[0].name not in names:
+            return True
+        raise DataError(f"The function's arguments {signature} do not match {', '.join(names)}: {error}.") from None
+    return False
+
+
+class FunctionModel(NumericalModel):
+    """A user's log-likelihood, which returns a sum or one value a row."""
+
+    title = "custom"
+    advice = "Check the function's sign and terms, bound or fix a parameter, or try another start."
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        family: Family,
+        start: Mapping[str, float],
+        n: float | None,
+        fixed: Mapping[str, float],
+        priors: Mapping[str, Any],
+    ) -> None:
+        self.function, self.names, self.fixed, self.priors = function, tuple(start), fixed, priors
+        self._as_dict, box = _takes_dict(function, self.names), parameter_box(family.params, fixed, priors)
+        self._start = np.array(list(start.values()))
+        for j, name in enumerate(self.names):
+            if name in priors and not np.isfinite(priors[name].logpdf(start[name])):
+                self._start[j] = np.clip(priors[name].ppf(0.5), *box[:, j])
+        first = self.call(self._start)
+        if not math.isfinite(first.sum()):
+            raise DataError(
+                f"The log-likelihood is {first.sum()} at the start, {self.pack(self._start)}. Start where it is a finite number."
+            )
+        self.known_n = n if n is not None else float(len(first)) if first.size > 1 else None
+        super().__init__(box, self.known_n or _ASSUMED_TERMS, np.where(self._start == 0, 1, np.abs(self._start)))
+
+    def call(self, theta: np.ndarray) -> np.ndarray:
+        """What the function returns at (k,) coordinates."""
+        named = dict(zip(self.names, theta, strict=True))
+        try:
+            with np.errstate(all="ignore"):
+                result = self.function(named) if self._as_dict else self.function(**named)
+        except Exception as error:
+            shown = ", ".join(f"{name}={float(value)!r}" for name, value in named.items())
+            error.add_note(f"thetahat called the function at {shown}. If that is out of range, give bounds.")
+            raise
+        array = np.asarray(result)
+        if array.dtype.kind not in "iuf" or not array.size:
+            raise DataError(f"The function must return a number or one for each row, not {result!r}.")
+        return array.astype(float, copy=False)
+
+    def loglik(self, theta: np.ndarray) -> np.ndarray:
+        return np.array([self.call(point).sum() for point in theta])
+
+    def starts(self) -> np.ndarray:
+        return self._start[None, None]
+
+    def remarks(self, values: np.ndarray, on_edge: np.ndarray) -> list[str]:
+        return [] if self.known_n else ["BIC needs the number of observations: pass n=, or return one value a row."]

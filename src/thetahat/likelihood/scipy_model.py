@@ -1,0 +1,292 @@
+"""The model of a sample from one of SciPy's distributions."""
+
+import functools
+import itertools
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.families.base import Domain
+from thetahat.families.from_scipy import ScipyDistribution, ScipyFamily
+from thetahat.likelihood.numerical import NumericalModel, parameter_box
+from thetahat.likelihood.sample import Sample
+from thetahat.likelihood.terms import Part, parts
+
+_AT_ONCE = 1 << 15  # values in one call of SciPy, which repays its overhead and stays in the cache
+_MOST_SHAPES, _CLIMBED = 100, 4  # combinations of shapes that are tried as starts, and how many of them are climbed
+_STRETCH = np.linspace(-1, 1, 161)
+
+
+def _trials(domain: Domain) -> np.ndarray:
+    """Values of a shape that between them give most of its forms."""
+    if math.isfinite(domain.high - domain.low):
+        return domain.low + (domain.high - domain.low) * np.array([0.45, 0.2, 0.8, 0.65, 0.04, 0.96])
+    away = np.array([1.3, 3, 0.6, 8, 0.2, 30])
+    if math.isfinite(domain.low) or math.isfinite(domain.high):
+        return domain.low + away if math.isfinite(domain.low) else domain.high - away
+    return np.array([0.1, -0.15, 0.6, -0.7, 2.2, -2, 5, -5])
+
+
+def _distinct(part: Part, weights: np.ndarray) -> tuple[str, np.ndarray, np.ndarray]:
+    """The kind, the distinct rows as (columns, rows), and their signed weights."""
+    kept = slice(None) if part.mask is None else part.mask
+    table = np.array([column[kept] for column in part.columns.values()])
+    table, index = (
+        np.unique(table, axis=1, return_inverse=True) if len(table) > 1 else np.unique(table, return_inverse=True)
+    )
+    return part.kind, np.atleast_2d(table), part.sign * np.bincount(index.ravel(), weights[kept])
+
+
+class ScipyModel(NumericalModel):
+    """The coordinates are SciPy's parameters, except that a finite end of the support stands in for loc, and a second
+    one for scale. The data then bound single coordinates, and a maximum with an observation on an end can be verified.
+    """
+
+    advice = "Fix a parameter (often loc, or a shape that has run off), give it a prior, or try another family."
+
+    def __init__(
+        self, family: ScipyFamily, sample: Sample, fixed: Mapping[str, float], priors: Mapping[str, Any]
+    ) -> None:
+        self.family, self.sample, self.fixed, self.priors = family, sample, fixed, priors
+        self.title, self.names = family.name, tuple(family.params)
+        self._count = len(family.shapes)
+        weights = np.ones(len(sample.x)) if sample.weights is None else sample.weights
+        self._parts = [_distinct(part, weights) for part in parts(family.outline, sample)]
+        points = sample.points(-math.inf, math.inf)
+        self._quartiles = np.quantile(points, [0.25, 0.5, 0.75], weights=weights, method="inverted_cdf")
+        self._spread = float(np.ptp(self._quartiles) or np.ptp(points) or abs(points[0]) or 1)
+        # The highest that the lower end can be, and the lowest that the upper end can be.
+        self._extremes = (sample.x if sample.upper is None else sample.upper).min(), sample.x.max()
+        self._range = points.min(), points.max()
+        box = parameter_box(family.params, fixed, priors)
+        self._limits = box.copy()
+        self._same_ends: np.ndarray | None = None  # the standard support, if no shape moves it
+        self._shapes = self._shape_trials()
+        if ((ends := self._support(self._shapes)) == ends[:, :1]).all():
+            self._same_ends = ends[:, :1]
+        self._ends = self._finite_ends()
+        for j, end in zip((-2, -1), self._ends, strict=False):
+            box[:, j] = (self._extremes[1], np.inf) if end else (-np.inf, self._extremes[0])
+        super().__init__(box, weights.sum(), np.where(np.arange(len(self.names)) < self._count, 1, self._spread))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (
+            ScipyModel,
+            (self.family, self.sample, self.fixed, self.priors),
+            {"lower": self.lower, "upper": self.upper},
+        )
+
+    def _scipy(self, method: str, *args: Any) -> Any:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")  # of trial values far from any that the user will see
+            return getattr(self.family.generator, method)(*args)
+
+    def _support(self, values: np.ndarray) -> np.ndarray:
+        """(2, m) ends at loc 0 and scale 1, which may be NaN for shapes that SciPy does not allow."""
+        if self._same_ends is not None:
+            return self._same_ends.repeat(len(values), axis=1)
+        return np.array(
+            [np.broadcast_to(end, len(values)) for end in self._scipy("support", *values.T[: self._count])], dtype=float
+        )
+
+    def _shape_trials(self) -> np.ndarray:
+        options = []
+        for j, name in enumerate(self.family.shapes):
+            more = [self.priors[name].ppf(0.5)] if name in self.priors else []
+            if self.family.discrete and math.isinf(self._limits[1, j]):  # nothing else can take up the size of counts
+                more += [abs(self._quartiles[1]) + 0.5, self._spread**2, 1 / (abs(self._quartiles[1]) + self._spread)]
+            options.append(np.unique(np.clip([*_trials(self.family.params[name]), *more], *self._limits[:, j])))
+        rng = np.random.default_rng(0)
+        if math.prod(map(len, options)) > 20 * _MOST_SHAPES:
+            table = np.column_stack([rng.choice(values, 20 * _MOST_SHAPES) for values in options])
+        else:
+            table = rng.permutation(np.array(list(itertools.product(*options))))
+        table = table[~np.isnan(self._support(table)).any(axis=0)][:_MOST_SHAPES]
+        if not len(table):
+            raise DataError(f"SciPy allows no {self.title} with these fixed values and priors.")
+        return table
+
+    def _finite_ends(self) -> list[int]:
+        """The ends, 0 for lower and 1 for upper, that take the places of loc and then scale."""
+        if self.family.discrete or {"loc", "scale"} & {*self.fixed, *self.priors}:
+            return []
+        finite = np.isfinite(self._support(self._shapes)).all(axis=1) & np.isfinite(self._extremes)
+        return np.flatnonzero(finite).tolist()
+
+    def natural(self, theta: np.ndarray) -> np.ndarray:
+        if not self._ends:
+            return theta
+        values, ends = theta.copy(), self._support(theta)
+        if len(self._ends) == 2:
+            values[:, -1] = (theta[:, -1] - theta[:, -2]) / (ends[1] - ends[0])
+        values[:, -2] -= ends[self._ends[0]] * values[:, -1]
+        return values
+
+    def _coordinates(self, values: np.ndarray) -> np.ndarray:
+        theta, ends = values.copy(), self._support(values)
+        for j, end in zip((-2, -1), self._ends, strict=False):
+            theta[:, j] = values[:, -2] + ends[end] * values[:, -1]
+        return theta
+
+    def jacobian(self, theta: np.ndarray) -> np.ndarray:
+        """`natural` is linear in the last two coordinates. It has the shapes only through the ends of the support."""
+        jacobian = super().jacobian(theta).copy()
+        for j in range(len(self.names)) if self._ends else ():
+            move = np.zeros(theta.shape)
+            move[:, j] = 1e-6 * (np.abs(theta[:, j]) + 1e-3) if j < self._count else self._spread
+            base = theta.copy()
+            base[:, self._count : self._count + len(self._ends)] -= theta[:, [-2]]  # an offset would cost digits
+            change = (self.natural(base + move) - self.natural(base - move)) / (2 * move[:, [j]])
+            jacobian[:, -2:, j] = np.nan_to_num(change[:, -2:])
+        return jacobian
+
+    def estimates(self, theta: np.ndarray) -> np.ndarray:
+        values = self.natural(theta).copy()
+        low, high = self._support(values)
+        for widen in 2.0 ** np.arange(8) if self._ends else ():  # until rounding leaves no observation outside
+            under, over = ((extreme - values[:, -2]) / values[:, -1] for extreme in self._extremes)
+            grain = widen * np.spacing(np.abs(values[:, -2:]).max(axis=1))
+            values[:, -2] += grain * (1.0 * (over > high) - (under < low))
+            values[:, -1] += (
+                2 * grain * ((over > high) | (under < low)) * (len(self._ends) == 2) / np.minimum(high - low, 1)
+            )
+        return values
+
+    def _rows(self, kind: str, table: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        """(m, rows) log-likelihoods of rows of one kind."""
+        values = self.natural(theta)
+        shapes = values[0, : self._count] if len(values) == 1 else values.T[: self._count, :, None]
+        if self.family.discrete:
+            z, log_scale = table[:, None], np.zeros((len(theta), 1))
+        else:
+            z, log_scale = (table[:, None] - theta[:, [-2]]) / values[:, [-1]], np.log(values[:, [-1]])
+            if self._ends:  # measured from an end, so that an observation on it is exactly on it
+                ends = self._support(theta)[:, :, None]
+                z += ends[self._ends[0]]
+                z = np.where(table[:, None] == theta[:, [-1]], ends[1], z) if len(self._ends) == 2 else z
+        if kind == "exact":
+            return self._scipy("logpmf" if self.family.discrete else "logpdf", z[0], *shapes) - log_scale
+        if kind != "between":
+            return self._scipy("logsf" if kind == "above" else "logcdf", z[0], *shapes) + 0 * log_scale
+        cdf, sf = self._scipy("logcdf", z, *shapes), self._scipy("logsf", z, *shapes)
+        big, small = np.where(cdf[0] < sf[1], cdf[::-1], sf)  # from the tail that keeps its digits
+        return big + np.log(-np.expm1(small - big)) + 0 * log_scale
+
+    def loglik(self, theta: np.ndarray) -> np.ndarray:
+        total = np.zeros(len(theta))
+        for kind, table, weights in self._parts:
+            count = max(1, _AT_ONCE // (4 * len(weights))) if len(weights) > 2000 else _AT_ONCE // len(weights)
+            for first in range(0, len(theta), count):
+                try:
+                    rows = self._rows(kind, table, theta[first : first + count])
+                except (ArithmeticError, RuntimeError):  # how SciPy's special functions refuse extreme shapes
+                    rows = np.full(1, np.nan)
+                total[first : first + count] += (rows * weights).sum(axis=-1)
+        return total
+
+    def _standard_quartiles(self, shapes: np.ndarray, low: float, high: float) -> np.ndarray:
+        """Roughly, from the density on a grid. SciPy's own quantiles can take seconds."""
+        far = np.exp(20 * np.sinh(2 * _STRETCH) / np.sinh(2))
+        if math.isfinite(high - low):
+            z = low + (high - low) * far / (1 + far)
+        else:
+            z = (
+                low + far
+                if math.isfinite(low)
+                else high - far[::-1]
+                if math.isfinite(high)
+                else np.sinh(9 * _STRETCH) / 8
+            )
+        if self.family.is_circular:
+            z = np.pi * _STRETCH
+        try:
+            mass = np.exp(self._scipy("logpdf", (z[1:] + z[:-1]) / 2, *shapes)) * np.diff(z)
+        except (ArithmeticError, RuntimeError):
+            return np.full(3, np.nan)
+        cdf = np.concatenate([[0], np.cumsum(np.nan_to_num(mass, posinf=0))])
+        return np.interp(np.array([0.25, 0.5, 0.75]) * cdf[-1], cdf, z)
+
+    def _placed(self, shapes: np.ndarray, low: float, high: float) -> list[list[float]]:
+        """Values with these shapes: matched to the data's quartiles, then widened until every observation is inside."""
+        quartiles, (least, most) = self._standard_quartiles(shapes, low, high), self._range
+        scale = self.fixed.get("scale", self._spread / np.ptp(quartiles))
+        loc, middle = self.fixed.get("loc"), self._quartiles[1]
+        if loc is not None:
+            needed = [(x - loc) / end for x, end in ((least, low), (most, high)) if end and math.isfinite(end)]
+            scales = [scale, (middle - loc) / quartiles[1], *(one * by for one in needed for by in (0.95, 1.05))]
+            return [[*shapes, loc, self.fixed.get("scale", one)] for one in scales]
+        pad = 2 * self._spread / (len(self.sample.x) + 2)
+        scale = self.fixed.get("scale", max(scale, (most - least + 2.5 * pad) / (high - low)))
+        pad = min(pad, ((high - low) * scale - (most - least)) / 2)
+        loc = np.clip(middle - scale * quartiles[1], most + pad - high * scale, least - pad - low * scale)
+        needed = [(middle - least + pad) / (quartiles[1] - low), (most + pad - middle) / (high - quartiles[1])]
+        wide = self.fixed.get("scale", max(scale, *needed))
+        return [[*shapes, loc, scale], [*shapes, middle - wide * quartiles[1], wide]]
+
+    @functools.cached_property
+    def _starts(self) -> np.ndarray:
+        values, owner = self._shapes, np.arange(len(self._shapes))
+        if not self.family.discrete:
+            placed = [self._placed(*trial) for trial in zip(self._shapes, *self._support(self._shapes), strict=True)]
+            values, owner = np.concatenate(placed), owner.repeat(list(map(len, placed)))
+            for name in {"loc", "scale"} & self.priors.keys():
+                other = np.where(np.array(self.names) == name, self.priors[name].ppf(0.5), values)
+                values, owner = np.concatenate([values, other]), np.tile(owner, 2)
+        theta = self._coordinates(np.clip(values, *self._limits))
+        heights = self.differences.values(theta)
+        order = np.argsort(-heights)
+        order = order[np.isfinite(heights[order])]
+        if not len(order):
+            raise self._impossible(theta)
+        if len(self._shapes) > 1:  # the best placing of each shape
+            order = order[np.sort(np.unique(owner[order], return_index=True)[1])]
+        return theta[order[:_CLIMBED]]
+
+    def _impossible(self, theta: np.ndarray) -> DataError:
+        """The error for data that no trial value allows, which names a value that none does if there is one."""
+        for kind, table, _ in self._parts:
+            allowed = np.logical_or.reduce([self._rows(kind, table, point[None])[0] > -np.inf for point in theta[:50]])
+            if kind == "exact" and not allowed.all():
+                value = table[0, allowed.argmin()]
+                return DataError(
+                    f"That is outside the support of {self.title}{' with these fixed values' * bool(self.fixed)}.",
+                    row=int((self.sample.x == value).argmax()),
+                )
+        return DataError(f"The data are impossible under every {self.title} that was tried. Check the fixed values.")
+
+    def starts(self) -> np.ndarray:
+        return self._starts[:, None]
+
+    def is_spike(self, theta: np.ndarray) -> np.ndarray:
+        """An end of the support has closed in on an observation, or the density at one has grown out of all measure."""
+        if self.family.discrete or self._parts[0][0] != "exact":
+            return np.zeros(len(theta), dtype=bool)
+        values, rows = self.natural(theta), self._rows("exact", self._parts[0][1], theta)
+        ends, shapes = self._support(values), values.T[: self._count]
+        gaps = np.abs(values[:, -2] + values[:, -1] * ends - np.array(self._extremes)[:, None])
+        near = gaps < 1e-5 * self._spread + 64 * np.spacing(np.abs(self._range).max())
+        inward = np.array([[1], [-1]]) * np.maximum(self._spread / values[:, -1], 1e-3 * np.abs(ends))
+        steep = (
+            self._scipy("logpdf", ends + 1e-12 * inward, *shapes)
+            > self._scipy("logpdf", ends + 1e-7 * inward, *shapes) + 0.01
+        )
+        return (near & steep).any(axis=0) | (rows.max(axis=1) + math.log(self._spread) > 15)
+
+    def is_limit(self, theta: np.ndarray) -> bool:
+        return any(
+            not closed and abs(value - end) < 1e-12 and name not in self.fixed
+            for name, value in zip(self.family.shapes, theta, strict=False)
+            for domain in [self.family.params[name]]
+            for end, closed in zip((domain.low, domain.high), domain.closed, strict=True)
+        )
+
+    def no_maximum(self, sample: int) -> tuple[str, str]:
+        x = self.sample.x
+        return f"all values equal {x[0]:.15g}" if self.sample.is_plain and (x == x[0]).all() else "", self.advice
+
+    def distribution(self, values: np.ndarray) -> ScipyDistribution:
+        return ScipyDistribution(self.family, dict(zip(self.names, values.tolist(), strict=True)))

@@ -1,0 +1,320 @@
+"""The search for a maximum of a function that has no formula, and so may hide edges, corners, ridges and noise.
+
+The one solver does the climbing. What it finds then has to pass a test on the function's own values.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from thetahat.errors import ConvergenceError, NoMaximumError, ThetahatError
+from thetahat.likelihood.differences import Differences, Line, Measure
+from thetahat.likelihood.model import Objective
+from thetahat.likelihood.numerical import NumericalModel
+from thetahat.solve import step
+from thetahat.solve.estimates import failure
+from thetahat.solve.newton import Solution, maximise
+
+_SMOOTH = 0.02  # the misfit of a parabola beyond which a point is taken for a corner
+_CLEAR = 1e4  # a change that rounding cannot explain, in units of that
+_CORNER_DEPTH = 0.01  # how far the function must fall on both sides of a corner, which tells it from noise
+_MOST_PINS = 12
+_PATIENCE, _MOST_JETS = 16, 150  # evaluations in one climb: without a gain, and in all
+
+
+def _impatient(function: Differences, moved: np.ndarray) -> Objective:
+    """The objective, until a climb has stopped gaining. After that it is NaN, at no cost, and the solver gives up."""
+    highs = [-math.inf]
+
+    def jets(theta: np.ndarray, which: np.ndarray) -> np.ndarray:
+        idle = len(highs) > _PATIENCE and highs[-1] - highs[-_PATIENCE] < 1e-7 + 1e-12 * abs(highs[-1])
+        if idle or len(highs) > _MOST_JETS:
+            return np.full((1, 1 + theta.size + theta.size**2), np.nan)
+        result = function.jets(theta, moved)
+        if math.isfinite(result[0, 0]):
+            highs.append(max(highs[-1], result[0, 0]))
+        return result
+
+    return jets
+
+
+def _climb(function: Differences, start: np.ndarray, box: np.ndarray, unitless: np.ndarray) -> Solution:
+    moved = np.flatnonzero(box[0] < box[1])
+    theta, value, only = start[None], function.values(start[None])[0], np.zeros(1, dtype=np.int64)
+    while True:  # the solver bounds its steps as if each term were of order 1, which is far from so at a poor start
+        size = max(function.size, 1e-3 * abs(value))
+        found = maximise(_impatient(function, moved), theta, only, box[0], box[1], size, unitless)
+        theta, value = found.theta, found.value[0]
+        if not max(function.size, 1e-3 * abs(value)) < size / 10:
+            return found
+
+
+@dataclass(frozen=True)
+class _Ascent:
+    """Where a climb ended. `travel` is in coordinates where 1 is a moderate move, and is 0 for any others."""
+
+    theta: np.ndarray
+    value: float
+    outcome: int
+    travel: np.ndarray
+
+
+def _unbounded(model: NumericalModel, start: np.ndarray, stretch: bool) -> _Ascent:
+    """Climb in the log of the distance to each bound, so that none is touched; with `stretch`, in asinh of the rest."""
+    whole = model.differences
+    low, high = whole.box
+    moves = (low < start) & (start < high)
+    below, above = moves & (low > -np.inf), moves & (high < np.inf)
+    unitless = below | above | (moves & stretch)
+    unit = np.maximum(model.scales, np.abs(start) * stretch)
+
+    def natural(u: np.ndarray) -> np.ndarray:
+        grown, span = np.exp(u), high - low
+        between = np.where(u < 0, low + span / (1 + 1 / grown), high - span / (1 + grown))
+        options = [between, low + grown, high - grown, start + unit * np.sinh(u)]
+        return np.select([below & above, below, above, unitless], options, u)
+
+    def function(u: np.ndarray) -> np.ndarray:
+        theta = natural(u)
+        rounded = (((theta <= low) & below) | ((theta >= high) & above)).any(axis=1, keepdims=True)
+        return whole.values(np.where(rounded, np.nan, theta))
+
+    origin = np.log(np.where(below, start - low, 1)) - np.log(np.where(above, high - start, 1)) * np.where(below, 1, -1)
+    origin = np.where(unitless, origin, start)
+    box = np.where(unitless, [[-np.inf], [np.inf]], whole.box)
+    found = _climb(Differences(function, box, whole.size, np.where(unitless, 1, unit)), origin, box, 1.0 * unitless)
+    if found.outcome[0] == step.BAD_START:
+        return _Ascent(
+            start, float(np.nan_to_num(whole.values(start[None])[0], nan=-np.inf)), step.BAD_START, 0 * start
+        )
+    return _Ascent(
+        natural(found.theta[0]), found.value[0], found.outcome[0], np.abs(found.theta[0] - origin) * unitless
+    )
+
+
+def _along(function: Differences, theta: np.ndarray, j: int, places: np.ndarray) -> np.ndarray:
+    """The function with coordinate j at each place, and -inf where it is not finite."""
+    points = np.tile(theta, (len(places), 1))
+    points[:, j] = places
+    values = function.values(points)
+    return np.where(np.isfinite(values), values, -np.inf)
+
+
+def _summit(function: Differences, theta: np.ndarray, j: int, reach: float) -> float:
+    """The highest place along coordinate j within `reach`, to the last bit: a corner, or the last before an edge."""
+    place, tiny = theta[j], 1e-15 * reach
+    for _ in range(60):
+        places = np.clip(place + reach * np.array([0, -1, -0.75, -0.5, -0.25, 0.25, 0.5, 0.75, 1]), *function.box[:, j])
+        values = _along(function, theta, j, places)
+        # Next to an edge the values tie in rounding, and the edge itself is wanted.
+        ties = np.flatnonzero(values >= values.max() - function.noise(values.max()))
+        lost = places[values == -np.inf]
+        place = places[ties[np.abs(places[ties] - lost[0]).argmin()] if len(lost) else values.argmax()]
+        if (reach := reach / 4) < np.spacing(abs(place)):
+            break
+    return 0.0 if abs(place) < tiny and _along(function, theta, j, np.zeros(1))[0] > -np.inf else place
+
+
+def _fall(function: Differences, theta: np.ndarray, j: int, sign: int, line: Line, depth: float) -> float | None:
+    """A move of coordinate j over which the function falls steadily by `depth` or ends at once, if there is one."""
+    value = function.values(theta[None])[0]
+    noise, last = function.noise(value), 0.0
+    move = max(4 * np.spacing(abs(theta[j])), line.step * 2.0**-40)
+    for rung in range(60):
+        fall = value - _along(function, theta, j, np.array([theta[j] + sign * move]))[0]
+        if fall == math.inf:
+            return sign * move if rung == 0 else None
+        # A leap from one float to the next is the side of a spike, unless a parabola fits there.
+        if fall < last - 30 * noise or (rung == 0 and fall > 1e-6 + _CLEAR * noise and line.misfit > _SMOOTH):
+            return None
+        if fall > max(depth, _CLEAR * noise):
+            return sign * move
+        move, last = 4 * move, max(fall, last)
+    return None
+
+
+def _holds(function: Differences, theta: np.ndarray, held: np.ndarray, pinned: np.ndarray) -> bool:
+    """Whether the function falls both ways along each held coordinate, with no slanting way up past a pinned one."""
+    if not held.any():
+        return True
+    lines = dict(zip(function.free.tolist(), function.measure(theta, function.free).axes, strict=True))
+    moves: dict[int, list[float]] = {}
+    for j, line in lines.items():
+        depth = _CORNER_DEPTH if pinned[j] and not line.side else 0
+        found = [_fall(function, theta, j, sign, line, depth) if held[j] else sign * line.step for sign in (-1, 1)]
+        moves[j] = [move for move in found if move is not None and math.isfinite(move)]
+        if len(moves[j]) < 2:
+            return False
+    value, axes = function.values(theta[None])[0], np.eye(len(theta))
+    for i, j in itertools.combinations(moves, 2):
+        for a, b in itertools.product(moves[i], moves[j]) if pinned[i] or pinned[j] else ():
+            falls = value - function.values(theta + np.array([a * axes[i], b * axes[j], a * axes[i] + b * axes[j]]))
+            first, second, both = np.where(np.isfinite(falls), falls, np.inf)
+            if not both >= (first + second) / 2:
+                return False
+    return True
+
+
+def _is_peak(function: Differences, theta: np.ndarray, moved: np.ndarray) -> bool:
+    """Whether a parabola that opens downwards fits every way, with its top between the points that it was fitted to."""
+    measure = function.measure(theta, moved)
+    least = 100 * measure.noise
+    return math.isfinite(measure.value) and all(
+        line.misfit <= _SMOOTH and min(-line.bend, line.fall) > least for line in measure.lines
+    )
+
+
+def _settle(model: NumericalModel, theta: np.ndarray) -> tuple[Solution, np.ndarray]:
+    """Climb in the model's own coordinates, pinning any that meet an edge or a corner. Also returns those pinned."""
+    function, pinned, seen = model.differences, np.zeros(len(theta), dtype=bool), -math.inf
+    for _ in range(_MOST_PINS):
+        box = np.where(pinned, theta, function.box)
+        found = _climb(function, theta, box, model.unitless)
+        theta = found.theta[0].copy()
+        on_bound = (theta == box).any(axis=0)
+        moved, held = np.flatnonzero(~on_bound), on_bound & (function.box[0] < function.box[1])
+        if found.found[0] and _is_peak(function, theta, moved):
+            # A peak that only rounding keeps off a bound is on it.
+            touching = np.abs(theta - function.box) < 1e-6 * np.sqrt(found.covariance[0].diagonal())
+            if touching.any():
+                theta, pinned = np.select(list(touching), list(function.box), theta), pinned | touching.any(axis=0)
+                continue
+            if _holds(function, theta, held, pinned) and not model.is_limit(theta):
+                return found, pinned
+            if not pinned.any() or found.value[0] <= seen + _CLEAR * function.noise(seen):
+                break
+            pinned[:], seen = False, found.value[0]  # the other coordinates have moved, and the corner with them
+            continue
+        measure = function.measure(theta, moved)
+        odd = [
+            (j, line)
+            for j, line in zip(moved, measure.axes, strict=True)
+            if line.side or _SMOOTH < line.misfit < math.inf or abs(line.bend) < _CLEAR * measure.noise
+        ]
+        if not odd:
+            break
+        j, line = odd[0]
+        theta[j], pinned[j] = _summit(function, theta, j, max(line.step, 1e-6 * model.scales[j])), True
+    found.outcome[found.found] = step.FLAT
+    return found, pinned
+
+
+def _weakest(function: Differences, measure: Measure) -> np.ndarray:
+    """A move of about one step, in the direction in which the function bends down least."""
+    steps, move = np.array([line.step for line in measure.axes]), np.zeros(function.box.shape[1])
+    scaled = measure.hessian * steps * steps[:, None]
+    if len(steps) and np.isfinite(scaled).all():
+        move[function.free] = steps * np.linalg.eigh(scaled)[1][:, -1]
+    return move
+
+
+def _running(model: NumericalModel, ascent: _Ascent, start: np.ndarray, measure: Measure) -> np.ndarray:
+    """The coordinates in which an ascent was running off, if it was."""
+    function, theta, running = model.differences, ascent.theta, np.zeros(len(start), dtype=bool)
+    first, *beyond = function.values(np.array([start, *(theta + t * (theta - start) for t in (0.3, 1, 3))]))
+    if min(beyond) >= measure.value - 30 * measure.noise > first + _CLEAR * measure.noise:
+        distance = np.abs(theta - start) / model.scales
+        running = distance > distance.max() / 10
+    for j, line in zip(function.free, measure.axes, strict=True):  # the side of a spike steepens as it narrows
+        running[j] |= line.bend > 0 and line.step < 1e-13 * model.scales[j] and line.misfit <= _SMOOTH
+    on_corner = any(line.fall > 0 and line.misfit > _SMOOTH and not line.side for line in measure.axes)
+    far = ascent.travel > max(5, ascent.travel.max() / 4)
+    return far if far.any() and not on_corner else running
+
+
+def _is_ridge(model: NumericalModel, theta: np.ndarray, measure: Measure) -> bool:
+    """Whether a climb from a little way along the flattest direction ends as high, somewhere else."""
+    function, move = model.differences, _weakest(model.differences, measure)
+    if not move.any():
+        return False
+    move *= 0.05 / np.abs(move / model.scales).max()
+    for shift in (move, -move):
+        other = _climb(function, np.clip(theta + shift, *function.box), function.box, model.unitless)
+        level = abs(other.value[0] - measure.value) <= 1e-9 + 100 * measure.noise
+        if level and np.abs((other.theta[0] - theta) / model.scales).max() > 0.01:
+            return True
+    return False
+
+
+def _diagnosis(model: NumericalModel, ascent: _Ascent, start: np.ndarray) -> ThetahatError:
+    """Why an ascent found no maximum. That there is none is said only on evidence."""
+    function, theta = model.differences, ascent.theta
+    measure = function.measure(theta, function.free)
+    subject = f"{model.title} {'posterior' if model.priors else 'likelihood'}"
+    before, after = model.natural(np.array([start, theta]))
+    cause, advice = model.no_maximum(0)
+    opening = f"The {subject} has no maximum: {cause}{', and ' * bool(cause)}"
+    if model.is_spike(theta[None])[0]:
+        spike = "it is unbounded where the density is infinite at an observation, and no regular peak was found"
+        return NoMaximumError(f"{opening}{spike}. {advice}")
+    if (running := _running(model, ascent, start, measure)).any():
+        moves = [
+            f"{model.names[j]} {'grows' if after[j] > before[j] else 'falls'} (past {after[j]:.6g})"
+            for j in np.flatnonzero(running)[:5]
+        ]
+        return NoMaximumError(f"{opening}it keeps rising as {' and '.join(moves)}. {advice}")
+    if _is_ridge(model, theta, measure):
+        flat = Solution(theta[None], np.array([ascent.value]), np.array([step.FLAT]), np.empty(0), start[None])
+        return failure(model, flat)
+    point = ", ".join(f"{model.names[j]}={after[j]:.6g}" for j in function.free[:8])
+    return ConvergenceError(
+        f"No maximum of the {subject} could be verified: the ascent stalled at {point}, perhaps on noise, or on an "
+        f"edge or a corner that involves several parameters at once. {model.advice}"
+    )
+
+
+def _nudged(function: Differences, theta: np.ndarray) -> np.ndarray:
+    """A higher point nearby if this one is a trough or a saddle, where a zero gradient gives the solver no lead."""
+    measure = function.measure(theta, function.free)
+    points = theta + np.outer([4, -4, 256, -256], _weakest(function, measure))
+    values = np.nan_to_num(function.values(points), nan=-np.inf, posinf=-np.inf)
+    return points[values.argmax()] if values.max() > measure.value + 100 * measure.noise else theta
+
+
+def _finish(model: NumericalModel, ascent: _Ascent) -> tuple[Solution, np.ndarray] | _Ascent:
+    """A verified maximum and its pinned coordinates, or the farthest that a second ascent gets."""
+    if ascent.outcome != step.MAXIMUM and model.is_spike(ascent.theta[None])[0]:
+        return ascent
+    found, pinned = _settle(model, ascent.theta)
+    if not found.found[0]:
+        farthest = found.theta[0] if found.value[0] > ascent.value + 1e-3 else ascent.theta
+        again = _unbounded(model, _nudged(model.differences, farthest), stretch=True)
+        if again.value >= ascent.value:
+            ascent = replace(again, travel=ascent.travel + again.travel)
+            found, pinned = _settle(model, ascent.theta)
+    return (found, pinned) if found.found[0] else ascent
+
+
+def _highest(model: NumericalModel) -> tuple[Solution, np.ndarray]:
+    ascents = [(_unbounded(model, start, stretch=False), start) for start in model.starts()[:, 0]]
+    failed: list[tuple[_Ascent, np.ndarray]] = []
+    height = -math.inf  # of the first ascent that failed other than in a spike
+    for ascent, start in sorted(ascents, key=lambda pair: -pair[0].value):
+        if height > -math.inf and (ascent.value < height or ascent.outcome != step.MAXIMUM):
+            continue
+        end = _finish(model, ascent)
+        if not isinstance(end, _Ascent):
+            return end
+        if model.is_spike(end.theta[None])[0]:
+            failed.append((end, start))
+        else:
+            failed.insert(0, (end, start))
+            height = end.value - 1e-6 - 1e-10 * abs(end.value)
+    raise _diagnosis(model, *failed[0])
+
+
+def search(model: NumericalModel) -> Solution:
+    """The highest verified maximum from the model's starts. Edges and corners that hold it become the model's bounds.
+
+    Raises if there is none, or if an ascent that found none got higher, other than into a spike.
+    """
+    with np.errstate(all="ignore"):
+        found, pinned = _highest(model)
+        theta, function = found.theta[0], model.differences
+        for j in np.flatnonzero(pinned):
+            lower_ends = _along(function, theta, j, theta[j] - 4 * np.spacing(np.abs(theta[[j]])))[0] == -np.inf
+            (model.lower if lower_ends else model.upper)[0, j] = theta[j]
+        found.value[0] = function.values(found.theta)[0]
+    return found
