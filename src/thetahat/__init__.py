@@ -8,6 +8,8 @@ from thetahat.errors import ConvergenceError, DataError, MissingDataWarning, NoM
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from thetahat.derivation.derive import derive as derive
+    from thetahat.derivation.result import Derivation as Derivation
     from thetahat.families.distribution import Distribution as Distribution
     from thetahat.families.own.declare import family as family
     from thetahat.fitting.compare import compare as compare
@@ -24,10 +26,12 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that a program pays only for the features it calls.
 _HOMES = {
     "Censored": "fitting.inputs",
+    "Derivation": "derivation.result",
     "Distribution": "families.distribution",
     "Fit": "fitting.result",
     "Table": "report.table",
     "compare": "fitting.compare",
+    "derive": "derivation.derive",
     "dist": "fitting.fit",
     "fit_groups": "fitting.groups",
     "family": "families.own.declare",

@@ -1,0 +1,90 @@
+"""Fisher information and the Cramér-Rao bound."""
+
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from thetahat.derivation.expectation import Expectations, by_scores, conditions
+from thetahat.derivation.limit import attempt
+from thetahat.derivation.notation import numeric, scalar
+from thetahat.derivation.problem import LARGEST, Problem
+from thetahat.derivation.steps import Mark, Step, around, hat, listed, mark, step, words
+
+_SECONDS = 2.0
+_DRAWS = 20_000
+_I = Mark("I", "I")
+
+
+def close_to_mean(draws: np.ndarray, exact: float) -> bool:
+    """Whether a simulation bears out an expectation. The margin allows for skewed draws."""
+    return bool(abs(draws.mean() - exact) <= 7 * draws.std() / np.sqrt(draws.size) + 1e-9 * np.abs(draws).mean())
+
+
+def _rowwise(problem: Problem) -> Any:
+    """The matrix whose expectation is one observation's information. At a corner only the first form is right."""
+    scores = sp.Matrix([problem.slope(problem.log_density, param) for param in problem.free])
+    if any(corner.has(*problem.free) for corner in problem.log_density.atoms(sp.Abs)):
+        return scores * scores.T
+    return -sp.Matrix([[problem.slope(score, param) for param in problem.free] for score in scores])
+
+
+def _expected(problem: Problem, matrix: Any, expect: Expectations) -> Any:
+    pairs = [(j, k) for j in range(matrix.rows) for k in range(j + 1)]
+    entries = by_scores(problem, [matrix[pair] for pair in pairs], problem.free) or []
+    for pair in pairs[len(entries) :]:
+        if (value := expect(matrix[pair], integrate=matrix.rows == 1)) is None:
+            return None
+        entries.append(_simplest(problem, value))
+    found = dict(zip(pairs, entries, strict=True))
+    return sp.ImmutableMatrix(*matrix.shape, lambda j, k: found[max(j, k), min(j, k)])
+
+
+def _simplest(problem: Problem, value: Any) -> Any:
+    opened = sp.expand_func(value)
+    return min(problem.tidy(value), problem.tidy(sp.factor(sp.expand(opened))), key=sp.count_ops)
+
+
+def _borne_out(exact: Any, rowwise: Any, expect: Expectations) -> bool:
+    point = expect.points[0]
+    values = {**point, "x": expect.truths[0].rvs(_DRAWS, seed=3)}
+    return all(close_to_mean(numeric(r, values), scalar(e, point)) for e, r in zip(exact, rowwise, strict=True))
+
+
+def information(problem: Problem) -> tuple[Any, Step]:
+    """The information in n observations, as one expression or a matrix, or None; and the step that says so."""
+    title = "Fisher information"
+    if problem.moving and not problem.family.support.implicit:
+        return None, step(
+            title,
+            f"The Cramér–Rao bound does not apply: the support depends on {listed(problem.moving)}, so the derivative "
+            "cannot be moved inside the integral of the density, and an estimator's variance can fall faster than 1/n.",
+        )
+    rowwise, expect, n = _rowwise(problem), Expectations(problem), problem.n
+    exact = attempt(_SECONDS, lambda: _expected(problem, rowwise, expect))
+    needs = conditions(problem, expect.needs) if exact is not None else None
+    if exact is None or needs is None or sp.count_ops(exact) > 4 * LARGEST or not _borne_out(exact, rowwise, expect):
+        definition = Mark(
+            "n * E[score_j(x) * score_k(x)]",
+            r"n\,\mathrm{E}\left[\frac{\partial \log f}{\partial \theta_j}\frac{\partial \log f}{\partial \theta_k}\right]",
+        )
+        caveat = " where the density falls to zero fast enough at its moving end" if problem.moving else ""
+        return None, step(
+            title,
+            "No closed form was found for this expectation; its inverse is the Cramér–Rao bound"
+            f"{caveat}, and a fit's standard errors use the observed information in its place.",
+            (Mark("I_jk", "I_{jk}"), "=", definition),
+        )
+    total = (n * exact).applyfunc(problem.tidy)
+    lines = [(_I, "=", total[0] if total.rows == 1 else total, *([words("if"), mark(sp.And(*needs))] if needs else []))]
+    if sp.count_ops(exact) < LARGEST / 2 and (determinant := problem.tidy(exact.det(method="berkowitz"))) != 0:
+        for j, param in enumerate(problem.free):
+            minor = exact.minor(j, j, method="berkowitz") if exact.rows > 1 else 1
+            variance = around("Var(%s)", r"\operatorname{Var}\left(%s\right)", hat(param))
+            lines.append((variance, ">=", problem.tidy(minor / determinant / n)))
+    order = f", in the order {listed(problem.free)}," if total.rows > 1 else ""
+    sentence = (
+        f"The information{order} is the variance of the score, and its inverse is the Cramér–Rao bound: the least "
+        "variance that an unbiased estimator can have."
+    )
+    return total[0] if total.rows == 1 else total, step(title, sentence, *lines)

@@ -1,0 +1,156 @@
+"""A derivation: its steps, its results, and the questions that can be put to it."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import sympy as sp
+
+from thetahat.derivation import assessment, render
+from thetahat.derivation.assessment import Assessment
+from thetahat.derivation.limit import TIME_LIMIT, checked_limit, within
+from thetahat.derivation.notation import scalar
+from thetahat.derivation.problem import Problem
+from thetahat.derivation.steps import Step, listed
+from thetahat.errors import DataError
+from thetahat.families.base import Family
+from thetahat.fitting.fit import fit
+from thetahat.kernels.tiers import compiling
+
+T = TypeVar("T")
+FORMAT = 1  # of `to_dict`
+
+
+@dataclass(eq=False, repr=False)
+class Derivation:
+    """The worked derivation of an estimate. Formulas are SymPy expressions in symbols without assumptions.
+
+    mle, map: a formula for each free parameter, or None where there is no closed form. `map` is empty with no prior.
+    equations, map_equations: for each parameter with no formula, an expression that is zero at the estimate.
+    information: Fisher's, in n observations; a matrix for several parameters; None if it does not apply or is unknown.
+    penalty: minus the log-prior, without its constant. loss: of one row, from `conditional=True`.
+    message: why the derivation stopped early, and otherwise empty.
+    """
+
+    title: str
+    family: Any
+    options: dict[str, Any]  # fixed, prior and categories, as th.fit takes them
+    steps: list[Step] = field(default_factory=list)
+    mle: dict[Any, Any] = field(default_factory=dict)
+    map: dict[Any, Any] = field(default_factory=dict)
+    equations: dict[str, Any] = field(default_factory=dict)
+    map_equations: dict[str, Any] = field(default_factory=dict)
+    information: Any = None
+    penalty: Any = None
+    loss: Any = None
+    message: str = ""
+
+    @property
+    def complete(self) -> bool:
+        return not self.message
+
+    def stop(self, message: str) -> None:
+        self.message = message
+        self.steps.append(Step("Stopped", message))
+
+    def evaluate(self, x: Any, trials: Any = None) -> dict[Any, Any]:
+        """The estimate for these data, by parameter name: the MAP estimate if there is a prior.
+
+        The data are checked and fitted as by th.fit. Its numbers stand wherever there is no closed form, or the closed
+        form does not hold for these data.
+        """
+        fixed, prior = dict(self.options.get("fixed") or {}), self.options.get("prior")
+        stated = fixed.pop("trials", None)
+        priors = prior if isinstance(prior, dict) else {} if prior is None else {None: prior}
+        priors = {name: one for name, one in priors.items() if not (isinstance(one, str) and one == "flat")}
+        symbols = [name for name, value in fixed.items() if value is None]
+        if symbols or any(isinstance(one, str | Family) for one in priors.values()):
+            what = listed(symbols) if symbols else "the prior's parameters"
+            raise DataError(f"This derivation leaves {what} as symbols. Derive it with numbers to evaluate it.")
+        options = {**self.options, "fixed": fixed or None, "prior": priors.get(None, priors or None)}
+        found = fit(x, self.family, trials=stated if trials is None else trials, **options)
+        sample, params = getattr(found.model, "sample", None), dict(found.params)
+        if isinstance(self.family, Family) and sample is not None and sample.is_plain:
+            size = Problem(self.family).n.name
+            values = {**params, "x": sample.x, size: len(sample.x)}
+            values |= {} if sample.trials is None else {"trials": sample.trials.mean()}
+            for name, formula in (self.mle if prior is None else self.map).items():
+                if formula is not None and math.isclose(value := scalar(formula, values), params[name], rel_tol=1e-9):
+                    params[name] = value
+        return params
+
+    def _ask(self, question: Callable[..., T], statistic: str | None, target: str | None, time_limit: float) -> T:
+        if not isinstance(self.family, Family):
+            hint = " One category's count is that of 'bernoulli'." if self.family == "categorical" else ""
+            raise DataError(f"Moments are derived for families of single numbers, which {self.family} is not.{hint}")
+
+        def work() -> T:
+            problem = Problem(self.family, self.options.get("fixed"), self.options.get("prior"))
+            aim = assessment.target_of(problem, target)
+            if statistic is not None:
+                return question(problem, assessment.statistic_of(problem, statistic), aim, statistic)
+            estimates = self.map if problem.priors else self.mle
+            known = {problem.symbols[name]: formula for name, formula in estimates.items() if formula is not None}
+            formula = problem.with_sums(problem.assumed(aim.xreplace(known)))
+            name = "The MAP estimate" if problem.priors else "The MLE"
+            if not formula.has(*problem.free):
+                return question(problem, formula, aim, name)
+            if question is not assessment.assess or problem.priors or self.information is None:
+                raise DataError(f"{name} of {aim} has no closed form. Name a statistic, or simulate with th.study.")
+            one_row = problem.assumed(sp.Matrix(np.atleast_2d(self.information))) / problem.n
+            return question(problem, None, aim, name, one_row)
+
+        with compiling("never"):
+            return within(checked_limit(time_limit), work)
+
+    def assess(
+        self, statistic: str | None = None, target: str | None = None, *, time_limit: float = TIME_LIMIT
+    ) -> Assessment:
+        """The bias, variance and MSE of a statistic as formulas in n: exact if possible, else to leading order.
+
+        statistic: text such as "(n+1)/n * max(x)"; by default the derived estimate.
+        target: a parameter or a formula in them, such as "sigma**2"; by default the only free parameter.
+        """
+        return self._ask(assessment.assess, statistic, target, time_limit)
+
+    def best_multiple(
+        self, statistic: str | None = None, target: str | None = None, *, time_limit: float = TIME_LIMIT
+    ) -> Any:
+        """The c for which c times the statistic has the least MSE. It may depend on the true parameters."""
+        return self._ask(assessment.best_multiple, statistic, target, time_limit)
+
+    def __str__(self) -> str:
+        return render.text(self.title, self.steps)
+
+    __repr__ = __str__
+
+    def markdown(self) -> str:
+        return render.markdown(self.title, self.steps)
+
+    _repr_markdown_ = markdown
+
+    def latex(self) -> str:
+        """A whole document, for pdfLaTeX."""
+        return render.latex(self.title, self.steps)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values that are strict JSON, with each formula as text."""
+
+        def text(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {str(name): text(formula) for name, formula in value.items()}
+            return None if value is None else str(value)
+
+        results = ("mle", "map", "equations", "map_equations", "information", "penalty", "loss")
+        return {
+            "format": FORMAT,
+            "title": self.title,
+            "family": getattr(self.family, "name", self.family),
+            "complete": self.complete,
+            "message": self.message,
+            **{name: text(getattr(self, name)) for name in results},
+            "steps": [dataclasses.asdict(step) for step in self.steps],
+        }
