@@ -12,7 +12,7 @@ import numpy as np
 from thetahat.families.base import x
 from thetahat.kernels.rows import evaluate, rows
 from thetahat.symbolic.calculus import differentiate
-from thetahat.symbolic.expr import ZERO, Expr, add, less, less_equal, substitute, symbol, symbols, transform, walk
+from thetahat.symbolic.expr import ZERO, Expr, add, lift, substitute, symbol, symbols, transform, walk
 from thetahat.symbolic.functions import exp, log
 
 Extras = Callable[[Expr], tuple[Expr, ...]]  # from a log-density to other formulas wanted at the same points
@@ -26,22 +26,46 @@ _COUNT_STEPS = np.array([*_STEPS, 1e50, 1e120, 1e280])
 _inner, _beyond = symbols("_inner _beyond")
 
 
-@functools.lru_cache(maxsize=256)
-def landmarks(formula: Expr) -> tuple[Expr, ...]:
-    """Where a sum or comparison that is linear in x, or in log(x), changes sign: the likely peaks and corners."""
+def _roots(parts: list[Expr]) -> tuple[Expr, ...]:
+    """Where each part that is linear in x, or in log(x), is zero."""
     found = []
-    in_logs = transform([formula], lambda e: symbol("_log") if e is log(x) else e)[0]
-    for whole, name, back in ((formula, "x", lambda root: root), (in_logs, "_log", exp)):
-        sums = [e if e.op is add else e.args[0] - e.args[1] for e in walk([whole]) if e.op in (add, less, less_equal)]
-        for item, slope in zip(sums, differentiate(sums, name), strict=True):
+    in_logs = transform(parts, lambda e: symbol("_log") if e is log(x) else e)
+    for forms, name, back in ((parts, "x", lift), (in_logs, "_log", exp)):
+        for item, slope in zip(forms, differentiate(forms, name), strict=True):
             if slope is not ZERO and slope.symbols.isdisjoint({"x", "_log"}):
                 found.append(back(-substitute(item, {name: 0}) / slope))
-    return tuple(dict.fromkeys(root for root in found if root.symbols.isdisjoint({"x", "_log"})))[:16]
+    return tuple(dict.fromkeys(root for root in found if root.symbols.isdisjoint({"x", "_log"})))
+
+
+@functools.lru_cache(maxsize=256)
+def corners(formula: Expr) -> tuple[Expr, ...]:
+    """The values of x at which a formula changes branch."""
+    parts = []
+    for item in walk([formula]):
+        if item.op.name in ("abs", "sign", "less", "less_equal") and all(a.value != -np.inf for a in item.args):
+            part = item.args[0] - item.args[1] if len(item.args) == 2 else item.args[0]
+            while part.op.name in ("mul", "neg") and len(rest := [a for a in part.args if "x" in a.symbols]) == 1:
+                part = rest[0]  # a factor does not move the root
+            parts.append(part)
+    return _roots(parts)
+
+
+@functools.lru_cache(maxsize=256)
+def landmarks(formula: Expr) -> tuple[Expr, ...]:
+    """The corners, and the likely peaks: the values of x at which a sum changes sign."""
+    return tuple(dict.fromkeys(corners(formula) + _roots([e for e in walk([formula]) if e.op is add])))[:24]
 
 
 @functools.lru_cache(maxsize=256)
 def _extended(formula: Expr) -> Expr:
     return formula + _beyond * (formula - substitute(formula, {"x": _inner}))
+
+
+def _at_points(formula: Expr, extras: Extras, values: Mapping[str, np.ndarray]) -> np.ndarray:
+    formulas = (formula, *extras(formula))
+    if any("x" in each.symbols for each in formulas):
+        return rows(*formulas)(values)
+    return rows(*formulas, x)(values)[:-1]  # x gives the result its shape
 
 
 def alike_ends(low: np.ndarray, high: np.ndarray) -> Iterator[np.ndarray]:
@@ -89,7 +113,7 @@ class Axis:
     def _height(self, who: np.ndarray, at: np.ndarray) -> np.ndarray:
         """The log-density, weighted so that a pole at an end is not the peak."""
         at = np.round(at) if self.discrete else at
-        height = evaluate(self.formula, {**self.given(who), "x": at})
+        height = evaluate(self.formula, {**self.given(who), "x": at}) + np.zeros(at.shape)
         below, above = at - self.low[who], self.high[who] - at
         for finite, distance in zip(self._finite, (below, above), strict=True):
             if finite and not self.discrete:
@@ -102,7 +126,8 @@ class Axis:
         tried += [self.low + _MAGNITUDES] if has_low else [np.where(has_high, self.high, 0) - _MAGNITUDES]
         tried += [self.high - _MAGNITUDES] if has_high and has_low else []
         tried += [] if has_low or has_high else [np.zeros_like(self.low) + _MAGNITUDES]
-        grid = np.sort(np.clip(np.nan_to_num(np.hstack(tried), posinf=1e150, neginf=-1e150), self.low, self.high))
+        far = 1e15 if self.discrete else 1e150
+        grid = np.sort(np.clip(np.nan_to_num(np.hstack(tried), posinf=far, neginf=-far), self.low, self.high))
         centre, gap, top = np.zeros_like(self.low), np.zeros_like(self.low), np.zeros_like(self.low)
         for _ in range(50):
             heights = self._height(who, grid)
@@ -190,7 +215,7 @@ class Axis:
         limits = self._limits[who]
         inside = np.clip(s, limits[:, :1], limits[:, 2:3])
         at, stretch = self.place(who, inside)
-        out = rows(self.formula, *extras(self.formula))({**self.given(who), "x": at})
+        out = _at_points(self.formula, extras, {**self.given(who), "x": at})
         out[0] += stretch
         if (outer := inside != s).any():
             row = np.nonzero(outer)[0]
@@ -201,9 +226,8 @@ class Axis:
             if self.discrete:
                 far, last = np.log(np.abs(far)), np.log(np.abs(last))
             beyond = (far - last[:, :1]) / (last[:, :1] - last[:, 1:])
-            line = _extended(self.formula)
             given = {**self.given(owner), "x": points[:, :1], "_inner": points[:, 1:], "_beyond": beyond}
-            continued = rows(line, *extras(line))(given)
+            continued = _at_points(_extended(self.formula), extras, given)
             continued[0] += stretch[:, :1] + beyond * (stretch[:, :1] - stretch[:, 1:])
             out[:, outer] = continued[:, :, 0]
         out[0][~(out[0] < np.inf)] = -np.inf

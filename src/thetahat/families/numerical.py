@@ -4,17 +4,17 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from thetahat.families.axis import Axis, Extras
+from thetahat.families.axis import Axis, Extras, corners
 from thetahat.families.base import REAL_LINE, Support, x
 from thetahat.families.quadrature import REACH, Mesh
 from thetahat.kernels.arrays import entry
 from thetahat.kernels.rows import rows
 from thetahat.symbolic.calculus import derivative, differentiate
-from thetahat.symbolic.expr import ONE, ZERO, Expr, Op, add, lift, neg, substitute, symbol, transform, walk
+from thetahat.symbolic.expr import ONE, ZERO, Expr, Op, add, lift, neg, substitute, symbol, transform, walk, where
 from thetahat.symbolic.functions import exp, log, softplus, stable
 
 Index = tuple[int, ...]  # the parameters to differentiate by, in order
@@ -71,8 +71,9 @@ class _Integral:
         shape = np.broadcast_shapes(*map(np.shape, (at, *args)))
         table = np.array([np.broadcast_to(column, shape).ravel() for column in (at, *args)], dtype=float)
         out = np.full((2, 1 + len(extras(self.formula)), table.shape[1]), np.nan)
+        repetitive = self.discrete or np.ndim(at) == 0
         if len(known := np.flatnonzero(~np.isnan(table).any(axis=0))):
-            table, repeats = distinct(table[:, known]) if self.discrete else (table[:, known], slice(None))
+            table, repeats = distinct(table[:, known]) if repetitive else (table[:, known], slice(None))
             problems, who = distinct(table[1:])
             out[..., known] = self._mesh(problems.shape[1], problems.tobytes()).tails(who, table[0], extras)[
                 ..., repeats
@@ -91,14 +92,32 @@ class _Integral:
             def part(*more: int) -> Expr:
                 return self.op(side, tuple(sorted(more)))(at, *args)
 
-            here = dict(zip(["x", *self.names], [at, *args], strict=True))
-            by_point = ZERO if self.discrete else (1 - 2 * side) * exp(substitute(self.formula, here) - part())
-            if index:
-                by_point *= substitute(self._ratio(self.formula, index), here) - part(*index)
-            offset = part(*index) if index else ZERO
+            here = dict(zip(self.names, args, strict=True))
+
+            def height(point: Expr, *more: int) -> Expr:
+                """The integrand of part(*more) at a point."""
+                there = {**here, "x": point}
+                density = exp(substitute(self.formula, there) - part())
+                return density * substitute(self._ratio(self.formula, more), there)
+
+            def slope(j: int, *more: int) -> Expr:
+                """The derivative by a parameter, which may move a corner at which the integrand jumps."""
+                total = part(*more, j)
+                for corner in () if self.discrete else corners(self.formula):
+                    place, speed = (substitute(e, here) for e in (corner, derivative(corner, self.names[j])))
+                    beside = 1e-14 * abs(place) + 1e-300
+                    jump = speed * (height(place - beside, *more) - height(place + beside, *more))
+                    inside = where(place > self.ends[0], where(place < self.ends[1], jump, 0), 0)
+                    total += where(place > at if side else place < at, inside, 0)
+                return total
+
+            def by(change: Callable[..., Expr]) -> Expr:
+                return change(*index) - part(*index) * change() if index else change()
+
+            by_point = ZERO if self.discrete else (1 - 2 * side) * by(functools.partial(height, at))
             return [
                 by_point,
-                *(part(*index, j) - offset * part(j) if j in self._varied else ZERO for j in range(len(args))),
+                *(by(functools.partial(slope, j)) if j in self._varied else ZERO for j in range(len(args))),
             ]
 
         def definition(*args: Expr) -> Expr:
@@ -155,6 +174,8 @@ def _standardised(formula: Expr, support: Support, positive: Sequence[str]) -> t
         ends = (ZERO, high) if bounded[0] else (low, ZERO)
     else:
         u, back, known, ends = x, _STANDARD, {}, (low, high)
+        backwards = [e for e in walk([formula]) if e.op is add and e.args[1] is -x and "x" not in e.args[0].symbols]
+        formula = _replaced(formula, {e: -(x - e.args[0]) for e in backwards})
         for part, slope in _linear_parts(formula):
             factors = [e for e in walk([slope]) if e.op.name not in ("mul", "recip", "constant")]
             rising = all(e.value in positive for e in factors)
@@ -165,32 +186,47 @@ def _standardised(formula: Expr, support: Support, positive: Sequence[str]) -> t
     return u, substitute(substitute(inner, {"x": back}), {_STANDARD.value: x}), *ends
 
 
-def _prepared(log_density: Expr, support: Support, positive: Sequence[str]) -> tuple[Expr, Expr, Callable[..., Expr]]:
-    """The standard variable, the log of the factor left outside the integral, and (side, point) to the integral."""
+class Form(NamedTuple):
+    """A density as exp(log_factor + inner) in a variable that runs from low to high. `inner` calls that variable x."""
+
+    variable: Expr
+    inner: Expr
+    low: Expr
+    high: Expr
+    log_factor: Expr
+    discrete: bool
+
+    @property
+    def support(self) -> Support:
+        return Support(self.low, self.high, discrete=self.discrete)
+
+    def integral(self, side: int, at: Expr) -> Expr:
+        """The log of the integral of exp(inner) below (side 0) or above (side 1) a value of the variable."""
+        inner, inverted = self.inner, set()
+        # A parameter that can be infinite enters by its reciprocal, and must be differentiated by that.
+        for name in inner.symbols - self.low.symbols - self.high.symbols - {"x"}:
+            if name not in _replaced(inner, {1 / symbol(name): _STANDARD}).symbols:
+                inner = substitute(inner, {name: 1 / symbol(name)})
+                inverted.add(name)
+        whole = _integral(inner, self.low, self.high, self.discrete)
+        return whole.op(side, ())(at, *(1 / symbol(name) if name in inverted else symbol(name) for name in whole.names))
+
+
+def standard_form(log_density: Expr, support: Support, positive: Sequence[str] = ()) -> Form:
+    """The form in which a density is integrated. `positive` names the parameters that are above 0."""
     varying, constant = _split(transform([log_density], lambda e: e.args[1] if e.op is stable else e)[0])
-    if support.discrete:
-        u, (low, high) = x, support.ends
-    else:
-        u, varying, low, high = _standardised(varying, support, positive)
-    # A parameter that can be infinite enters by its reciprocal, and must be differentiated by that.
-    inverted = set()
-    for name in varying.symbols - low.symbols - high.symbols - {"x"}:
-        if name not in _replaced(varying, {1 / symbol(name): _STANDARD}).symbols:
-            varying = substitute(varying, {name: 1 / symbol(name)})
-            inverted.add(name)
-    integral = _integral(varying, low, high, support.discrete)
-    args = [1 / symbol(name) if name in inverted else symbol(name) for name in integral.names]
-    return u, constant - log(derivative(u, "x")), lambda side, at: integral.op(side, ())(at, *args)
+    u, inner, low, high = (x, varying, *support.ends) if support.discrete else _standardised(varying, support, positive)
+    return Form(u, inner, low, high, constant - log(derivative(u, "x")), support.discrete)
 
 
 def integrated_tails(log_density: Expr, support: Support, positive: Sequence[str] = ()) -> tuple[Expr, Expr]:
-    """log P(X <= x) and log P(X > x), for a density known up to a factor. `positive` names parameters above 0."""
-    u, _, integral = _prepared(log_density, support, positive)
-    log_odds = integral(0, u) - integral(1, u)
+    """log P(X <= x) and log P(X > x), for a density known up to a factor."""
+    form = standard_form(log_density, support, positive)
+    log_odds = form.integral(0, form.variable) - form.integral(1, form.variable)
     return -softplus(-log_odds), -softplus(log_odds)
 
 
 def log_integral(log_density: Expr, support: Support, positive: Sequence[str] = ()) -> Expr:
     """The log of the integral, or sum, of exp(log_density) over the support, as a formula in the parameters."""
-    _, factor, integral = _prepared(log_density, support, positive)
-    return factor + integral(0, lift(math.inf))
+    form = standard_form(log_density, support, positive)
+    return form.log_factor + form.integral(0, lift(math.inf))

@@ -1,6 +1,6 @@
 """Bounds that the data put on a parameter which moves an end of the support, as high >= max(x) for the uniform."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -32,6 +32,16 @@ def _crossing(
 
     first = least_float(past, extreme.shape)
     return is_lower, first if is_lower else np.nextafter(first, -np.inf)
+
+
+def level_parameters(family: Family, sample: Sample, settled: Collection[str]) -> list[str]:
+    """Those that only move the support, as t in a uniform on (t, t + 1): any value that admits the data is a maximum.
+
+    `settled` names the parameters that are fixed or have a prior.
+    """
+    if not (family.moving_support and sample.is_plain):
+        return []
+    return [name for name in family.params if name not in family.log_density.symbols and name not in settled]
 
 
 def data_bounds(family: Family, sample: Sample, fixed: Mapping[str, float]) -> Iterator[tuple[str, bool, np.ndarray]]:

@@ -13,7 +13,7 @@ from thetahat.families.distribution import Distribution
 from thetahat.families.summary import Summary
 from thetahat.kernels.rows import evaluate, rows
 from thetahat.kernels.sums import Sums
-from thetahat.likelihood.edges import data_bounds
+from thetahat.likelihood.edges import data_bounds, level_parameters
 from thetahat.likelihood.model import total
 from thetahat.likelihood.priors import prior_term, typical
 from thetahat.likelihood.sample import Sample
@@ -64,6 +64,7 @@ class SampleModel(SampleInference):
         terms, self._cheap = sample_terms(family, sample)
         self.likelihood = total(terms)
         self.objective = total([*terms, prior_term(family, self.priors)]) if self.priors else self.likelihood
+        self._level = level_parameters(family, sample, [*self.fixed, *self.priors])
         self.limits = self._limits()  # (2, batch, k): the least and greatest value of each parameter
         if self.fixed or self.priors or family.moving_support:
             self._ends = self.space.coordinates(self.limits)
@@ -159,6 +160,8 @@ class SampleModel(SampleInference):
 
     def starts(self) -> np.ndarray:
         theta = self.space.coordinates(self._guesses)
+        for j in map(self.names.index, self._level):
+            theta[..., j] = np.where(np.isfinite(self.lower[:, j]), self.lower[:, j], self.upper[:, j])
         return theta if np.isfinite(theta).all() else np.where(np.isfinite(theta), theta, 0.0)
 
     def coarse(self) -> SampleModel | None:
@@ -174,8 +177,15 @@ class SampleModel(SampleInference):
         return self.on(self.sample.take(picked))
 
     def is_spike(self, theta: np.ndarray) -> np.ndarray:
-        values = self.space.by_name(self.natural(theta))
-        return np.broadcast_to(evaluate(self.family.spike, values) != 0, len(theta))
+        return self._holds(self.family.spike, theta)
+
+    def is_limit(self, theta: np.ndarray) -> np.ndarray:
+        return self._holds(self.family.limit, theta)
+
+    def _holds(self, condition: Expr, theta: np.ndarray) -> np.ndarray:
+        if not condition.symbols:
+            return np.full(len(theta), condition is not ZERO)
+        return evaluate(condition, self.space.by_name(self.natural(theta))) != 0
 
     def kinks(self, sample: int) -> dict[int, np.ndarray]:
         corners: dict[str, list[Any]] = {name: [] for name in self.names}
@@ -198,6 +208,8 @@ class SampleModel(SampleInference):
         return found
 
     def known_maximum(self) -> np.ndarray | None:
+        if self._level:
+            return np.array([name in self._level for name in self.names])
         return (
             np.array([name == self.family.kink for name in self.names])
             if self.family.kink and self._closed_form
@@ -244,6 +256,8 @@ class SampleModel(SampleInference):
         if (x == x[0]).all():
             cause = "there is only one observation" if len(x) == 1 else f"all {len(x)} values equal {x[0]:.15g}"
             return cause, generic
+        if upper is None and self.family.widest[0] == 0 and np.ptp(x) < 1e-6 * x.max():
+            return "the values agree to six digits, too many for this family", "Subtract their offset, or fit 'normal'."
         return "", self.family.no_maximum or generic
 
     def distribution(self, values: np.ndarray) -> Distribution:
@@ -258,4 +272,8 @@ class SampleModel(SampleInference):
             f'{{"{name}": th.dist("beta", a=2, b=2)}} would smooth it, as one more success and one more failure do.'
             for name, value in self.pack(values).items()
             if self.family.params[name] is PROBABILITY and value in (0, 1) and name != "zero"
+        ] + [
+            f"Every {name} from {low:.6g} to {high:.6g} is equally likely; the estimate is one end of that range."
+            for name, low, high in zip(self.names, *self.limits[:, 0], strict=True)
+            if name in self._level
         ]

@@ -92,16 +92,16 @@ def failure(model: Model, solution: Solution, sample: int = 0) -> ThetahatError:
     outcome = solution.outcome[sample]
     subject = f"{model.title} {'posterior' if model.priors else 'likelihood'}"
     if np.isnan(model.lower[sample]).any():
+        if not model.priors:
+            return DataError(f"The support of {model.title} cannot hold all of these values at once. Widen it.")
         return DataError("The prior allows no parameter value under which these data are possible. Widen the prior.")
+    cause, advice = model.no_maximum(sample)
+    cause = cause and f"{cause}, and "
     if _ERRORS[outcome] is ConvergenceError:
         why = "it is zero or undefined at every start tried" if outcome == step.BAD_START else "the ascent stalled"
-        return ConvergenceError(
-            f"No maximum of the {subject} could be verified: {why}. Fix a parameter, give a prior, or try another "
-            f"family."
-        )
-    cause, advice = model.no_maximum(sample)
+        return ConvergenceError(f"No maximum of the {subject} could be verified: {cause}{why}. {advice}")
     if outcome == step.FLAT:
         symptom = "it is flat in some direction, so the data do not determine every parameter"
     else:
         symptom = f"it keeps rising{_movement(model, solution, sample)}"
-    return NoMaximumError(f"The {subject} has no maximum: {f'{cause}, and ' if cause else ''}{symptom}. {advice}")
+    return NoMaximumError(f"The {subject} has no maximum: {cause}{symptom}. {advice}")
