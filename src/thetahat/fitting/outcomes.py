@@ -15,10 +15,11 @@ from thetahat.families.links import Predictors, predictors
 from thetahat.fitting.frames import Labels, as_labels, as_numbers
 from thetahat.fitting.inputs import Censored, per_row
 from thetahat.fitting.validation import check, observations, on_circle, without_missing
+from thetahat.likelihood.regression.answers import MOST_WITH_ERRORS
 from thetahat.likelihood.regression.design import MOST_DENSE, Design, conditioned, constant
 from thetahat.likelihood.regression.firth import CANONICAL
 from thetahat.likelihood.regression.matrix import Matrix
-from thetahat.likelihood.regression.model import MOST_WITH_ERRORS, RegressionModel
+from thetahat.likelihood.regression.model import RegressionModel
 from thetahat.likelihood.regression.passes import Passes
 from thetahat.likelihood.regression.priors import prior_groups
 from thetahat.likelihood.regression.responses import FamilyResponse, SoftmaxResponse, ordered
@@ -122,7 +123,7 @@ class Outcome:
         return self._coded(labels)
 
     def keep(self, missing: np.ndarray | None) -> np.ndarray | None:
-        """Leave out rows that lack a covariate or anything else, with one warning. Return the rest unless that is all."""
+        """Leave out rows that lack a covariate or anything else, with one warning. Return the rest, if not all."""
         sample = self.sample
         if self.offset is not None:
             missing = np.isnan(self.offset) | (False if missing is None else missing)

@@ -46,6 +46,8 @@ class Fit:
     def cov(self) -> np.ndarray:
         """The inverse of the observed information or, with a prior, of the posterior's curvature."""
         free = np.flatnonzero([name not in self.model.fixed for name in self.model.names])
+        if not self.estimates.cov.strides[-1] and len(free) > 1:  # one NaN stands for a matrix too large to hold
+            return self.estimates.cov[0, : len(free), : len(free)]
         return self.estimates.cov[0][np.ix_(free, free)]
 
     @property
@@ -107,6 +109,48 @@ class Fit:
         from thetahat.fitting.uncertainty import derived
 
         return derived(self, quantity, at, level, method, **options)
+
+    def predict(
+        self,
+        new: Any = None,
+        what: str = "mean",
+        *,
+        q: Any = None,
+        level: float = 0.95,
+        offset: Any = None,
+        trials: Any = None,
+    ) -> Any:
+        """A regression's predictions for new covariates, or else for the fitted rows.
+
+        what: "mean" (the event's probability for bernoulli, and each class's for categorical), "variance",
+        "probabilities", "class", "quantile" (at q), "interval" (for a new response, at `level`), "parameters",
+        "distribution" or "link". A row with a missing covariate gets NaN.
+        """
+        from thetahat.fitting.predict import predict
+
+        return predict(self, new, what, q, level, offset, trials)
+
+    def residuals(self, kind: str = "response", seed: Any = 0) -> np.ndarray:
+        """Of a regression's fitted rows: "response", "pearson", "deviance", or "quantile", which `seed` randomises."""
+        from thetahat.fitting.predict import residuals
+
+        return residuals(self, kind, seed)
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """A regression's labels, in the order of its probabilities. For bernoulli the second is the event."""
+        return getattr(getattr(self.model, "setting", None), "labels", ())
+
+    def robust_cov(self, clusters: Any = None) -> np.ndarray:
+        """The sandwich estimate of `cov`. `clusters` is a column that groups rows which may be correlated."""
+        from thetahat.fitting.robust import sandwich
+
+        free = np.flatnonzero([name not in self.model.fixed for name in self.model.names])
+        return sandwich(self, clusters)[np.ix_(free, free)]
+
+    def robust_se(self, clusters: Any = None) -> dict[str, float]:
+        """Standard errors from `robust_cov`."""
+        return dict(zip(self.names, np.sqrt(self.robust_cov(clusters).diagonal()).tolist(), strict=True))
 
     def summary(self) -> str:
         """The estimates and their uncertainty, as text."""

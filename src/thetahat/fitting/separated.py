@@ -4,8 +4,13 @@ import numpy as np
 
 from thetahat.errors import NoMaximumError
 from thetahat.fitting.outcomes import allows_firth
+from thetahat.inference.intervals import one_sided
+from thetahat.inference.quantities import parameters
 from thetahat.likelihood.regression.model import RegressionModel
 from thetahat.solve.regression import Separated
+from thetahat.solve.search import climb
+
+_MOST_WORK = 2e7  # rows times parameters cubed
 
 
 def _cause(model: RegressionModel, moved: np.ndarray, columns: str) -> str:
@@ -21,7 +26,18 @@ def _cause(model: RegressionModel, moved: np.ndarray, columns: str) -> str:
         return f"{columns} separates some classes of {setting.response} from others (separation)"
     if moved.all():
         return f"{columns} separates the outcomes of {setting.response} in every row (complete separation)"
-    return f"{columns} predicts {setting.response} without error in {count} of {len(moved)} rows (quasi-complete separation)"
+    share = f"{count} of {len(moved)} rows"
+    return f"{columns} predicts {setting.response} without error in {share} (quasi-complete separation)"
+
+
+def _intervals(model: RegressionModel, theta: np.ndarray) -> dict[str, tuple[float, float]]:
+    """Profile intervals, infinite on each side that the data leave open. A large problem gets none."""
+    if model.priors or model.rows * len(model.names) ** 3 > _MOST_WORK or not model.has_profile:
+        return {}
+    names = [name for name in model.names if name not in model.fixed]
+    with np.errstate(all="ignore"):
+        level = climb(model, theta[None], np.zeros(1, dtype=np.int64)).theta[0]
+    return dict(zip(names, one_sided(model, level, parameters(model)), strict=True))
 
 
 def separation_error(model: RegressionModel, evidence: Separated) -> NoMaximumError:
@@ -38,5 +54,6 @@ def separation_error(model: RegressionModel, evidence: Separated) -> NoMaximumEr
     example = example if names else f"{{{model.names[np.flatnonzero(direction)[0]]!r}: {example}}}"
     return NoMaximumError(
         f"The {model.title} likelihood has no maximum: {_cause(model, moved, columns)}, so it keeps rising as "
-        f"coefficients go to infinity. {firth} a prior, such as prior={example}."
+        f"coefficients go to infinity. {firth} a prior, such as prior={example}.",
+        _intervals(model, evidence.theta),
     )

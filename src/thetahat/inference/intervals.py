@@ -105,6 +105,10 @@ class Local:
 def _plan(local: Local, method: str, work: float) -> np.ndarray:
     """The best method to try for each target and sample, pivots aside."""
     model = local.peak.model
+    if not model.has_profile:
+        if method in ("profile", "r*"):
+            raise DataError("A fit with an absolute-value term has no profile intervals. Use 'wald' or 'bootstrap'.")
+        return np.full(local.working.shape, _WALD)
     if method == "auto":
         if model.rows * len(model.names) ** 3 > work:
             method = "wald"

@@ -72,6 +72,7 @@ class Model:
     likelihood: Objective
     objective: Objective  # the likelihood plus any prior or penalty
     has_kinks = False
+    has_profile = True  # false where corners in many coordinates defeat the search along one
     stepping = "newton"  # or the name of a regression's own kind of step, in solve/stepping.py
 
     @property
@@ -108,6 +109,10 @@ class Model:
         """Whether a failed ascent that ended at each point was into a degenerate spike, which a peak overrules."""
         return np.zeros(len(theta), dtype=bool)
 
+    def is_limit(self, theta: np.ndarray) -> np.ndarray:
+        """Whether an ascent that stalled at each point was on its way to a limit."""
+        return np.zeros(len(theta), dtype=bool)
+
     def kinks(self, sample: int) -> dict[int, np.ndarray]:
         """By coordinate, the sorted points at which the objective may have a corner."""
         return {}
@@ -140,6 +145,10 @@ class Model:
         """Sentences for the summary of a fit with these (k,) values."""
         return []
 
+    def ratios(self) -> tuple[str, np.ndarray] | None:
+        """What the exponential of a coefficient is called, such as "odds ratio", and a (k,) mask of those it suits."""
+        return None
+
     def scores(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """For a batch of one at (k,) coordinates: each row's gradient, (rows, k), and the rows' weights."""
         raise DataError(f"A {self.title} fit has no scores for single rows.")
@@ -151,7 +160,7 @@ class Model:
         """The rows of data that one evaluation of the objective reads."""
         return 1
 
-    def form(self, j: int) -> Form | None:
+    def linear_form(self, j: int) -> Form | None:
         """Value j as a function of one weighted sum of the coordinates, if it is one."""
         return None
 

@@ -28,7 +28,7 @@ def definite(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
 
 
 def covariance(hessian: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """The inverse of the negated Hessian over the `free` coordinates, with zeros for the others. NaN if there is none."""
+    """The inverse of the negated Hessian over the `free` coordinates, or NaN, with zeros for the others."""
     result, both = np.zeros(hessian.shape), np.ix_(free, free)
     if free.any():
         _, factor, firm = definite(-hessian[both])

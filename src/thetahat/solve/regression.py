@@ -107,7 +107,7 @@ def _edge_of_link(model: RegressionModel, solution: Solution) -> ThetahatError |
         if value in (domain.low, domain.high) and np.abs(predictor - at).min() <= 1e-6 * np.abs(predictor - at).max():
             return NoMaximumError(
                 f"The {model.title} likelihood has no maximum inside the range of {name}: with the {link.name} link it "
-                f"keeps rising until {name} reaches {value:g} in some row. Use the default link, which cannot get there."
+                f"keeps rising until {name} reaches {value:g} in some row. The default link cannot get there."
             )
     return None
 

@@ -108,7 +108,7 @@ class _Problem:
         return self.result(theta, np.nan, step.STALLED, start, kept)
 
     def absolute(self, start: np.ndarray) -> Solution:
-        """The corner in loc is solved by a linear programme, and the expected information stands in for its curvature."""
+        """A linear programme finds the coefficients, and the expected information stands in for their curvature."""
         passes, theta, k = self.model.passes, start.copy(), len(start)
         design, data = passes.designs[0], passes.response.at(self.which, slice(None))
         target = data["_0x"][0] - (0 if passes.offset is None else passes.offset)

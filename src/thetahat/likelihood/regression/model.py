@@ -8,26 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError
 from thetahat.families.base import Domain
-from thetahat.families.distribution import draw
-from thetahat.kernels.rows import evaluate, rows
+from thetahat.kernels.rows import evaluate
 from thetahat.likelihood.edges import data_bounds
-from thetahat.likelihood.model import Model
 from thetahat.likelihood.priors import typical
 from thetahat.likelihood.regression import starts
+from thetahat.likelihood.regression.answers import RegressionAnswers
 from thetahat.likelihood.regression.design import spread_rows
 from thetahat.likelihood.regression.fingerprint import Fingerprint
 from thetahat.likelihood.regression.firth import with_firth
 from thetahat.likelihood.regression.passes import Passes
 from thetahat.likelihood.regression.priors import Penalty
-from thetahat.likelihood.regression.responses import class_probabilities
-from thetahat.likelihood.regression.setting import Covariates, Setting
+from thetahat.likelihood.regression.setting import Setting
 from thetahat.likelihood.sample import Sample
 from thetahat.symbolic.calculus import derivative
 from thetahat.symbolic.expr import Expr, symbol
 
-MOST_WITH_ERRORS = 2000  # parameters of a MAP fit whose Hessian is formed
 _MOST_BY_LOOPS = 48  # parameters up to which the solver's own factorisation beats a call to LAPACK
 _COARSE_SHARE = 16
 _U = symbol("u")
@@ -39,12 +35,8 @@ def _formulas(domain: Domain) -> tuple[Expr, Expr, Expr]:
     return domain.natural(_U), derivative(domain.natural(_U), "u"), domain.coordinate(_U)
 
 
-class RegressionModel(Model):
-    """One design and a batch of responses.
-
-    Each predictor is linear in the coordinates `spans` gives it. For a parameter with no formula, the one coordinate
-    is the predictor, and `domains` has its domain by position. Every other value is linear in the coordinates.
-    """
+class RegressionModel(RegressionAnswers):
+    """One design and a batch of responses."""
 
     def __init__(self, setting: Setting, passes: Passes, fingerprint: Fingerprint | None = None) -> None:
         self.setting, self._passes, self.fingerprint = setting, passes, fingerprint
@@ -52,7 +44,7 @@ class RegressionModel(Model):
         self.linking, self.sample, self.spans, k = setting.linking, passes.response.sample, passes.spans, passes.k
         self.designs, self.predictor_names = passes.designs, passes.response.names
         self.modelled = len(self.linking.links if self.linking else self.spans)  # how many predictors have a formula
-        self.domains: dict[int, Domain] = {}
+        self.domains = {}
         self.unitless = np.ones(k)
         for name, span in zip(self.predictor_names, self.spans, strict=True) if self.linking else ():
             assert self.linking
@@ -75,6 +67,7 @@ class RegressionModel(Model):
             self.stepping = "sharp"
         elif k > _MOST_BY_LOOPS:
             self.stepping = "dense" if self.has_hessian else "matrix-free"
+        self.has_profile = self.stepping not in ("absolute", "sharp")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RegressionModel, (self.setting, self._passes, self.fingerprint)
@@ -87,18 +80,13 @@ class RegressionModel(Model):
         return self._passes
 
     @property
-    def has_hessian(self) -> bool:
-        return not self.priors or len(self.names) <= MOST_WITH_ERRORS
-
-    def _require_hessian(self) -> None:
-        if not self.has_hessian:
-            raise DataError(
-                f"This needs the Hessian, which a MAP fit forms for at most {MOST_WITH_ERRORS:,} parameters, and "
-                f"this one has {len(self.names):,}. Its estimates and predictions are available."
-            )
+    def is_least_squares(self) -> bool:
+        """Whether this is linear regression with one normal error for all rows."""
+        links = self.linking.links if self.linking and self.title == "normal" else {}
+        return [link.name for link in links.values()] == ["identity"] and self.sample.is_plain
 
     def _likelihood(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
-        self._require_hessian()
+        self.require_hessian()
         return self.passes(theta, which)
 
     def _objective(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
@@ -143,7 +131,7 @@ class RegressionModel(Model):
         return values
 
     def jacobian(self, theta: np.ndarray) -> np.ndarray:
-        self._require_hessian()
+        self.require_hessian()
         jacobian = np.zeros((*theta.shape, theta.shape[1]))
         for design, span in zip(self.designs[: self.modelled], self.spans, strict=False):
             jacobian[:, span, span] = design.natural(np.eye(len(design.scale))).T
@@ -209,78 +197,10 @@ class RegressionModel(Model):
             part = Passes(part.response.on(replace(sample, weights=weights)), part.designs, part.offset)
         return RegressionModel(self.setting, part)
 
-    def on(self, sample: Sample) -> RegressionModel:
-        """The same design with other responses: a batch of samples, each with one entry for every fitted row."""
-        old = self._passes
+    def on(self, sample: Sample, design_rows: np.ndarray | None = None) -> RegressionModel:
+        """The same coordinates with other responses: a batch of samples, each for every row or for `design_rows`."""
+        old = self._passes if design_rows is None else self.passes.take(design_rows)
         return RegressionModel(self.setting, Passes(old.response.on(sample), old.designs, old.offset), self.fingerprint)
-
-    def _repeated(self, count: int) -> Sample:
-        size = self._passes.response.size
-        return self.sample.take(np.tile(np.arange(size), count), np.arange(count + 1) * size)
-
-    def resampled(self, counts: np.ndarray) -> RegressionModel:
-        """A batch in which sample i holds row j counts[i, j] times, in place of the rows' weights."""
-        return self.on(replace(self._repeated(len(counts)), weights=np.ascontiguousarray(counts, dtype=float).ravel()))
-
-    def simulated(self, theta: np.ndarray, count: int, rng: np.random.Generator) -> RegressionModel:
-        """A batch of `count` new responses, drawn at (k,) coordinates."""
-        if not self.sample.is_plain or self.sample.weights is not None:
-            raise DataError(
-                "Responses that are censored, truncated or weighted cannot be simulated. Resample the rows."
-            )
-        values, shape = self.parameters(theta), (count, self._passes.response.size)
-        if self.linking:
-            drawn = draw(self.linking.family, values, shape, rng)
-        else:
-            drawn = (rng.random(shape)[..., None] > np.cumsum(list(values.values()), axis=0)[:-1].T).sum(axis=2)
-        return self.on(replace(self._repeated(count), x=drawn.astype(float).ravel()))
-
-    def fitted_rows(self) -> Covariates:
-        passes = self.passes
-        trials = None if self.sample.trials is None else self.sample.trials[: passes.response.size]
-        return Covariates([design.matrix for design in self.designs[: self.modelled]], passes.offset, trials)
-
-    def predictors(self, theta: np.ndarray, at: Covariates | None = None) -> np.ndarray:
-        """(predictors, rows) at (k,) coordinates, for the fitted rows or for those from `setting.read`."""
-        at = at or self.fitted_rows()
-        table = np.empty((len(self.spans), at.matrices[0].size))
-        with np.errstate(invalid="ignore"):
-            for a, (design, span) in enumerate(zip(self.designs, self.spans, strict=True)):
-                table[a] = design.on(at.matrices[a]).times(theta[None, span]) if a < self.modelled else theta[span]
-        table[0] += 0 if at.offset is None else at.offset
-        return table
-
-    def predictor_weights(self, at: Covariates) -> tuple[np.ndarray, np.ndarray]:
-        """Weights (rows, predictors, k) and constants (rows, predictors): the predictors are weights @ theta + constants."""
-        size = at.matrices[0].size
-        weights, constants = np.zeros((size, len(self.spans), len(self.names))), np.zeros((size, len(self.spans)))
-        for a, (design, span) in enumerate(zip(self.designs, self.spans, strict=True)):
-            weights[:, a, span] = design.on(at.matrices[a]).table(slice(0, size)) if a < self.modelled else 1
-        constants[:, 0] = 0 if at.offset is None else at.offset
-        return weights, constants
-
-    def parameters(self, theta: np.ndarray, at: Covariates | None = None) -> dict[Any, np.ndarray]:
-        """By row, the family's own parameters and any trials or, for softmax, each class's probability."""
-        at = at or self.fitted_rows()
-        table = self.predictors(theta, at)
-        if self.linking is None:
-            return dict(zip(self.setting.labels, class_probabilities(list(table))[0], strict=True))
-        values = rows(*self.linking.params.values())(dict(zip(self.predictor_names, table, strict=True)))
-        return dict(zip(self.linking.params, values, strict=True)) | (
-            {} if at.trials is None else {"trials": at.trials}
-        )
-
-    def scores(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        self._require_hessian()
-        scores = np.empty((self._passes.response.size, len(self.names)))
-        for block, (_, slopes, _) in self.passes.by_block(theta):
-            for design, span, slope in zip(self.designs, self.spans, slopes, strict=True):
-                scores[block, span] = design.table(block) * slope.T
-        weights = self.sample.weights
-        return scores if weights is None else scores / weights[:, None], weights
-
-    def distribution(self, values: np.ndarray) -> Any:
-        raise DataError("A regression has a distribution for each row. Use fit.predict(new, 'distribution').")
 
     def is_spike(self, theta: np.ndarray) -> np.ndarray:
         if self.linking is None:
@@ -297,37 +217,3 @@ class RegressionModel(Model):
             return "", f"The data may not need every part of this family. Try a simpler one. {advice}"
         exact = "If the covariates can fit some responses exactly, the spread shrinks to 0 around them."
         return "", f"{self.linking.family.no_maximum or exact} {advice}"
-
-    def remarks(self, values: np.ndarray, on_edge: np.ndarray) -> list[str]:
-        setting, notes = self.setting, []
-        if self.linking is None:
-            notes.append(f"Each class of {setting.response} is compared with {setting.labels[0]!r}.")
-        else:
-            name = self.linking.names[0]
-            notes.append(f"The formula models {name}, with the {self.linking.links[name].name} link.")
-            if self.title == "bernoulli":
-                notes.append(f"The event is {setting.response} = {setting.labels[1]!r}.")
-        if self.stepping == "sharp":
-            zeros = sum(int(np.sum(values[places] == 0)) for places, _ in setting.groups)
-            notes += [f"Coefficients that the prior sets to exactly 0, with no standard error: {zeros}."] * (zeros > 0)
-        if not self.has_hessian:
-            notes.append(f"With a prior, standard errors are computed for at most {MOST_WITH_ERRORS:,} parameters.")
-        return notes
-
-    @property
-    def ratio(self) -> tuple[str, np.ndarray] | None:
-        """What the exponential of a main coefficient is called, and a mask of the coefficients that it applies to."""
-        kind = "odds ratio"
-        if self.linking:
-            name, family = self.linking.names[0], self.linking.family
-            link = self.linking.links[name].name
-            if link == "log" and self.linking.domains[name].high == 1:
-                kind = "risk ratio"
-            elif link == "log":
-                kind = "rate ratio" if family.support.discrete or name == "rate" else f"{name} ratio"
-            elif link != "logit":
-                return None
-        mask = np.zeros(len(self.names), dtype=bool)
-        for design, span in list(zip(self.designs, self.spans, strict=True))[: 1 if self.linking else None]:
-            mask[span.start + design.matrix.intercept : span.stop] = True
-        return kind, mask

@@ -1,4 +1,4 @@
-"""Starting points: least squares where the main predictor shifts or scales the response, then the family's own start."""
+"""Starts: least squares where the main predictor shifts or scales the response, then the family's own start."""
 
 from __future__ import annotations
 

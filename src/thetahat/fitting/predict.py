@@ -1,0 +1,176 @@
+"""A regression's predictions and residuals."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thetahat.errors import DataError, unknown
+from thetahat.families.base import Family, Values, x
+from thetahat.families.distribution import Distribution, log_density
+from thetahat.families.quantiles import least_float
+from thetahat.families.tails import log_tails
+from thetahat.inference.intervals import normal_point
+from thetahat.inference.peak import Peak
+from thetahat.kernels.rows import evaluate, rows
+from thetahat.likelihood.regression.model import RegressionModel
+from thetahat.likelihood.regression.setting import Covariates
+from thetahat.symbolic.expr import substitute, symbol
+
+if TYPE_CHECKING:
+    from thetahat.fitting.result import Fit
+
+KINDS = ("mean", "variance", "probabilities", "class", "quantile", "interval", "parameters", "distribution", "link")
+RESIDUALS = ("response", "pearson", "deviance", "quantile")
+_NODES = 64  # points that stand for the uncertainty of a row's predictors
+# Where the mean is the main parameter, and the likelihood of one value is highest with the mean at that value.
+_HAVE_DEVIANCE = ("normal", "bernoulli", "binomial", "poisson", "negative_binomial", "gamma", "inverse_gaussian")
+
+
+def _regression(fit: Fit, what: str) -> RegressionModel:
+    if not isinstance(fit.model, RegressionModel):
+        raise DataError(f"Only a regression has {what}. For this fit, use fit.distribution.")
+    return fit.model
+
+
+def _moment(family: Family, values: Values, order: int) -> np.ndarray:
+    """The mean (order 0) or the variance (order 1) of each row."""
+    if order < len(family.moments):
+        return evaluate(family.moments[order], values) + np.zeros(np.shape(next(iter(values.values()))))
+    from thetahat.families.expectation import expectation
+
+    if order == 0:
+        return expectation(family, values, [x])[0]
+    return expectation(family, {**values, "_mean": _moment(family, values, 0)}, [(x - symbol("_mean")) ** 2])[0]
+
+
+def _interval(fit: Fit, model: RegressionModel, at: Covariates, level: float) -> np.ndarray:
+    """(rows, 2): where a new response falls, allowing for the uncertainty of the estimates.
+
+    That is exact for linear regression. Otherwise it is a quantile of the distribution averaged over the normal
+    approximation to the predictors.
+    """
+    from scipy.special import ndtri, stdtrit
+    from scipy.stats.qmc import Sobol
+
+    normal_point(level)
+    model.require_hessian()
+    linking, tail = model.require_family("interval"), (1 - level) / 2
+    centre, cov = model.predictors(fit.estimates.theta[0], at), Peak(model, fit.estimates).cov[0]
+    count, result = len(centre), np.empty((centre.shape[1], 2))
+    nodes = ndtri(Sobol(count, scramble=False).random(_NODES) + 0.5 / _NODES)
+    nodes = np.linalg.solve(np.linalg.cholesky(np.cov(nodes.T, ddof=0).reshape(count, count)), nodes.T)
+    for block in at.matrices[0].slices(max(count * len(cov), _NODES)):
+        weights = model.weights_of(at, block)
+        spread = weights @ cov @ weights.mT
+        if model.is_least_squares and "sigma" not in model.fixed and not model.priors:
+            spare = fit.n - model.degrees_of_freedom + 1
+            variance = (fit.params["sigma"] ** 2 + spread[:, 0, 0]) * fit.n / spare
+            result[block] = centre[0, block, None] + np.outer(np.sqrt(variance), stdtrit(spare, [tail, 1 - tail]))
+            continue
+        sizes, axes = np.linalg.eigh(spread)
+        points = centre[:, block, None] + ((axes * np.sqrt(sizes.clip(0))[:, None]) @ nodes).swapaxes(0, 1)
+        values = model.linked(points, None if at.trials is None else at.trials[block, None])
+        for side, log_tail in enumerate(log_tails(linking.family)):
+
+            def reached(value: np.ndarray, side: int = side, log_tail: Any = log_tail, values: Any = values) -> Any:
+                share = np.nanmean(np.exp(evaluate(log_tail, {**values, "x": value[:, None]})), axis=1)
+                return share <= tail if side else share >= tail
+
+            result[block, side] = least_float(reached, (len(weights),))
+    return result
+
+
+def _predicted(fit: Fit, model: RegressionModel, at: Covariates, what: str, q: Any, level: float) -> Any:
+    theta = fit.estimates.theta[0]
+    if what == "link":
+        table = model.predictors(theta, at)[: model.modelled]
+        return table[0] if len(table) == 1 else table.T
+    values = model.parameters(theta, at)
+    if what == "parameters":
+        return {name: np.array(value) for name, value in values.items()}
+    if what in ("probabilities", "class") or (what == "mean" and model.linking is None):
+        if not model.setting.labels:
+            raise DataError(f"Only bernoulli and categorical responses have classes. For {model.title}, use 'mean'.")
+        table = np.transpose([1 - values["p"], values["p"]] if model.linking else list(values.values()))
+        return np.array(model.setting.labels, dtype=object)[table.argmax(axis=1)] if what == "class" else table
+    family = model.require_family(what).family
+    if family.has_trials and at.trials is None:
+        raise DataError("The new rows need their trials. Pass trials=1 for the probability of success.")
+    if what == "interval":
+        return _interval(fit, model, at, level)
+    if what == "quantile":
+        if q is None:
+            raise DataError("Say which quantile, such as q=0.9.")
+        shaped = {name: value.reshape(-1, *[1] * np.ndim(q)) for name, value in values.items()}
+        return Distribution(family, shaped).ppf(q)
+    return Distribution(family, values) if what == "distribution" else _moment(family, values, what == "variance")
+
+
+def _spread_out(values: Any, present: np.ndarray) -> Any:
+    """With NaN, or None for a label, in the rows that had a missing value."""
+    if isinstance(values, Distribution):
+        return Distribution(values.family, _spread_out(values.params, present))
+    if isinstance(values, dict):
+        return {name: _spread_out(value, present) for name, value in values.items()}
+    full = np.full((len(present), *values.shape[1:]), None if values.dtype == object else np.nan)
+    full[present] = values
+    return full
+
+
+def predict(fit: Fit, new: Any, what: str, q: Any, level: float, offset: Any, trials: Any) -> Any:
+    model = _regression(fit, "predictions")
+    if what not in KINDS:
+        raise unknown("kind of prediction", what, KINDS)
+    if q is not None and what not in ("mean", "quantile"):
+        raise DataError(f"q is for quantiles, not for {what!r}.")
+    if new is None and (offset is not None or trials is not None):
+        raise DataError("offset and trials describe new rows. Pass those too.")
+    at = model.fitted_rows() if new is None else model.setting.read(new, offset, trials)
+    with np.errstate(all="ignore"):
+        found = _predicted(fit, model, at, what if q is None else "quantile", q, level)
+    found = found if at.present is None else _spread_out(found, at.present)
+    same_type = what == "class" and len(set(map(type, model.setting.labels))) == 1 and at.present is None
+    return np.array(found.tolist()) if same_type else found
+
+
+def _quantile_residuals(model: RegressionModel, family: Family, values: Values, seed: Any) -> np.ndarray:
+    """Normal scores of the distribution function. A count or a censored value is spread over what it stands for."""
+    from scipy.special import ndtri_exp
+
+    sample, tails = model.sample, rows(*log_tails(family))
+    if sample.window:
+        raise DataError("Quantile residuals are not available for truncated responses.")
+    high = sample.x if sample.upper is None else sample.upper
+    low = np.where((sample.x == high) & family.support.discrete, sample.x - 1, sample.x)
+    share = np.random.default_rng(seed).random(len(low))
+    log_cdf, log_sf = np.logaddexp(
+        tails({**values, "x": low}) + np.log1p(-share), tails({**values, "x": high}) + np.log(share)
+    )
+    return np.where(log_cdf < log_sf, ndtri_exp(log_cdf), -ndtri_exp(log_sf))
+
+
+def residuals(fit: Fit, kind: str, seed: Any) -> np.ndarray:
+    model = _regression(fit, "residuals")
+    if kind not in RESIDUALS:
+        raise unknown("kind of residual", kind, RESIDUALS)
+    values, y = model.parameters(fit.estimates.theta[0]), model.sample.x
+    if model.linking is None and kind == "response":
+        return (y[:, None] == np.arange(len(values))) - np.transpose(list(values.values()))
+    family = model.require_family(f"{kind} residuals").family
+    with np.errstate(all="ignore"):
+        if kind == "quantile":
+            return _quantile_residuals(model, family, values, seed)
+        if not model.sample.is_plain:
+            raise DataError(f"A censored or truncated response has no {kind} residual. Use kind='quantile'.")
+        gap = y - _moment(family, values, 0)
+        if kind != "deviance":
+            return gap if kind == "response" else gap / np.sqrt(_moment(family, values, 1))
+        if family.name not in _HAVE_DEVIANCE:
+            raise DataError(f"Deviance residuals are for {', '.join(_HAVE_DEVIANCE)}. Use kind='quantile'.")
+        assert model.linking
+        exact = {**values, model.linking.names[0]: y / np.maximum(values.get("trials", 1), 1)}
+        best = substitute(family.log_density, family.mean_form.original if family.mean_form else {})
+        fall = evaluate(best, {**exact, "x": y}) - log_density(family, values, y)
+        return np.sign(gap) * np.sqrt(2 * fall.clip(0))

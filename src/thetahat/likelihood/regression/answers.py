@@ -1,0 +1,216 @@
+"""What a fitted regression says about single rows, and the hooks through which inference reads it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.families.base import REAL, Domain, Family, Values
+from thetahat.families.links import Predictors
+from thetahat.kernels.rows import rows
+from thetahat.likelihood.model import Conditional, Form, Model
+from thetahat.likelihood.regression.design import Design
+from thetahat.likelihood.regression.passes import Passes
+from thetahat.likelihood.regression.responses import class_probabilities
+from thetahat.likelihood.regression.setting import Covariates, Setting
+from thetahat.likelihood.replicates import batches, observation_rows, resampled_counts, simulated
+from thetahat.likelihood.rowwise import tangent_rows
+from thetahat.likelihood.sample import Sample
+
+MOST_WITH_ERRORS = 2000  # parameters of a MAP fit whose Hessian is formed
+
+
+class RegressionAnswers(Model):
+    """Predictor a is linear in the coordinates spans[a], through designs[a]. The first `modelled` have formulas.
+
+    For any other the one coordinate is the predictor, and `domains` holds its parameter's domain by position.
+    """
+
+    setting: Setting
+    linking: Predictors | None  # None for softmax
+    sample: Sample
+    spans: list[slice]
+    designs: tuple[Design, ...]
+    predictor_names: tuple[str, ...]
+    modelled: int
+    domains: dict[int, Domain]
+
+    @property
+    def passes(self) -> Passes:
+        raise NotImplementedError
+
+    def on(self, sample: Sample, design_rows: np.ndarray | None = None) -> Model:
+        raise NotImplementedError
+
+    @property
+    def rows(self) -> int:
+        return int(self.sample.offsets[1])
+
+    @property
+    def has_hessian(self) -> bool:
+        return not self.priors or len(self.names) <= MOST_WITH_ERRORS
+
+    def require_hessian(self) -> None:
+        if not self.has_hessian:
+            raise DataError(
+                f"This needs the Hessian, which a MAP fit forms for at most {MOST_WITH_ERRORS:,} parameters, and "
+                f"this one has {len(self.names):,}. Its estimates and predictions are available."
+            )
+
+    def require_family(self, what: str) -> Predictors:
+        if self.linking is None:
+            raise DataError(f"A categorical response has no {what}. Use fit.predict(new) for the classes' chances.")
+        return self.linking
+
+    def fitted_rows(self) -> Covariates:
+        trials = None if self.sample.trials is None else self.sample.trials[: self.rows]
+        return Covariates([design.matrix for design in self.designs[: self.modelled]], self.passes.offset, trials)
+
+    def predictors(self, theta: np.ndarray, at: Covariates | None = None) -> np.ndarray:
+        """(predictors, ..., rows) at (..., k) coordinates, for the fitted rows or for those from `setting.read`."""
+        at, points = at or self.fitted_rows(), theta.reshape(-1, theta.shape[-1])
+        table = np.empty((len(self.spans), len(points), at.matrices[0].size))
+        for a, (design, span) in enumerate(zip(self.designs, self.spans, strict=True)):
+            table[a] = design.on(at.matrices[a]).times(points[:, span]) if a < self.modelled else points[:, span]
+        if at.offset is not None:
+            table[0] += at.offset
+        return table.reshape(len(table), *theta.shape[:-1], -1)
+
+    def weights_of(self, at: Covariates, block: slice) -> np.ndarray:
+        """(rows, predictors, k): what multiplies the coordinates to give these rows' predictors, less any offset."""
+        weights = np.zeros((block.stop - block.start, len(self.spans), len(self.names)))
+        for a, (design, span) in enumerate(zip(self.designs, self.spans, strict=True)):
+            weights[:, a, span] = design.on(at.matrices[a]).table(block) if a < self.modelled else 1
+        return weights
+
+    def linked(self, predictors: np.ndarray, trials: np.ndarray | None) -> dict[Any, np.ndarray]:
+        """The family's own parameters and any trials or, for softmax, each class's probability."""
+        if self.linking is None:
+            return dict(zip(self.setting.labels, class_probabilities(list(predictors))[0], strict=True))
+        values = rows(*self.linking.params.values())(dict(zip(self.predictor_names, predictors, strict=True)))
+        given = {} if trials is None else {"trials": np.broadcast_to(trials, predictors.shape[1:])}
+        return dict(zip(self.linking.params, values, strict=True)) | given
+
+    def parameters(self, theta: np.ndarray, at: Covariates | None = None) -> dict[Any, np.ndarray]:
+        """`linked`, as (..., rows) arrays, at (..., k) coordinates."""
+        at = at or self.fitted_rows()
+        return self.linked(self.predictors(theta, at), at.trials)
+
+    def score_blocks(self, theta: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Some rows at a time, and their (rows, k) gradients with no weights in."""
+        self.require_hessian()
+        weights, step = self.sample.weights, max((1 << 18) // len(self.names), 1)
+        for block, (_, slopes, _) in self.passes.by_block(theta):
+            for start in range(0, block.stop - block.start, step):
+                part = slice(block.start + start, min(block.start + start + step, block.stop))
+                own = slopes[:, 0, start : start + step, None] / (1 if weights is None else weights[part, None])
+                yield part, np.hstack([d.table(part) * slope for d, slope in zip(self.designs, own, strict=True)])
+
+    def scores(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        return np.concatenate([scores for _, scores in self.score_blocks(theta)]), self.sample.weights
+
+    def form(self, j: int) -> Form:
+        self.require_hessian()
+        weights = np.zeros(len(self.names))
+        weights[j] = 1
+        design, span = next(pair for pair in zip(self.designs, self.spans, strict=True) if j < pair[1].stop)
+        weights[span] = design.pulled(weights[span])
+        return Form(weights, 0.0, self.domains.get(j, REAL).natural)
+
+    def conditionals(self, at: Any) -> list[Conditional]:
+        linking = self.require_family("mean, quantiles or tails")
+        if at is None:
+            raise DataError("In a regression that depends on the covariates. Give them in at=, as for fit.predict.")
+        self.require_hessian()
+        new = self.setting.read(at)
+        if new.present is not None:
+            raise DataError(f"Row {new.present.argmin()} of `at` has a missing value.", int(new.present.argmin()))
+        held = {self.names[j]: float(self.lower[0, j]) for j in self.domains if self.names[j] in self.fixed}
+        result = []
+        for i, weights in enumerate(self.weights_of(new, slice(0, new.matrices[0].size))):
+            offset = 0.0 if new.offset is None else float(new.offset[i])
+            forms = {
+                name: Form(weights[a], 0.0 if a else offset, linking.links.get(name, linking.domains[name]).natural)
+                for a, name in enumerate(self.predictor_names)
+                if name not in held
+            }
+            known = held if new.trials is None else {**held, "trials": float(new.trials[i])}
+            result.append(Conditional(linking.family, linking.params, forms, known))
+        return result
+
+    def tangent(self, theta: np.ndarray, fitted: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, ...] | None:
+        if self.linking is None:
+            return None
+        count, at = len(self.spans), self.fitted_rows()
+        values, tops = (
+            dict(zip(self.predictor_names, self.predictors(point, at).reshape(count, -1), strict=True))
+            for point in (theta, fitted)
+        )
+        terms = tangent_rows(self.linking.family, self.linking, self.sample.select(which), values, tops, True)
+        directions, here, top = (term.reshape(len(term), len(which), -1) for term in terms)
+        order = [self.linking.names.index(name) for name in self.predictor_names]
+        tables = [design.table(slice(0, self.rows)) for design in self.designs]
+
+        def by_coordinates(slopes: np.ndarray) -> np.ndarray:
+            return np.concatenate([slopes[a][:, :, None] * table for a, table in zip(order, tables, strict=True)], 2)
+
+        across = by_coordinates(directions).mT
+        change = (across @ (here[0] - top[0])[:, :, None])[:, :, 0]
+        return change, across @ by_coordinates(here[1:]), across @ by_coordinates(top[1:])
+
+    def observed(self, theta: np.ndarray) -> tuple[Family, Sample, Values]:
+        family = self.require_family("distribution function").family
+        return family, self.sample, {name: v.ravel() for name, v in self.parameters(theta).items() if name != "trials"}
+
+    def simulations(self, theta: np.ndarray, sample: int, rng: np.random.Generator, count: int) -> Iterator[Model]:
+        one, values = self.sample.select(np.array([sample])), self.parameters(theta)
+        source = observation_rows(one.weights, self.rows)
+        repeated = None if one.weights is None else source
+        if self.linking:
+            return (self.on(batch, repeated) for batch in simulated(self.linking.family, one, values, rng, count))
+        ladder = np.cumsum(list(values.values()), axis=0)[:-1, None, source]
+        drawn = ((rng.random((size, len(source))) > ladder).sum(axis=0) for size in batches(count, len(source)))
+        return (self.on(Sample.of_table(table), repeated) for table in drawn)
+
+    def resamples(self, sample: int, rng: np.random.Generator, count: int) -> Iterator[Model]:
+        one = self.sample.select(np.array([sample]))
+        for size in batches(count, self.rows):  # a row that is not drawn stays, with weight 0
+            batch = one.take(np.tile(np.arange(self.rows), size), np.arange(size + 1) * self.rows)
+            yield self.on(replace(batch, weights=resampled_counts(one.weights, self.rows, rng, size).ravel()))
+
+    def distribution(self, values: np.ndarray) -> Any:
+        raise DataError("A regression has a distribution for each row. Use fit.predict(new, 'distribution').")
+
+    def remarks(self, values: np.ndarray, on_edge: np.ndarray) -> list[str]:
+        setting, notes = self.setting, []
+        if self.linking is None:
+            notes.append(f"Each class of {setting.response} is compared with {setting.labels[0]!r}.")
+        else:
+            name = self.linking.names[0]
+            notes.append(f"The formula models {name}, with the {self.linking.links[name].name} link.")
+            if self.title == "bernoulli":
+                notes.append(f"The event is {setting.response} = {setting.labels[1]!r}.")
+        if self.stepping == "sharp" and (zeros := sum(np.sum(values[places] == 0) for places, _ in setting.groups)):
+            notes.append(f"Coefficients that the prior sets to exactly 0, with no standard error: {zeros}.")
+        if not self.has_hessian:
+            notes.append(f"With a prior, standard errors are computed for at most {MOST_WITH_ERRORS:,} parameters.")
+        return notes
+
+    def ratios(self) -> tuple[str, np.ndarray] | None:
+        kind = "odds ratio"
+        if self.linking:
+            name = self.linking.names[0]
+            link, domain = self.linking.links[name].name, self.linking.domains[name]
+            if link == "log":
+                is_rate = self.linking.family.support.discrete or name == "rate"
+                kind = "risk ratio" if domain.high == 1 else "rate ratio" if is_rate else f"{name} ratio"
+            elif link != "logit":
+                return None
+        mask = np.zeros(len(self.names), dtype=bool)
+        for design, span in list(zip(self.designs, self.spans, strict=True))[: 1 if self.linking else None]:
+            mask[span.start + design.matrix.intercept : span.stop] = True
+        return kind, mask
