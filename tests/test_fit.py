@@ -234,3 +234,19 @@ def test_extra_memory_is_within_two_copies(name):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak <= 2.02 * x.nbytes
+
+
+def test_a_ridge_or_a_plateau_is_not_a_maximum():
+    for pair in np.random.default_rng(0).normal(size=(30, 2)):  # every point of a half circle is as likely
+        with pytest.raises(th.NoMaximumError):
+            th.fit(pair, "cauchy")
+    for seed in range(10):  # skewed further to the left than any Weibull, which is Burr's limit on that side
+        x = 200 - np.random.default_rng(seed).gamma(2, 5, 1500)
+        for name in ("burr12", "weibull3"):
+            with pytest.raises(th.NoMaximumError):
+                th.fit(x, name)
+
+
+def test_weibull3_follows_its_curved_valley():
+    x = stats.weibull_min.ppf(np.linspace(0.005, 0.995, 200), 40)
+    assert th.fit(x, "weibull3").loglik >= stats.weibull_min.logpdf(x, *stats.weibull_min.fit(x)).sum() - 1e-9

@@ -132,6 +132,7 @@ class Family:
     kink: str | None = None  # a location at which the density has a corner
     peaks: str | None = None  # a location in which the likelihood can have several peaks
     spike: Expr = ZERO  # true where the likelihood has degenerate spikes, which a regular peak overrules
+    limit: Expr = ZERO  # true where an ascent has all but reached a limit that it approaches too slowly to detect
     no_maximum: str = ""  # why a sample can have no maximum, and what to do
 
     def __repr__(self) -> str:

@@ -19,7 +19,8 @@ Seed = int | np.random.Generator | np.random.SeedSequence | None
 def log_density(family: Family, values: Values, x: Any) -> Any:
     """The log-density at x, which is -inf outside the support. Parameters broadcast against x."""
     x = np.asarray(x, dtype=float)
-    inside = family.support.contains(x, *rows(*family.support.ends)(values))
+    support = family.support
+    inside = np.isfinite(x) if support.circular else support.contains(x, *rows(*support.ends)(values))
     return np.where(inside | np.isnan(x), evaluate(family.log_density, {**values, "x": x}) + 0 * np.sign(x), -np.inf)[
         ()
     ]

@@ -11,6 +11,7 @@ from thetahat.errors import DataError
 
 if TYPE_CHECKING:
     from thetahat.families.base import Family, Values
+    from thetahat.likelihood.rowwise import RowLaw
     from thetahat.likelihood.sample import Sample
     from thetahat.symbolic.expr import Expr
 
@@ -53,6 +54,14 @@ class Conditional(NamedTuple):
     params: Mapping[str, Expr]
     forms: Mapping[str, Form]
     known: Mapping[str, float]
+
+
+class NewRows(NamedTuple):
+    """Covariates as a user gave them, with any offset and trials that they do not hold."""
+
+    data: Any
+    offset: Any = None
+    trials: Any = None
 
 
 class Model:
@@ -155,21 +164,32 @@ class Model:
 
     # What inference asks for. A model that lacks one of these still has Wald and profile intervals.
 
+    curvature_is_expected = False  # whether the observed information at the maximum is the expected one
+
     @property
     def rows(self) -> int:
         """The rows of data that one evaluation of the objective reads."""
         return 1
 
+    @property
+    def smooth(self) -> bool:
+        """Whether the objective has two derivatives everywhere."""
+        return self.has_profile and not self.has_kinks
+
     def linear_form(self, j: int) -> Form | None:
         """Value j as a function of one weighted sum of the coordinates, if it is one."""
         return None
 
-    def conditionals(self, at: Any) -> list[Conditional]:
+    def conditionals(self, at: NewRows | None) -> list[Conditional]:
         """The distribution of an observation; in a regression, one for each row of the covariates `at`."""
         raise DataError(f"A {self.title} fit has no mean, quantiles or tail probabilities. Name its parameters.")
 
     def tangent(self, theta: np.ndarray, fitted: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, ...] | None:
         """Of the canonical parameter behind r*: its (m, k) change from `fitted` to `theta`, and its slopes at each."""
+        return None
+
+    def row_law(self, theta: np.ndarray, which: np.ndarray) -> RowLaw | None:
+        """The distributions of the rows of sample which[i] at theta[i], if every row is exact."""
         return None
 
     def observed(self, theta: np.ndarray) -> tuple[Family, Sample, Values]:

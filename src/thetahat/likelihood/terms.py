@@ -98,6 +98,9 @@ def _from_statistics(family: Family, sample: Sample) -> Objective | None:
     if sample.upper is not None or (reduction := sufficient(family)) is None:
         return None
     s, (statistics, kernel) = sample.summary, reduction
+    spread = s.max - s.min
+    if np.count_nonzero((spread < 2e-3 * s.max) & (spread > 0)):  # the logarithms of such values cancel in a sum
+        return None
     means = s.statistics(statistics) if statistics else np.empty(0)
     if not np.isfinite(means).all():
         return None

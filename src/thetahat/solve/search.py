@@ -23,8 +23,14 @@ def climb(
 
         return climb_each(model, start, which, lower, upper)
     solution = maximise(model.objective, start, which, lower, upper, model.n.take(which), model.unitless, rivals=rivals)
+    if not np.count_nonzero(solution.outcome):
+        return solution
+    if (stalled := solution.outcome == step.STALLED).any():
+        solution.outcome[stalled & model.is_limit(solution.theta)] = step.LEVELS_OFF
     if model.has_kinks:
-        for i in np.flatnonzero(~solution.found & (solution.outcome != step.OUTCLASSED)):
+        far = (np.abs(solution.theta - solution.origin) * model.unitless).max(axis=1) > step.FAR / 2
+        settled = solution.found | (solution.outcome == step.OUTCLASSED) | (far & ~model.is_spike(solution.theta))
+        for i in np.flatnonzero(~settled):
             kinks = {j: points for j, points in model.kinks(which[i]).items() if lower[i, j] < upper[i, j]}
             if kinks and (better := across_corners(model, kinks, solution.take([i]), which[i], lower[i], upper[i])):
                 solution.put([i], better)
@@ -50,6 +56,9 @@ def _best(model: Model, solution: Solution, rivals: int) -> Solution:
         # Ascents to one limit end level. Prefer the one that says most about why.
         level = np.where(others >= top - _margin(top), outcome, step.OUTCLASSED)
         overruled = ~has_peak | (top - _margin(top) > peaks.max(axis=1, keepdims=True))
+        # A peak that is no higher than a limit is a ripple of rounding on the way there.
+        limit = np.where(outcome == step.LEVELS_OFF, others, -np.inf).max(axis=1, keepdims=True)
+        overruled |= limit + _margin(limit) > peaks.max(axis=1, keepdims=True)
         choice = np.where(overruled[:, 0], level.argmin(axis=1), choice)
     return solution.take(np.arange(0, value.size, rivals) + choice)
 
@@ -62,11 +71,12 @@ def _from_all(model: Model, starts: np.ndarray, samples: np.ndarray) -> Solution
 
 def _try_again(model: Model, starts: np.ndarray, solution: Solution) -> None:
     """Climb again from around the first start, for the samples that have no maximum yet."""
-    failed = np.flatnonzero(~solution.found)
+    # Where several starts were tried and the best levels off, the family's own limit has been found.
+    failed = np.flatnonzero(~solution.found & ((solution.outcome != step.LEVELS_OFF) | (len(starts) == 1)))
     axes = np.flatnonzero((model.restarts > 0) & (model.lower < model.upper).any(axis=0))
     moves = 1.0 * (axes[:, None] == np.arange(len(model.unitless)))
     shifts = np.concatenate([sign * size * moves for size in _SHIFTS for sign in (1, -1)])
-    if len(shifts):
+    if len(shifts) and len(failed):
         first = solution.take(failed)
         second = _from_all(model, starts[0, failed] + shifts[:, None], failed)
         pairs = (np.stack(pair, axis=1).reshape(-1, *pair[0].shape[1:]) for pair in zip(first, second, strict=True))

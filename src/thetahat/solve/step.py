@@ -20,24 +20,9 @@ OUTCLASSED = 6  # abandoned, far below a maximum that a rival start has reached
 
 # Rows of a problem's `points`.
 THETA, ORIGIN, STEP, LOWER, UPPER = range(5)
-# Entries of a problem's `record`.
-(
-    VALUE,
-    SIZE,
-    FIRST_VALUE,
-    DECREMENT,
-    FIRM,
-    LENGTH,
-    BOOST,
-    EVALUATIONS,
-    QUIET,
-    DRIFT,
-    IDLE,
-    WALLS,
-    DETOUR,
-    LEADER,
-    BEST,
-) = range(15)
+# Entries of a problem's `record`. FIRM is the least pivot, or 0 without negative curvature.
+VALUE, SIZE, FIRST_VALUE, DECREMENT, FIRM, WAS_FIRM, LENGTH, BOOST, DETOUR = range(9)
+EVALUATIONS, QUIET, DRIFT, IDLE, WALLS, STEADY, LEADER, BEST = range(9, 17)
 
 MOST_EVALUATIONS = 400
 EPSILON = 2.220446049250313e-16
@@ -59,8 +44,8 @@ def _is_finite(jet: np.ndarray, points: np.ndarray) -> bool:
     return finite
 
 
-def _factor(jet: np.ndarray, size: float, work: np.ndarray) -> bool:
-    """Factor the scaled, negated Hessian as U'DU in work[:k], and say whether it was positive definite.
+def _factor(jet: np.ndarray, size: float, work: np.ndarray) -> float:
+    """Factor the scaled, negated Hessian as U'DU in work[:k]. Return its least pivot, or 0 if it is not definite.
 
     If not, pivots are raised as by Gill and Murray, so that the step still ascends. work[k] holds the scales; a scale
     of 0 marks a held coordinate.
@@ -79,14 +64,15 @@ def _factor(jet: np.ndarray, size: float, work: np.ndarray) -> bool:
             else:
                 work[i, j] = -jet[1 + k + i * k + j] * scale[i] * scale[j]
                 bound = max(bound, abs(work[i, j]) / k)
-    firm = True
+    firm = 1.0
     for i in range(k):
         widest = 0.0
         for j in range(i + 1, k):
             widest = max(widest, abs(work[i, j]))
         if not work[i, i] >= max(SINGULAR, widest * widest / bound):
-            firm = False
+            firm = 0.0
             work[i, i] = max(abs(work[i, i]), widest * widest / bound, SINGULAR)
+        firm = min(firm, work[i, i])
         for j in range(i + 1, k):
             ratio = work[i, j] / work[i, i]
             target, source = work[j, j:], work[i, j:]
@@ -127,7 +113,7 @@ def _newton(jet: np.ndarray, points: np.ndarray, record: np.ndarray, work: np.nd
         work[k, j] = 0.0 if _blocked(points, j, jet[1 + j]) else 1.0
     again = True
     while again:
-        record[FIRM] = 1.0 if _factor(jet, record[SIZE], work) else 0.0
+        record[FIRM] = _factor(jet, record[SIZE], work)
         for j in range(k):
             step[j] = jet[1 + j]
         _solve(work, step)
@@ -149,7 +135,9 @@ def _travel(points: np.ndarray, unitless: np.ndarray) -> float:
 
 
 def _give_up(points: np.ndarray, record: np.ndarray, unitless: np.ndarray) -> int:
-    return RUNS_AWAY if record[WALLS] >= 10 or _travel(points, unitless) > FAR else STALLED
+    if record[WALLS] >= 10 or _travel(points, unitless) > FAR:
+        return RUNS_AWAY
+    return FLAT if record[QUIET] and record[FIRM] < 1e-5 else STALLED
 
 
 def _verdict(
@@ -165,7 +153,8 @@ def _verdict(
         spacing = EPSILON * max(abs(points[THETA, j]), unitless[j])
         reach = max(abs(points[THETA, j] - points[ORIGIN, j]), unitless[j])
         small = abs(points[STEP, j]) <= max(1e-4 * reach, 4 * spacing)
-        settled = settled and (small or (converging and unitless[j] == 0))
+        modest = scale[j] == 0 or abs(points[STEP, j]) <= 1e-3 * math.sqrt(size) * scale[j]
+        settled = settled and (small or (converging and modest and unitless[j] == 0))
         stride = max(stride, unitless[j] * abs(points[STEP, j]))
         if scale[j] != 0:
             graininess += (spacing / scale[j]) ** 2  # the decrement left by rounding this coordinate
@@ -175,10 +164,13 @@ def _verdict(
         return RUNS_AWAY  # a peak narrower than the spacing of floats is rounding's picture of a spike
     record[QUIET] = record[QUIET] + 1 if decrement <= floor + 4 * graininess else 0
     record[DRIFT] = record[DRIFT] + 1 if record[QUIET] and stride > 0.1 else 0
-    if record[FIRM] and settled and (decrement <= TOLERANCE * size or record[QUIET] >= 3):
+    # Beside a ridge of equal maxima the least pivot is as small as the distance to it, and changes with every step.
+    record[STEADY] = record[STEADY] + 1 if abs(record[FIRM] - record[WAS_FIRM]) < 0.05 * record[FIRM] else 0
+    curved = record[FIRM] > 1e-5 or record[STEADY] >= 2
+    if curved and settled and (decrement <= TOLERANCE * size or record[QUIET] >= 3):
         return MAXIMUM
     if record[QUIET] >= 12 or record[DRIFT] >= 3:  # further out, rounding could pass for a peak
-        return LEVELS_OFF if record[FIRM] or _travel(points, unitless) > FAR / 2 else FLAT
+        return LEVELS_OFF if curved or _travel(points, unitless) > FAR / 2 else FLAT
     return RUNNING
 
 
@@ -250,7 +242,7 @@ def _visit(
         # Far down an exponential slope Newton's steps are all one length, so lengthen them while they fall short.
         short = record[LENGTH] == record[BOOST] and slope > 0.1 * record[DECREMENT] / record[BOOST] ** 2
         record[BOOST] = 2 * record[BOOST] if short and slope > 10 * size else 1.0
-    record[VALUE], before = jet[0], record[DECREMENT]
+    record[VALUE], record[WAS_FIRM], before = jet[0], record[FIRM], record[DECREMENT]
     for j in range(k):
         points[THETA, j] = trial[j]
     if len(given):

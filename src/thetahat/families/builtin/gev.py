@@ -27,6 +27,7 @@ def start(s: Summary) -> list[Values]:
     return [
         {"loc": median - (width - scale) / guess, "scale": scale, "shape": guess},
         {"loc": s.mean - 0.45 * s.sd, "scale": 0.78 * s.sd, "shape": 0.0},
+        {"loc": low + 2 * (low - s.min), "scale": 6.3 * (low - s.min), "shape": 2.0},  # for a cluster at the bottom
     ]
 
 

@@ -8,7 +8,7 @@ from thetahat.families.incomplete import gamma_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import exp, log
-from thetahat.symbolic.special import gamma_peak, log_rising
+from thetahat.symbolic.special import below_tangent, gamma_peak, log_rising
 
 shape, scale = symbols("shape scale")
 z = x / scale
@@ -24,7 +24,7 @@ family = Family(
     "nakagami",
     {"shape": POSITIVE, "scale": POSITIVE},
     POSITIVE_LINE,
-    log_density=shape * (2 * log(z) - (z * z - 1)) + gamma_peak(shape) + log(2) - log(x),
+    log_density=shape * below_tangent(z * z) + gamma_peak(shape) + log(2) - log(x),
     start=start,
     **gamma_tails(shape, 2 * log(z)).fields,
     sampler=lambda rng, size, shape, scale: scale * np.sqrt(rng.standard_gamma(shape, size) / shape),

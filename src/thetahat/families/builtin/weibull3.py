@@ -39,6 +39,7 @@ family = Family(
     moments=[loc + weibull.moments[0], weibull.moments[1], (g3 - 3 * g1 * g2 + 2 * g1**3) / (g2 - g1**2) ** 1.5],
     scipy=lambda stats, shape, scale, loc: stats.weibull_min(shape, loc, scale),
     main="scale",
+    limit=shape > 200,
     spike=shape < 1.05,
     no_maximum="With shape below 1 it grows without limit as loc closes on the smallest value, and a sample skewed "
     "far to the left sends loc to minus infinity. Fix loc, or fit 'weibull'.",
