@@ -17,7 +17,6 @@ from typing import Any
 
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
-import numpy as np
 import scipy.stats
 from scipy.stats._distr_params import distcont, distdiscrete
 

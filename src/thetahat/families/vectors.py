@@ -11,17 +11,20 @@ import numpy as np
 from thetahat.errors import DataError, unknown
 from thetahat.families.distribution import Seed
 from thetahat.kernels.rows import evaluate
-from thetahat.symbolic.expr import symbols
+from thetahat.symbolic.expr import define, symbols
 from thetahat.symbolic.functions import log
 from thetahat.symbolic.special import below_tangent, gamma_peak
 
 Size = int | tuple[int, ...] | None
 SUM_TOLERANCE = 1e-6  # how far from 1 the sum of probabilities or proportions may be, which admits single precision
 
+# As one operation, so that its slope is formed before anything multiplies it by a huge alpha.
+_below_tangent = define("below_tangent_of", partials=lambda ratio: ((1 - ratio) / ratio,), definition=below_tangent)
+
 # The Dirichlet log-density is the sum of SHARE over the components, less gamma_peak(total), for total = sum(alpha).
 # It equals lgamma(total) + sum((alpha - 1) log(x) - lgamma(alpha)), but keeps its digits when alpha is huge.
 _alpha, _total, _x = symbols("alpha total x")
-SHARE = _alpha * below_tangent(_x * (_total / _alpha)) + gamma_peak(_alpha) - log(_x)
+SHARE = _alpha * _below_tangent(_x * (_total / _alpha)) + gamma_peak(_alpha) - log(_x)
 
 
 def numbers_of(value: Any, what: str) -> np.ndarray:

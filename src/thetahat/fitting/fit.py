@@ -60,10 +60,8 @@ def fit(
     if name in VECTOR_NAMES:
         from thetahat.fitting.vectors import VectorProblem
 
-        if truncation is not None or trials is not None:
-            raise DataError(f"{name} takes no truncation and no trials.")
         options = {"weights": weights, "fixed": fixed, "prior": prior, "method": method, "categories": categories}
-        return VectorProblem(x, name, **options).fit()
+        return VectorProblem(x, name, truncation=truncation, trials=trials, **options).fit()
     if is_scipy(family):
         from thetahat.fitting.numerical import fit_scipy
 

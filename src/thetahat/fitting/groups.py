@@ -1,5 +1,6 @@
 """th.fit_groups: one fit for each group, solved as batches."""
 
+import functools
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -7,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, MissingDataWarning, ThetahatError
-from thetahat.families import canonical
+from thetahat.families import VECTOR_NAMES, canonical
 from thetahat.families.base import Family
 from thetahat.fitting.fit import check_method, fit, single_number_family
-from thetahat.fitting.inputs import Censored, per_row
+from thetahat.fitting.inputs import Censored, floats, per_row
 from thetahat.fitting.keys import factorise
+from thetahat.fitting.result import Fit
 from thetahat.fitting.validation import faults, fixed_values, observations, on_circle, warn_missing, without_missing
 from thetahat.likelihood.priors import checked_priors
 from thetahat.likelihood.sample import Sample
@@ -117,41 +119,44 @@ def _rows_of(value: Any, rows: np.ndarray) -> Any:
     return value[rows] if isinstance(value, np.ndarray) else value
 
 
+def _column_fits(
+    x: Any, family: Any, columns: dict[str, Any], options: dict[str, Any], members: list[np.ndarray]
+) -> Iterator[Fit | ThetahatError]:
+    named = [("weights", columns["weights"]), ("trials", columns["trials"])]
+    named += [("truncation", end) for end in columns["truncation"] or (None, None)]
+    given = [c if c is None or np.ndim(c) == 0 else per_row(c, name, len(x)) for name, c in named]
+    for rows in members:
+        weights, trials, *limits = (_rows_of(value, rows) for value in given)
+        truncation = None if all(end is None for end in limits) else limits
+        try:
+            yield fit(_rows_of(x, rows), family, weights=weights, trials=trials, truncation=truncation, **options)
+        except ThetahatError as error:
+            yield error
+
+
 def _one_by_one(x: Any, family: Any, by: Any, columns: dict[str, Any], options: dict[str, Any]) -> Table:
     """For the families that have no batch form."""
-    x = (
-        x
-        if isinstance(x, Censored)
-        else np.asarray(x, dtype=object if isinstance(x, list) and np.ndim(x) == 1 else None)
-    )
-    codes, keys = factorise(by, len(x))
-    if isinstance(family, str) and canonical(family) == "categorical" and options["categories"] is None:
-        options["categories"] = factorise(x, len(x))[1].tolist()  # the same columns for every group
-    window = columns.pop("truncation") or (None, None)
-    given = [*columns.values(), *window]
-    given = [
-        c if c is None or np.ndim(c) == 0 else per_row(c, name, len(x))
-        for name, c in zip([*columns, *["truncation"] * 2], given, strict=True)
-    ]
+    if isinstance(family, str) and canonical(family) in VECTOR_NAMES:
+        from thetahat.fitting.vectors import VectorProblem
+
+        problem = VectorProblem(x, canonical(family), **columns, **options)
+        size, fit_each = len(problem.rows.x), functools.partial(problem.fit_each)
+    else:
+        x = x if isinstance(x, Censored) else floats(x, "The data")
+        size, fit_each = len(x), functools.partial(_column_fits, x, family, columns, options)
+    codes, keys = factorise(by, size)
     results, n_missing = _Results(keys), int((codes < 0).sum())
-    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes + 1, minlength=len(keys) + 1)))[
-        1:-1
-    ]
+    ends = np.cumsum(np.bincount(codes + 1, minlength=len(keys) + 1))
+    members = np.split(np.argsort(codes, kind="stable"), ends)[1:-1]
     with progress("Fitting groups", len(keys)) as advance, warnings.catch_warnings():
         warnings.simplefilter("ignore", MissingDataWarning)
-        for group, rows in enumerate(members):
-            weights, trials, *limits = (_rows_of(value, rows) for value in given)
-            results.n[group] = len(rows)
-            try:
-                truncation = None if all(end is None for end in limits) else limits
-                one = fit(_rows_of(x, rows), family, weights=weights, trials=trials, truncation=truncation, **options)
-            except ThetahatError as error:
-                results.fail(group, error)
+        for group, one in enumerate(fit_each(members)):
+            results.n[group] = len(members[group])
+            if isinstance(one, ThetahatError):
+                results.fail(group, one)
             else:
                 free = [name not in one.model.fixed for name in one.model.names]
-                results.record(
-                    group, list(map(str, one.names)), one.estimates.values[0, free], one.estimates.se[0, free]
-                )
+                results.record(group, one.names, one.estimates.values[0, free], one.estimates.se[0, free])
                 results.n[group], results.loglik[group], results.status[group] = one.n, one.loglik, one.status
                 n_missing += one.n_missing
             advance(1)

@@ -1,7 +1,7 @@
 """Fits of the categorical, multivariate normal and Dirichlet families, one at a time or many."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class _Deferred(Estimates):
     """Estimates whose covariance matrix, which can be vast, is built only when it is read."""
 
     errors: np.ndarray
+    slopes: np.ndarray  # of each value by its coordinate
     build: Callable[[], np.ndarray]
 
     @property
@@ -46,6 +47,10 @@ class _Deferred(Estimates):
         cov[held], cov[:, held] = np.nan, np.nan
         return cov[None]
 
+    @property
+    def coordinate_cov(self) -> np.ndarray:  # type: ignore[override]
+        return np.nan_to_num(self.cov / np.outer(self.slopes, self.slopes))
+
 
 def _estimates(
     model: ComponentModel, values: np.ndarray, loglik: float, se: np.ndarray, build: Callable[[], np.ndarray]
@@ -57,6 +62,7 @@ def _estimates(
         model.coordinates(values)[None], values[None], np.empty(0), np.array([loglik]), on_edge[None], status
     )
     found.errors, found.build = np.where(held, np.nan, se)[None], build
+    found.slopes = values if model.in_logs else np.ones(len(values))
     return found
 
 
@@ -148,7 +154,11 @@ class VectorProblem:
         prior: Any = None,
         method: str = "mle",
         categories: Any = None,
+        truncation: Any = None,
+        trials: Any = None,
     ) -> None:
+        if truncation is not None or trials is not None or type(data).__name__ in ("Censored", "CensoredData"):
+            raise DataError(f"{family} takes no censoring, truncation or trials.")
         if method == "moments" and prior is not None:
             raise DataError("The method of moments takes no prior.")
         self.family, self.method = family, method
@@ -174,20 +184,13 @@ class VectorProblem:
             warn_missing(n_missing)
         return self._fit(rows, n_missing)
 
-    def fit_each(self, samples: Iterable[np.ndarray]) -> list[Fit | ThetahatError]:
+    def fit_each(self, samples: Iterable[np.ndarray]) -> Iterator[Fit | ThetahatError]:
         """For each array of row numbers, its fit or the error that says why there is none. Both have a `status`.
 
-        All share the categories of the whole data. Missing rows get one warning in all.
+        All share the categories of the whole data. Missing rows are counted, and the warning is left to the caller.
         """
-        results: list[Fit | ThetahatError] = []
-        missing = 0
         for numbers in samples:
             try:
-                rows, n_missing = self.rows.take(numbers).usable()
-                missing += n_missing
-                results.append(self._fit(rows, n_missing))
+                yield self._fit(*self.rows.take(numbers).usable())
             except ThetahatError as error:
-                results.append(error.with_traceback(None))
-        if missing:
-            warn_missing(missing)
-        return results
+                yield error

@@ -1,6 +1,6 @@
 """The model of labels: a probability for each category, and the probabilities sum to 1."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from thetahat.errors import DataError, NoMaximumError
 from thetahat.families.vectors import Categorical, Dirichlet
 from thetahat.kernels.rows import evaluate, rows
 from thetahat.likelihood.components import ComponentModel, Constraints, Jet, check_size, diagonal
+from thetahat.likelihood.model import Model
 from thetahat.likelihood.priors import log_prior
 from thetahat.symbolic.calculus import derivative, jet
 from thetahat.symbolic.expr import symbols
@@ -35,6 +36,7 @@ class CategoricalModel(ComponentModel):
 
     def __init__(self, labels: Sequence[Any], counts: np.ndarray, constraints: Constraints) -> None:
         self.labels, self.counts = list(labels), counts
+        self.x, self.shares = np.arange(len(counts)), counts / counts.sum()
         super().__init__(label_names(labels), counts.sum(), 0, 1, constraints)
         self.extra = sum(  # what a Dirichlet prior adds to the counts
             (prior.params["alpha"] - 1 for prior in self.priors.values() if isinstance(prior, Dirichlet)),
@@ -45,6 +47,12 @@ class CategoricalModel(ComponentModel):
         self._check()
         self.multiplier = self.posterior_counts.sum() / self.room if self.room else 0.0
         self.stiffness = _STIFFNESS * max(self.multiplier, self.n[0])
+
+    def on(self, x: np.ndarray, weights: np.ndarray) -> ComponentModel:
+        return CategoricalModel(self.labels, np.bincount(x, weights, len(self.labels)), self.constraints)
+
+    def simulations(self, theta: np.ndarray, sample: int, rng: np.random.Generator, count: int) -> Iterator[Model]:
+        return self._reweighted(theta, rng, count)
 
     def _check(self) -> None:
         for j, p in self.constraints.fixed.items():
@@ -87,6 +95,8 @@ class CategoricalModel(ComponentModel):
 
     def guesses(self) -> np.ndarray:
         low, high = self.limits
+        if self.is_conjugate:
+            return self.guess()[None]
         centre = low + (high - low) * (1 - low.sum()) / (high - low).sum()
         table = super().guesses()
         excess = table.sum(axis=1, keepdims=True) - 1

@@ -1,5 +1,7 @@
 """What the models with array parameters share: components that have names, and may be fixed or have priors."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,12 +13,15 @@ from thetahat.errors import DataError
 from thetahat.families.distribution import Distribution
 from thetahat.families.vectors import MultivariateNormal
 from thetahat.kernels.rows import rows
-from thetahat.likelihood.model import Model
+from thetahat.likelihood.model import Form, Model
 from thetahat.likelihood.priors import log_prior, typical
 from thetahat.symbolic.calculus import jet
-from thetahat.symbolic.expr import symbol
+from thetahat.symbolic.expr import lift, symbol
+from thetahat.symbolic.functions import exp
 
 MOST_ITERATED = 1000  # coordinates; a Newton step costs their cube
+MOST_IN_INTERVALS = 3000  # parameters; intervals take memory for their square, several times over
+_MOST_DRAWN = 10**7
 
 Jet = tuple[np.ndarray, np.ndarray, np.ndarray]  # values (m,), gradients (m, k) and Hessians (m, k, k)
 
@@ -48,6 +53,9 @@ class ComponentModel(Model):
     """A batch of one. A subclass gives `jet`, in the values; the coordinates are the values or their logs."""
 
     in_logs = False
+    curvature_is_expected = True
+    x: np.ndarray  # the rows
+    shares: np.ndarray  # their weights, scaled to sum to 1
 
     def __init__(self, names: tuple[str, ...], n: float, low: Any, high: Any, constraints: Constraints) -> None:
         self.names, self.n, self.constraints = names, np.array([n]), constraints
@@ -152,6 +160,41 @@ class ComponentModel(Model):
             if prior.family.kink and np.isfinite(point := self.coordinates(np.array([prior.params[prior.family.kink]])))
             for j in indices.tolist()
         }
+
+    @property
+    def rows(self) -> int:
+        return len(self.names)
+
+    def linear_form(self, j: int) -> Form:
+        if len(self.names) > MOST_IN_INTERVALS:
+            raise DataError(
+                f"Intervals are limited to fits of {MOST_IN_INTERVALS:,} parameters, and this has "
+                f"{len(self.names):,}. Use params and se."
+            )
+        return Form(np.eye(1, len(self.names), j)[0], 0.0, exp if self.in_logs else lift)
+
+    def on(self, x: np.ndarray, weights: np.ndarray) -> ComponentModel:
+        """The same model for other rows."""
+        raise NotImplementedError
+
+    def _count(self) -> int:
+        if not self.n[0].is_integer():
+            raise DataError(f"Drawing new data needs weights whose sum is a whole number, not {self.n[0]:.15g}.")
+        return int(self.n[0])
+
+    def _reweighted(self, shares: np.ndarray, rng: np.random.Generator, count: int) -> Iterator[Model]:
+        for _ in range(count):
+            weights = rng.multinomial(self._count(), shares / shares.sum()).astype(float)
+            yield self.on(self.x[weights > 0], weights[weights > 0])
+
+    def resamples(self, sample: int, rng: np.random.Generator, count: int) -> Iterator[Model]:
+        return self._reweighted(self.shares, rng, count)
+
+    def simulations(self, theta: np.ndarray, sample: int, rng: np.random.Generator, count: int) -> Iterator[Model]:
+        truth, size = self.distribution(self.natural(theta)), self._count()
+        if size > max(_MOST_DRAWN, len(self.x)):
+            raise DataError(f"Simulation is limited to {_MOST_DRAWN:,} rows, and the weights sum to {size:,}.")
+        return (self.on(truth.rvs(size, rng), np.ones(size)) for _ in range(count))
 
     @functools.cached_property
     def free(self) -> np.ndarray:

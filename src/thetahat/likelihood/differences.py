@@ -49,7 +49,7 @@ class Line(NamedTuple):
 
 
 class Measure(NamedTuple):
-    """Derivatives by the coordinates that were moved, the line along each, and the lines that the derivatives are from."""
+    """Derivatives by the coordinates moved, the line along each, and the lines that the derivatives are from."""
 
     value: float
     gradient: np.ndarray
@@ -166,7 +166,7 @@ class Differences:
                 bend = np.array([line.bend for line in across]) / shrink**2
                 hessian[i, j] = hessian[j, i] = signs[i] * signs[j] * (bend - bends[i] - bends[j]) / 2
                 i, j = i[np.isnan(bend)], j[np.isnan(bend)]
-        # A bend lost in rounding says that the function is flat or straight there, and its mixed terms are rounding too.
+        # A bend lost in rounding says that the function is straight there, and small mixed terms are rounding too.
         return np.where((np.outer(bends, bends) == 0) & (np.abs(hessian) < 1e3 * noise), 0, hessian)
 
     def _first_steps(self, theta: np.ndarray) -> np.ndarray:

@@ -42,6 +42,9 @@ class DirichletModel(ComponentModel):
             self.variance += shares @ (change * change)
         self.variance *= self.mean**2
 
+    def on(self, x: np.ndarray, weights: np.ndarray) -> ComponentModel:
+        return DirichletModel(x, weights, self.names, self.constraints)
+
     def jet(self, values: np.ndarray) -> Jet:
         given = {"alpha": values, "total": values.sum(axis=1, keepdims=True), "x": self.mean, "gap": self.gap}
         value, own, shared, own2, both, _, shared2 = self.n[0] * rows(*_TERM)({**given, "size": len(self.mean)})

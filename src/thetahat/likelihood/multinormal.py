@@ -75,6 +75,14 @@ class MultinormalModel(ComponentModel):
         if not np.isfinite(self.scatter).all():
             raise DataError("The covariance of these data is too large for floating point. Use a larger unit.")
 
+    def on(self, x: np.ndarray, weights: np.ndarray) -> ComponentModel:
+        return MultinormalModel(x, weights, self.columns, self.constraints)
+
+    @property
+    def rows(self) -> int:
+        """Past the limit on columns, so many that default intervals do not try a profile."""
+        return super().rows if self.size <= MOST_COLUMNS_ITERATED else 1 << 40
+
     def matrix(self, values: np.ndarray) -> np.ndarray:
         """The symmetric matrix that the covariance's part of (k,) values describes."""
         out = np.empty((self.size, self.size))

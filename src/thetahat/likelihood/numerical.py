@@ -10,7 +10,8 @@ import numpy as np
 from thetahat.errors import DataError
 from thetahat.families.base import Domain, Family
 from thetahat.likelihood.differences import Differences
-from thetahat.likelihood.model import Model
+from thetahat.likelihood.model import Form, Model
+from thetahat.symbolic.expr import lift
 
 _ASSUMED_TERMS = 100.0  # in a sum whose length is not known, for judging its rounding
 
@@ -46,6 +47,9 @@ class NumericalModel(Model):
         values = self.natural(theta)
         priors = (prior.logpdf(values[:, self.names.index(name)]) for name, prior in self.priors.items())
         return sum(priors, self.loglik(theta))
+
+    def linear_form(self, j: int) -> Form | None:
+        return Form(np.eye(len(self.names))[j], 0.0, lift)
 
     def is_limit(self, theta: np.ndarray) -> bool:
         """Whether (k,) coordinates stand for an end of a range that is not itself allowed."""
@@ -97,7 +101,7 @@ class FunctionModel(NumericalModel):
         first = self.call(self._start)
         if not math.isfinite(first.sum()):
             raise DataError(
-                f"The log-likelihood is {first.sum()} at the start, {self.pack(self._start)}. Start where it is a finite number."
+                f"The log-likelihood is {first.sum()} at the start, {self.pack(self._start)}. Start where it is finite."
             )
         self.known_n = n if n is not None else float(len(first)) if first.size > 1 else None
         super().__init__(box, self.known_n or _ASSUMED_TERMS, np.where(self._start == 0, 1, np.abs(self._start)))

@@ -12,9 +12,12 @@ import numpy as np
 from thetahat.errors import DataError
 from thetahat.families.base import Domain
 from thetahat.families.from_scipy import ScipyDistribution, ScipyFamily
+from thetahat.likelihood.model import Form
 from thetahat.likelihood.numerical import NumericalModel, parameter_box
 from thetahat.likelihood.sample import Sample
+from thetahat.likelihood.scipy_inference import ScipyInference
 from thetahat.likelihood.terms import Part, parts
+from thetahat.symbolic.expr import lift
 
 _AT_ONCE = 1 << 15  # values in one call of SciPy, which repays its overhead and stays in the cache
 _MOST_SHAPES, _CLIMBED = 100, 4  # combinations of shapes that are tried as starts, and how many of them are climbed
@@ -41,7 +44,7 @@ def _distinct(part: Part, weights: np.ndarray) -> tuple[str, np.ndarray, np.ndar
     return part.kind, np.atleast_2d(table), part.sign * np.bincount(index.ravel(), weights[kept])
 
 
-class ScipyModel(NumericalModel):
+class ScipyModel(ScipyInference, NumericalModel):
     """The coordinates are SciPy's parameters, except that a finite end of the support stands in for loc, and a second
     one for scale. The data then bound single coordinates, and a maximum with an observation on an end can be verified.
     """
@@ -275,6 +278,17 @@ class ScipyModel(NumericalModel):
             > self._scipy("logpdf", ends + 1e-7 * inward, *shapes) + 0.01
         )
         return (near & steep).any(axis=0) | (rows.max(axis=1) + math.log(self._spread) > 15)
+
+    @property
+    def rows(self) -> int:
+        return len(self.sample.x)
+
+    def linear_form(self, j: int) -> Form | None:
+        if j < self._count or not self._ends:
+            return super().linear_form(j)
+        if self._same_ends is None:
+            return None
+        return Form(self.natural(np.eye(len(self.names)))[:, j], 0.0, lift)
 
     def is_limit(self, theta: np.ndarray) -> bool:
         return any(

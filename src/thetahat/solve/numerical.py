@@ -190,7 +190,7 @@ def _settle(model: NumericalModel, theta: np.ndarray) -> tuple[Solution, np.ndar
         measure = function.measure(theta, moved)
         odd = [
             (j, line)
-            for j, line in zip(moved, measure.axes, strict=True)
+            for j, line in zip(moved.tolist(), measure.axes, strict=True)
             if line.side or _SMOOTH < line.misfit < math.inf or abs(line.bend) < _CLEAR * measure.noise
         ]
         if not odd:
@@ -220,7 +220,13 @@ def _running(model: NumericalModel, ascent: _Ascent, start: np.ndarray, measure:
     for j, line in zip(function.free, measure.axes, strict=True):  # the side of a spike steepens as it narrows
         running[j] |= line.bend > 0 and line.step < 1e-13 * model.scales[j] and line.misfit <= _SMOOTH
     on_corner = any(line.fall > 0 and line.misfit > _SMOOTH and not line.side for line in measure.axes)
-    far = ascent.travel > max(5, ascent.travel.max() / 4)
+    travel = ascent.travel.copy()
+    for j in function.free.tolist():  # to close in on a bound at which the function is finite is not to run off
+        point = theta.copy()
+        point[j] = function.box[int(theta[j] > start[j]), j]
+        if np.isfinite(function.values(point[None])[0]) and not model.is_limit(point):
+            travel[j], running[j] = 0, False
+    far = travel > max(5, travel.max() / 4)
     return far if far.any() and not on_corner else running
 
 
@@ -313,7 +319,7 @@ def search(model: NumericalModel) -> Solution:
     with np.errstate(all="ignore"):
         found, pinned = _highest(model)
         theta, function = found.theta[0], model.differences
-        for j in np.flatnonzero(pinned):
+        for j in np.flatnonzero(pinned).tolist():
             lower_ends = _along(function, theta, j, theta[j] - 4 * np.spacing(np.abs(theta[[j]])))[0] == -np.inf
             (model.lower if lower_ends else model.upper)[0, j] = theta[j]
         found.value[0] = function.values(found.theta)[0]
