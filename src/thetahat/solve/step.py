@@ -148,11 +148,13 @@ def _verdict(
     floor = max(NOISE_FLOOR * min(size, 1.0), 10 * TOLERANCE * size)
     # An ascent to infinity shrinks the decrement by a steady factor, and Newton's method near a peak by a growing one.
     converging = decrement <= 1e-3 * before or record[VALUE] - record[FIRST_VALUE] <= floor
+    # At a first point the curvature itself may be rounding, and only a negligible step can be trusted.
+    converging = converging and record[WAS_FIRM] > 0
     settled, graininess, brink, stride = True, 0.0, 0.0, 0.0
     for j in range(len(unitless)):
         spacing = EPSILON * max(abs(points[THETA, j]), unitless[j])
         reach = max(abs(points[THETA, j] - points[ORIGIN, j]), unitless[j])
-        small = abs(points[STEP, j]) <= max(1e-4 * reach, 4 * spacing)
+        small = abs(points[STEP, j]) <= max(1e-4 * reach, (4 if record[WAS_FIRM] else 1e3) * spacing)
         modest = scale[j] == 0 or abs(points[STEP, j]) <= 1e-3 * math.sqrt(size) * scale[j]
         settled = settled and (small or (converging and modest and unitless[j] == 0))
         stride = max(stride, unitless[j] * abs(points[STEP, j]))
