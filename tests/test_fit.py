@@ -237,9 +237,13 @@ def test_extra_memory_is_within_two_copies(name):
 
 
 def test_a_ridge_or_a_plateau_is_not_a_maximum():
-    for pair in np.random.default_rng(0).normal(size=(30, 2)):  # every point of a half circle is as likely
-        with pytest.raises(th.NoMaximumError):
-            th.fit(pair, "cauchy")
+    for rate in ("a * b", "(a + b)", "(a**2 + b)"):  # the data fix the rate, which leaves a curve of (a, b)
+        family = th.family(
+            "two", density=f"{rate} * exp(-{rate} * x)", support=(0, math.inf), params=dict.fromkeys("ab", "positive")
+        )
+        for x in np.random.default_rng(0).exponential(size=(10, 30)):
+            with pytest.raises(th.NoMaximumError):
+                th.fit(x, family)
     for seed in range(10):  # skewed further to the left than any Weibull, which is Burr's limit on that side
         x = 200 - np.random.default_rng(seed).gamma(2, 5, 1500)
         for name in ("burr12", "weibull3"):

@@ -30,6 +30,7 @@ EPSILON = 2.220446049250313e-16
 TOLERANCE = 1e-14
 NOISE_FLOOR = 1e-8  # a decrement that stays below this, 1e-4 of a standard error, is rounding in the objective
 SINGULAR = 1e-14  # the smallest trusted pivot of the Hessian scaled to a unit diagonal
+WELL_CURVED = 1e-3  # a smaller least pivot must hold steady over several steps
 FAR = 15.0  # in a unitless coordinate: a factor of millions
 
 
@@ -137,7 +138,7 @@ def _travel(points: np.ndarray, unitless: np.ndarray) -> float:
 def _give_up(points: np.ndarray, record: np.ndarray, unitless: np.ndarray) -> int:
     if record[WALLS] >= 10 or _travel(points, unitless) > FAR:
         return RUNS_AWAY
-    return FLAT if record[QUIET] and record[FIRM] < 1e-5 else STALLED
+    return FLAT if record[QUIET] and record[FIRM] < WELL_CURVED else STALLED
 
 
 def _verdict(
@@ -168,7 +169,7 @@ def _verdict(
     record[DRIFT] = record[DRIFT] + 1 if record[QUIET] and stride > 0.1 else 0
     # Beside a ridge of equal maxima the least pivot is as small as the distance to it, and changes with every step.
     record[STEADY] = record[STEADY] + 1 if abs(record[FIRM] - record[WAS_FIRM]) < 0.05 * record[FIRM] else 0
-    curved = record[FIRM] > 1e-5 or record[STEADY] >= 2
+    curved = record[FIRM] > WELL_CURVED or record[STEADY] >= 2
     if curved and settled and (decrement <= TOLERANCE * size or record[QUIET] >= 3):
         return MAXIMUM
     if record[QUIET] >= 12 or record[DRIFT] >= 3:  # further out, rounding could pass for a peak
