@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from thetahat.fitting.numerical import maximize as maximize
     from thetahat.fitting.regress import regress as regress
     from thetahat.fitting.regress import regress_xy as regress_xy
+    from thetahat.fitting.lr_test import lr_test as lr_test
     from thetahat.fitting.result import Fit as Fit
+    from thetahat.integrations.loss import loss as loss
     from thetahat.report.table import Table as Table
 
 # Each name is imported on first use, so that a program pays only for the features it calls.
@@ -36,8 +38,10 @@ _HOMES = {
     "fit_groups": "fitting.groups",
     "family": "families.own.declare",
     "fit": "fitting.fit",
+    "lr_test": "fitting.lr_test",
     "regress": "fitting.regress",
     "regress_xy": "fitting.regress",
+    "loss": "integrations.loss",
     "maximize": "fitting.numerical",
 }
 

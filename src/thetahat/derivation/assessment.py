@@ -86,10 +86,10 @@ def target_of(problem: Problem, text: str | None) -> Any:
 
 def simplest(problem: Problem, expression: Any) -> Any:
     forms = [expression, sp.factor(expression)]
-    if sp.count_ops(forms[1]) < LARGEST and expression.atoms(sp.Function, sp.Pow) - expression.atoms(sp.Symbol):
+    if sp.count_ops(forms[1]) < LARGEST:
         opened = sp.factor(sp.expand(sp.expand_func(forms[1])))
         forms += [opened, sp.powsimp(opened)]
-    return problem.tidy(min(forms, key=sp.count_ops))
+    return problem.tidy(min(forms, key=sp.count_ops), slack=3)
 
 
 def _confirmed(expect: Expectations, statistic: Any, mean: Any, variance: Any, needs: list[Any]) -> bool:
@@ -122,7 +122,7 @@ def _assessment(
     doubt = "; a simulation could not confirm them" if confirmed is False else ""
     lines = [(words(w), "=" if exact else "~", f) for w, f in zip(("bias", "variance", "MSE"), formulas, strict=True)]
     kind = "exact" if exact else "the leading order in 1/n"
-    shown = step(f"{name} as an estimator of {target}", f"These are {kind}, from {how}{where}{doubt}.", *lines)
+    shown = step(f"Moments of {name} as an estimator of {target}", f"These are {kind}, from {how}{where}{doubt}.", *lines)
     bias, variance, mse = map(plain, formulas)
     return Assessment(bias, variance, mse, exact, tuple(map(plain, needs)), bool(confirmed), shown)
 
@@ -142,14 +142,16 @@ def exactly(sampling: Sampling, statistic: Any, target: Any, name: str) -> Asses
 def assess(problem: Problem, statistic: Any, target: Any, name: str, information: Any = None) -> Assessment:
     """Exactly if that can be done, and else to leading order.
 
-    A statistic of None is the maximum likelihood estimate, given the `information` in one observation.
+    Fisher's `information` is given if the statistic is the MLE; one with no closed form is None.
     """
     sampling = Sampling(Expectations(problem))
-    if statistic is None:
-        how, found = "Cox and Snell's formula", information and sampling.of_maximum_likelihood(target, information)
-    elif exact := exactly(sampling, statistic, target, name):
+    if statistic is not None and (exact := exactly(sampling, statistic, target, name)):
         return exact
-    else:
+    how, found = "Cox and Snell's formula", None
+    if information is not None and not problem.corners:
+        total = problem.assumed(information if information.is_Matrix else sp.Matrix([information]))
+        found = sampling.of_maximum_likelihood(target, total / problem.n)
+    if not found and statistic is not None:
         how, found = "the delta method", sampling.leading(statistic)
     if not found:
         raise DataError(
@@ -166,7 +168,7 @@ def assess(problem: Problem, statistic: Any, target: Any, name: str, information
 def best_multiple(problem: Problem, statistic: Any, target: Any, name: str) -> Any:
     """E[(c T - target)**2] is a parabola in c, lowest at target E[T] / E[T**2]."""
     sampling = Sampling(Expectations(problem))
-    if (found := sampling.exact(statistic)) is None:
+    if statistic is None or (found := sampling.exact(statistic)) is None:
         raise DataError(f"The best multiple needs the exact moments of {name}, and no formula was found for them.")
     _needs(sampling.expect, name)
     if found[2] == 0:

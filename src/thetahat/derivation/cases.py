@@ -21,19 +21,20 @@ _TRIES = 24
 _TRIALS = 9
 
 
-def _inside(domain: Domain, rng: np.random.Generator) -> float:
+def _inside(domain: Domain, rng: np.random.Generator, turn: int) -> float:
     if math.isfinite(domain.low) and math.isfinite(domain.high):
         return domain.low + (domain.high - domain.low) * rng.uniform(0.2, 0.7)
     if math.isfinite(domain.low) or math.isfinite(domain.high):
         return domain.low + rng.uniform(2.2, 4) if math.isfinite(domain.low) else domain.high - rng.uniform(2.2, 4)
-    return rng.choice([-1, 1]) * (rng.uniform(0.1, 0.3) if domain.unitless else rng.uniform(0.3, 2))
+    side = (-1) ** turn if turn < 2 else rng.choice([-1, 1])  # so that a result for one sign alone is caught
+    return side * (rng.uniform(0.1, 0.3) if domain.unitless else rng.uniform(0.3, 2))
 
 
 def truths(problem: Problem, rng: np.random.Generator) -> Iterator[tuple[dict[str, Any], Distribution]]:
     """Values for every symbol, each with the distribution that they give."""
     family, error = problem.family, None
     for turn in range(4 * _TRIES):
-        values = {name: _inside(domain, rng) for name, domain in problem.domains.items()}
+        values = {name: _inside(domain, rng, turn) for name, domain in problem.domains.items()}
         if turn % 2:  # a fixed end of the support, or a prior, may lie far from those values
             anchor = rng.choice([0.0, *problem.fixed.values()])
             shifted = {name: anchor + value * (1 + abs(anchor)) for name, value in values.items()}

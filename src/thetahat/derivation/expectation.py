@@ -80,6 +80,8 @@ class Expectations:
         problem, x = self.problem, self.problem.x
         if (value := self._by_differentiation(rowwise)) is not None:
             return value
+        if not problem.moving and (known := by_scores(problem, [rowwise], problem.free)):
+            return known[0]
         if problem.family.support.discrete:
             return self._by_summation(rowwise)
         for law in self.each_law():
@@ -89,7 +91,9 @@ class Expectations:
             return None
         integral = sp.Integral(rowwise * sp.exp(problem.log_density), (x, problem.low, problem.high))
         value = attempt(_INTEGRATE_SECONDS, integral.doit)
-        return None if value is None or value.has(sp.Integral, sp.Piecewise, sp.meijerg, sp.nan, sp.I) else value
+        if value is None or value.has(sp.Integral, sp.Piecewise, sp.meijerg, sp.nan, sp.I, sp.oo, -sp.oo):
+            return None
+        return sp.expand(value.rewrite([sp.sinh, sp.cosh], sp.exp))
 
     @functools.cached_property
     def _linear_scores(self) -> list[tuple[sp.Symbol, Any, Any, Any]]:
@@ -136,7 +140,7 @@ def conditions(problem: Problem, needs: set[Any]) -> list[Any] | None:
     least: dict[sp.Symbol, Any] = {}
     others = set()
     for need in (need for need, sign in signs.items() if sign is None):
-        top, bottom = sp.together(need).as_numer_denom()
+        top, bottom = sp.factor(need).as_numer_denom()
         top = top if problem.sign(bottom) == 1 else need
         symbol, *more = top.free_symbols
         if not more and (slope := sp.diff(top, symbol)).is_number and slope > 0:

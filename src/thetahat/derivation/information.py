@@ -24,7 +24,7 @@ def close_to_mean(draws: np.ndarray, exact: float) -> bool:
 def _rowwise(problem: Problem) -> Any:
     """The matrix whose expectation is one observation's information. At a corner only the first form is right."""
     scores = sp.Matrix([problem.slope(problem.log_density, param) for param in problem.free])
-    if any(corner.has(*problem.free) for corner in problem.log_density.atoms(sp.Abs)):
+    if problem.corners:
         return scores * scores.T
     return -sp.Matrix([[problem.slope(score, param) for param in problem.free] for score in scores])
 

@@ -57,7 +57,7 @@ def _terms(expression: Any) -> dict[tuple[Any, ...], Any] | None:
     masks = {e: sp.Dummy() for e in logged.atoms(sp.Add) if not e.has(T, W, _LOG_T, _LOG_W)}  # spares expanding them
     back = {mask: e for e, mask in masks.items()}
     found: dict[tuple[Any, ...], Any] = {}
-    for term in sp.Add.make_args(sp.expand(logged.xreplace(masks), log=False)):
+    for term in filter(None, sp.Add.make_args(sp.expand(logged.xreplace(masks), log=False))):
         constant, rest = term.as_independent(T, W, _LOG_T, _LOG_W, as_Add=False)
         powers = dict.fromkeys((T, W, sp.E, _LOG_T, _LOG_W), sp.S.Zero)
         for base, power in (factor.as_base_exp() for factor in sp.Mul.make_args(rest) if factor != 1):

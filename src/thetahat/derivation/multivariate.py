@@ -32,6 +32,15 @@ def _symmetric(expression: Any) -> Any:
     return expression.doit().xreplace(same).doit().expand().doit()
 
 
+def _gradient(scalar: Any, by: Any) -> Any:
+    """The derivative of a sum of multiples of traces and a log-determinant, which needs Jacobi's formula."""
+    slopes = []
+    for term in (term for term in sp.Add.make_args(scalar) if term.has(by)):
+        (part,) = (factor for factor in sp.Mul.make_args(term) if factor.has(by))
+        slopes.append(term / part * (sp.Inverse(by).T if part == sp.log(sp.Determinant(by)) else part.diff(by)))
+    return _symmetric(sp.MatAdd(*slopes))
+
+
 def _solve(equation: Any, unknown: Any) -> Any:
     """The solution of a sum of matrix terms = 0, one of which is a number times `unknown`."""
     own = next(term for term in equation.args if term.has(unknown))
@@ -66,7 +75,8 @@ def _agrees(formulas: Mapping[str, Any], fixed: list[str]) -> bool:
 
 def _derive(work: Derivation, fixed: list[str]) -> None:
     one_row = log_density((row - mu) * (row - mu).T)
-    total = sp.expand(n * log_density(scatter / n).xreplace({sp.Trace(precision * (scatter / n)): sp.Trace(precision * scatter) / n}))
+    terms = sp.Add.make_args(log_density(scatter))  # a trace is linear, so the rows' squares add inside it
+    total = sp.Add(*(term if term.has(scatter) else n * term for term in terms))
     residuals = X - ones * mu.T
     work.steps += [
         step(
@@ -86,7 +96,7 @@ def _derive(work: Derivation, fixed: list[str]) -> None:
     formulas: dict[str, Any] = {}
     checks, informations = [], []
     if "mu" not in fixed:
-        slope = _symmetric(sp.diff(one_row, mu))
+        slope = _gradient(one_row, mu)
         summed = sp.MatAdd(*(term.xreplace({row: X.T * ones}) if term.has(row) else n * term for term in slope.args))
         formulas["mu"] = _solve(_symmetric(sp.Inverse(precision) * summed), mu)
         second = n * (slope.xreplace({row: sp.ZeroMatrix(d, 1)}).doit().xreplace({mu: sp.Identity(d)})).doit()
@@ -97,7 +107,7 @@ def _derive(work: Derivation, fixed: list[str]) -> None:
         checks.append((Mark("H_mu", r"H_{\mu}"), "=", second))
         informations.append((-second).doit().xreplace({precision: sp.Inverse(covariance)}))
     if "covariance" not in fixed:
-        slope = _symmetric(sp.diff(total, precision)).xreplace({sp.Inverse(precision): covariance})
+        slope = _gradient(total, precision).xreplace({sp.Inverse(precision): covariance})
         solved = _solve(slope, covariance)
         centred = X - ones * formulas.get("mu", mu).T
         formulas["covariance"] = sp.MatMul(solved.as_coeff_matrices()[0], sp.Transpose(centred), centred)

@@ -52,11 +52,11 @@ def prior_steps(problem: Problem) -> Iterator[Step]:
         kind = penalty_kind(term, param)
         if kind is None and (imagined := _imagined(problem, term, param)):
             count, total, value = imagined
-            kind = f"adding {count} imagined observations, whose {total} is {value}"
+            kind = f"imagined observations, {count} in number, whose {total} is {value}"
             if problem.family.support.discrete and problem.high == 1 and (count, value) == (2, 1):
                 kind = "add-one smoothing: one imagined success and one imagined failure"
             lines.append((problem.n, "->", problem.n + count, ",", total, "->", total + value))
-        sentence = f"The prior {prior} on {param} amounts to {kind or 'subtracting this penalty from the likelihood'}."
+        sentence = f"The prior on {param}, {prior}, amounts to {kind or 'subtracting this penalty from the likelihood'}."
         yield step(f"Prior on {param}", sentence, *lines)
     total = sp.Add(*(penalty(prior, param) for param, prior in problem.priors.items()))
     yield step(

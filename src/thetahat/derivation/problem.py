@@ -14,6 +14,7 @@ from thetahat.families import lookup
 from thetahat.families.base import Domain, Family
 from thetahat.families.distribution import Distribution
 from thetahat.likelihood.priors import checked_priors
+from thetahat.symbolic.expr import CONSTANT
 from thetahat.symbolic.sympy_bridge import number, to_sympy
 
 LARGEST = 150  # operations in an expression that is still worth factoring or showing
@@ -96,6 +97,9 @@ class Problem:
         self.fixed = family.checked({name: value for name, value in given.items() if value is not None})
         self.domains = {name: domain for name, domain in family.params.items() if name not in self.fixed}
         self.symbols = {name: _symbol(name, d.low, d.high) for name, d in self.domains.items()}
+        low, high = family.support.ends
+        if high.value in self.symbols and self.fixed.get(low.value, low.value if low.op is CONSTANT else -1) >= 0:
+            self.symbols[high.value] = _symbol(high.value, 0, math.inf)  # an upper end is above the lower one
         self.free = [symbol for name, symbol in self.symbols.items() if name not in given]
         self.symbols |= {name: number(value) for name, value in self.fixed.items()}
         if family.has_trials:
@@ -129,6 +133,11 @@ class Problem:
     def moving(self) -> list[sp.Symbol]:
         """The free parameters on which the support depends."""
         return [symbol for symbol in self.free if self.low.has(symbol) or self.high.has(symbol)]
+
+    @functools.cached_property
+    def corners(self) -> list[sp.Symbol]:
+        """The free parameters in which the log-density has a corner."""
+        return [symbol for symbol in self.free if any(part.has(symbol) for part in self.log_density.atoms(sp.Abs))]
 
     def slope(self, rowwise: Any, *by: sp.Symbol) -> Any:
         """A derivative, away from any corner."""
@@ -186,13 +195,18 @@ class Problem:
         found = masked(decide, expression, self.sign)
         return None if found is sp.nan else int(found)
 
-    def tidy(self, expression: Any) -> Any:
-        """The shortest of a few equal forms, with each factor written to be positive where it can be."""
+    def tidy(self, expression: Any, slack: int = 0) -> Any:
+        """The shortest of a few equal forms, with each factor written to be positive where it can be.
+
+        The factored form is taken even if it is `slack` operations longer.
+        """
 
         def shortest(e: Any) -> Any:
             if sp.count_ops(e) > LARGEST:
                 return e
-            return min(e, sp.powsimp(sp.factor(e)), sp.factor_terms(sp.expand_mul(e)), key=sp.count_ops)
+            factored = sp.powsimp(sp.factor(e))
+            other = min(e, sp.factor_terms(sp.expand_mul(e)), key=sp.count_ops)
+            return factored if sp.count_ops(factored) <= sp.count_ops(other) + slack else other
 
         def upright(factor: Any) -> list[Any]:
             base, power = factor.as_base_exp()

@@ -32,8 +32,8 @@ def _support(problem: Problem) -> list[Any]:
 
 def likelihood(problem: Problem) -> Iterator[Step]:
     x, free, log_density = problem.x, problem.free, problem.log_density
-    factors = (textbook_power(term) for term in sp.Add.make_args(log_density))
-    product = around("product(%s)", r"\prod_{i} %s", sp.UnevaluatedExpr(sp.Mul(*factors).xreplace({x: _ROW})))
+    density = sp.powsimp(sp.Mul(*map(_exponential, sp.Add.make_args(log_density))))
+    product = around("product(%s)", r"\prod_{i} %s", density.xreplace({x: _ROW}))
     zero = ", and zero if any of them lies outside the support" if problem.moving else ""
     yield step(
         "Likelihood",
@@ -47,7 +47,7 @@ def likelihood(problem: Problem) -> Iterator[Step]:
     yield step(
         "Log-likelihood",
         "The logarithm turns the product into a sum and has its maximum in the same place.",
-        (ELL, "=", problem.summed(log_density, free if reduced else [])),
+        *((ELL, "=", form) for form in dict.fromkeys(problem.summed(log_density, out) for out in ([], free * reduced))),
     )
     extremes = [kind.of(x, x) for kind, end in ((Smallest, problem.low), (Largest, problem.high)) if end.has(*free)]
     found = sorted((Total.of(s, x) for s in statistics), key=sp.count_ops) + extremes
@@ -59,8 +59,10 @@ def likelihood(problem: Problem) -> Iterator[Step]:
         yield step("Sufficient statistics", sentence)
 
 
-def textbook_power(term: Any) -> Any:
-    """exp(term), as a power if the term is a multiple of a logarithm."""
+def _exponential(term: Any) -> Any:
+    """exp(term), in powers if the term is a multiple of logarithms."""
+    if any(f.is_Add and f.has(sp.log) for f in sp.Mul.make_args(term)) and (opened := sp.expand_mul(term, deep=False)).is_Add:
+        return sp.Mul(*map(_exponential, opened.args))
     logs = [f for f in sp.Mul.make_args(term) if isinstance(f, sp.log | sp.loggamma)]
     if len(logs) != 1:
         return sp.exp(term)
@@ -123,7 +125,7 @@ def _definite(problem: Problem, matrix: Any) -> bool:
 def curvature(problem: Problem, solution: Solution, cases: list[Case]) -> Step | None:
     """The second-order check, in the parameters that were found from a smooth score."""
     smooth = [param for param in problem.free if param in solution.equations or param in solution.of_kind("root")]
-    smooth = [p for p in smooth if not any(corner.has(p) for corner in problem.log_density.atoms(sp.Abs))]
+    smooth = [p for p in smooth if p not in problem.corners]
     if not smooth:
         return None
     rowwise = sp.Matrix([[problem.slope(problem.log_density, a, b) for a in smooth] for b in smooth])

@@ -1,13 +1,11 @@
 """A derivation: its steps, its results, and the questions that can be put to it."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
-
-import numpy as np
-import sympy as sp
 
 from thetahat.derivation import assessment, render
 from thetahat.derivation.assessment import Assessment
@@ -88,20 +86,15 @@ class Derivation:
             raise DataError(f"Moments are derived for families of single numbers, which {self.family} is not.{hint}")
 
         def work() -> T:
-            problem = Problem(self.family, self.options.get("fixed"), self.options.get("prior"))
+            problem = Problem(self.family, self.options["fixed"], self.options["prior"])
             aim = assessment.target_of(problem, target)
             if statistic is not None:
                 return question(problem, assessment.statistic_of(problem, statistic), aim, statistic)
             estimates = self.map if problem.priors else self.mle
             known = {problem.symbols[name]: formula for name, formula in estimates.items() if formula is not None}
             formula = problem.with_sums(problem.assumed(aim.xreplace(known)))
-            name = "The MAP estimate" if problem.priors else "The MLE"
-            if not formula.has(*problem.free):
-                return question(problem, formula, aim, name)
-            if question is not assessment.assess or problem.priors or self.information is None:
-                raise DataError(f"{name} of {aim} has no closed form. Name a statistic, or simulate with th.study.")
-            one_row = problem.assumed(sp.Matrix(np.atleast_2d(self.information))) / problem.n
-            return question(problem, None, aim, name, one_row)
+            name = "the MAP estimate" if problem.priors else "the MLE"
+            return question(problem, None if formula.has(*problem.free) else formula, aim, name)
 
         with compiling("never"):
             return within(checked_limit(time_limit), work)
@@ -114,7 +107,8 @@ class Derivation:
         statistic: text such as "(n+1)/n * max(x)"; by default the derived estimate.
         target: a parameter or a formula in them, such as "sigma**2"; by default the only free parameter.
         """
-        return self._ask(assessment.assess, statistic, target, time_limit)
+        information = self.information if statistic is None and not self.map else None
+        return self._ask(functools.partial(assessment.assess, information=information), statistic, target, time_limit)
 
     def best_multiple(
         self, statistic: str | None = None, target: str | None = None, *, time_limit: float = TIME_LIMIT

@@ -198,7 +198,8 @@ class Sampling:
 
     def of_maximum_likelihood(self, target: Any, information: Any) -> tuple[Any, Any, Any] | None:
         """`leading` for a function of a regular estimate with no closed form, by Cox and Snell's formula."""
-        problem, self.expect.needs = self.problem, set()
+        self.expect.needs.clear()
+        problem = self.problem
         free, indices = problem.free, range(len(problem.free))
         inverse = (information.adjugate(method="berkowitz") / information.det(method="berkowitz")).applyfunc(sp.factor)
         slopes, shift = sp.Matrix([target.diff(param) for param in free]), sp.S.Zero

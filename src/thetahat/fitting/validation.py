@@ -124,7 +124,7 @@ def _ends(family: Family, fixed: Mapping[str, float]) -> tuple[float, float]:
     return low, high
 
 
-def _requirement(low: float, high: float, closed: tuple[bool, bool]) -> str:
+def requirement(low: float, high: float, closed: tuple[bool, bool]) -> str:
     if high == math.inf:
         return f"at least {low:.15g}" if closed[0] else "positive" if low == 0 else f"above {low:.15g}"
     if low == -math.inf:
@@ -153,7 +153,7 @@ def _support_faults(family: Family, sample: Sample, fixed: Mapping[str, float]) 
         yield Fault(
             outside,
             lambda i, row: (
-                f"Values for {family.name} must be {_requirement(low, high, closed)}, but row {row} is "
+                f"Values for {family.name} must be {requirement(low, high, closed)}, but row {row} is "
                 f"{_shown(sample, i)} ({outside.sum()} of {len(x)} rows are outside). Choose a family that allows it "
                 f"or, "
                 "if it stands for a limit of detection, give it as censored."

@@ -1,0 +1,261 @@
+"""Array libraries for the losses: their operations, and how each is given a formula's own derivatives.
+
+Automatic differentiation would pass NaN back through the branch of a `where` that was not taken, and would miss the
+slope where a formula switches at 0. So a library only evaluates formulas, and is told their symbolic derivatives.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import array_api_compat
+import numpy as np
+
+from thetahat.integrations.loss_formulas import RowLoss
+from thetahat.kernels.arrays import NUMPY, ArrayProgram
+from thetahat.kernels.source import TEMPLATES, lower
+from thetahat.symbolic.expr import CONSTANT, Expr, transform, walk
+
+_ELEMENTWISE = ("abs", "atan", "cos", "exp", "expm1", "floor", "log", "log1p", "sign", "sin", "sqrt")
+_FACTORIALS = 1024  # entries in the table of log(k!)
+
+
+class Backend:
+    """Any library of the array API, with no derivatives."""
+
+    def __init__(self, xp: Any) -> None:
+        self.xp = xp
+        self.library: dict[str, Callable[..., Any]] = {
+            **{name: getattr(xp, name) for name in _ELEMENTWISE},
+            "divide": operator.truediv,
+            "pow": operator.pow,
+            "subtract": operator.sub,
+            "where": self.where,
+            **self.native(),
+        }
+
+    def native(self) -> dict[str, Callable[..., Any]]:
+        """The library's own versions of operations that would otherwise be built from their definitions."""
+        return {}
+
+    def where(self, condition: Any, a: Any, b: Any) -> Any:
+        return self.xp.where(condition, a, b)
+
+    def limits(self, values: Any) -> tuple[float, float] | None:
+        """The least and greatest value, or None while a compiler traces the call and there are no values."""
+        return float(self.xp.min(values)), float(self.xp.max(values))
+
+    def cross_entropy(self, labels: Any, logits: Any) -> Any:
+        picked = self.xp.take_along_axis(self.log_softmax(logits), labels[..., None], axis=-1)
+        return -picked[..., 0]
+
+    def log_softmax(self, logits: Any) -> Any:
+        shifted = logits - self.xp.max(logits, axis=-1, keepdims=True)
+        return shifted - self.xp.log(self.xp.sum(self.xp.exp(shifted), axis=-1, keepdims=True))
+
+    def on_host(self, run: Callable[..., Any], args: Sequence[Any]) -> Any:
+        """The result of a NumPy function of the arrays, for formulas that only NumPy can evaluate."""
+        found = run(*(np.from_dlpack(arg) for arg in args))
+        return self.xp.asarray(found, dtype=args[0].dtype, device=array_api_compat.device(args[0]))
+
+    @functools.lru_cache(maxsize=1024)  # noqa: B019  (one backend a library, for the life of the process)
+    def program(self, loss: RowLoss, names: tuple[str, ...], by: tuple[str, ...]) -> Callable[..., Any]:
+        """One derivative of the loss, as a function of arrays. The result may have fewer axes than they have."""
+        (formula,) = lower([loss.derivative(by)], frozenset(self.library))
+        if any(e.args and e.op.name not in TEMPLATES and e.op.name not in self.library for e in walk([formula])):
+            plain = _NUMPY.evaluator(formula, names)
+            return lambda *args: self.on_host(functools.partial(_broadcast, plain), args)
+        return self.evaluator(formula, names)
+
+    def evaluator(self, formula: Expr, names: tuple[str, ...]) -> Callable[..., Any]:
+        """Constants are folded first, since an array library's functions may refuse plain numbers."""
+
+        def fold(e: Expr) -> Any:
+            if e.op is CONSTANT or e.symbols or e.op.name not in (*TEMPLATES, *_NUMPY.library):
+                return e
+            with np.errstate(all="ignore"):
+                return float(ArrayProgram([e], [], _NUMPY.library).run()[0])
+
+        (folded,) = transform([formula], fold)
+        run = ArrayProgram([folded], names, self.library).run
+        if not folded.symbols:
+            return lambda *args: self.xp.full_like(args[-1], float(folded.value))
+        return lambda *args: run(*args)[0]
+
+    def function(self, loss: RowLoss, names: tuple[str, ...], by: tuple[str, ...] = ()) -> Callable[..., Any]:
+        """The loss as a function of arrays in the order of `names`, that the library can differentiate."""
+        return self.program(loss, names, by)
+
+
+def _broadcast(run: Callable[..., Any], *args: Any) -> np.ndarray:
+    arrays = np.broadcast_arrays(*(np.asarray(arg, dtype=float) for arg in args))
+    with np.errstate(all="ignore"):
+        return np.array(np.broadcast_to(run(*arrays), arrays[0].shape))
+
+
+class _NumPy(Backend):
+    def native(self) -> dict[str, Callable[..., Any]]:
+        import scipy.special as special
+
+        return {
+            "divide": np.divide,
+            "expit": special.expit,
+            "lgamma": special.gammaln,
+            "log_ndtr": special.log_ndtr,
+            "ndtr": special.ndtr,
+            "pow": NUMPY["pow"],
+        }
+
+    def where(self, condition: Any, a: Any, b: Any) -> Any:
+        if type(a) is type(b) is float:  # two plain numbers would make the result double precision
+            a = np.float32(a) if np.float32(a) == a else a
+        return np.where(condition, a, b)
+
+    def program(self, loss: RowLoss, names: tuple[str, ...], by: tuple[str, ...]) -> Callable[..., Any]:  # type: ignore[override]
+        return np.errstate(all="ignore")(super().program(loss, names, by))
+
+    def on_host(self, run: Callable[..., Any], args: Sequence[Any]) -> Any:
+        return run(*args)
+
+
+class _Torch(Backend):
+    def native(self) -> dict[str, Callable[..., Any]]:
+        import torch
+
+        self.torch = torch
+        return {
+            **{name: getattr(torch, name) for name in _ELEMENTWISE},
+            **{name: getattr(torch.special, name) for name in ("expit", "i0e", "i1e", "log_ndtr")},
+            "lgamma": torch.lgamma,
+            "lgamma_1": torch.digamma,
+            "log_factorial": self.log_factorial,
+            "softplus": functools.partial(torch.nn.functional.softplus, threshold=40),
+        }
+
+    def where(self, condition: Any, a: Any, b: Any) -> Any:
+        if type(a) is type(b) is float:
+            exact = np.float32(a) == a and np.float32(b) == b  # then it need not raise the precision of the rest
+            a = condition.new_full((), a, dtype=self.torch.float32 if exact else self.torch.float64)
+        return self.torch.where(condition, a, b)
+
+    def log_factorial(self, k: Any) -> Any:
+        """For many small whole numbers, a table is several times quicker than lgamma."""
+        torch = self.torch
+        if k.is_cpu and k.numel() > 4 * _FACTORIALS and (limits := self.limits(k)) and limits[1] < _FACTORIALS:
+            index = k.to(torch.int32)
+            if limits[0] >= 0 and float(torch.frac(k).max()) == 0:
+                table = torch.lgamma(torch.arange(1, _FACTORIALS + 1, dtype=k.dtype))
+                return table.index_select(0, index.reshape(-1)).reshape(k.shape)
+        return torch.lgamma(k + 1)
+
+    def limits(self, values: Any) -> tuple[float, float] | None:
+        if self.torch.compiler.is_compiling():
+            return None
+        try:
+            low, high = self.torch.aminmax(values.detach())
+            return low.item(), high.item()
+        except RuntimeError:  # under vmap, or on the meta device
+            return None
+
+    def cross_entropy(self, labels: Any, logits: Any) -> Any:
+        flat = logits.reshape(-1, logits.shape[-1])
+        return self.torch.nn.functional.cross_entropy(flat, labels.reshape(-1), reduction="none").reshape(labels.shape)
+
+    def log_softmax(self, logits: Any) -> Any:
+        return logits.log_softmax(-1)
+
+    def on_host(self, run: Callable[..., Any], args: Sequence[Any]) -> Any:
+        return self.torch.from_numpy(run(*(arg.detach().cpu().numpy() for arg in args))).to(args[0])
+
+    @functools.lru_cache(maxsize=1024)  # noqa: B019
+    def function(  # type: ignore[override]
+        self, loss: RowLoss, names: tuple[str, ...], by: tuple[str, ...] = ()
+    ) -> Callable[..., Any]:
+        torch, run = self.torch, self.program(loss, names, by)
+
+        def slope(j: int, args: Sequence[Any]) -> Any:
+            return self.function(loss, names, (*by, names[j]))(*args)
+
+        class Formula(torch.autograd.Function):  # type: ignore[name-defined]
+            generate_vmap_rule = True
+
+            @staticmethod
+            def forward(*args: Any) -> Any:
+                value = run(*args)
+                return value.clone() if any(value is arg for arg in args) else value
+
+            @staticmethod
+            def setup_context(context: Any, args: Any, _: Any) -> None:
+                context.save_for_backward(*args)
+                context.save_for_forward(*args)
+
+            @staticmethod
+            def backward(context: Any, above: Any) -> tuple[Any, ...]:
+                args, needed = context.saved_tensors, context.needs_input_grad
+                slopes = (above * slope(j, args) if needed[j] else None for j in range(len(args)))
+                return tuple(s if s is None else _summed_to(torch, s, arg) for s, arg in zip(slopes, args, strict=True))
+
+            @staticmethod
+            def jvp(context: Any, *tangents: Any) -> Any:
+                return sum(t * slope(j, context.saved_tensors) for j, t in enumerate(tangents) if t is not None)
+
+        return Formula.apply
+
+
+def _summed_to(torch: Any, slope: Any, arg: Any) -> Any:
+    if slope.shape == arg.shape:
+        return slope
+    return slope.expand(torch.broadcast_shapes(slope.shape, arg.shape)).sum_to_size(arg.shape)
+
+
+class _Jax(Backend):
+    def native(self) -> dict[str, Callable[..., Any]]:
+        import jax
+        import jax.scipy.special as special
+
+        self.jax = jax
+        return {
+            **{name: getattr(special, name) for name in ("expit", "i0e", "i1e")},
+            "lgamma": special.gammaln,
+            "lgamma_1": special.digamma,
+            "softplus": jax.nn.softplus,
+        }
+
+    def limits(self, values: Any) -> tuple[float, float] | None:
+        return None if isinstance(values, self.jax.core.Tracer) else (float(np.min(host := np.asarray(values))), float(np.max(host)))
+
+    def log_softmax(self, logits: Any) -> Any:
+        return self.jax.nn.log_softmax(logits)
+
+    def on_host(self, run: Callable[..., Any], args: Sequence[Any]) -> Any:
+        result = self.jax.ShapeDtypeStruct(np.broadcast_shapes(*(arg.shape for arg in args)), args[0].dtype)
+        return self.jax.pure_callback(lambda *a: run(*a).astype(result.dtype), result, *args, vmap_method="sequential")
+
+    @functools.lru_cache(maxsize=1024)  # noqa: B019
+    def function(  # type: ignore[override]
+        self, loss: RowLoss, names: tuple[str, ...], by: tuple[str, ...] = ()
+    ) -> Callable[..., Any]:
+        run = self.program(loss, names, by)
+        formula = self.jax.custom_jvp(lambda *args: run(*args))
+        zero = self.jax.custom_derivatives.SymbolicZero
+
+        def jvp(args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+            value, moved = formula(*args), [j for j, t in enumerate(tangents) if not isinstance(t, zero)]
+            slopes = (self.function(loss, names, (*by, names[j]))(*args) * tangents[j] for j in moved)
+            return value, sum(slopes, self.xp.zeros_like(value))
+
+        formula.defjvp(jvp, symbolic_zeros=True)
+        return self.jax.jit(formula)
+
+
+_NUMPY = _NumPy(np)
+
+
+@functools.cache
+def backend_of(xp: Any) -> Backend:
+    """The backend for an array API namespace."""
+    if array_api_compat.is_numpy_namespace(xp):
+        return _NUMPY
+    kind = _Torch if array_api_compat.is_torch_namespace(xp) else _Jax if array_api_compat.is_jax_namespace(xp) else Backend
+    return kind(xp)

@@ -1,0 +1,229 @@
+"""th.loss: a family's negative log-likelihood, for training a model in NumPy, PyTorch or JAX."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import array_api_compat
+import numpy as np
+
+from thetahat.errors import DataError, unknown
+from thetahat.families import canonical, lookup
+from thetahat.families.distribution import Distribution
+from thetahat.families.links import predictors
+from thetahat.fitting.validation import requirement
+from thetahat.integrations.backends import Backend, backend_of
+from thetahat.integrations.loss_formulas import EVENT, RowLoss, penalty_loss, row_loss
+from thetahat.symbolic.expr import ZERO, substitute, symbol
+
+_REDUCTIONS = ("mean", "sum", "none")
+_COEFFICIENT = "_coefficient"
+
+
+class _Arrays:
+    """One call's library, device and precision, taken from the model's outputs."""
+
+    def __init__(self, outputs: Sequence[Any]) -> None:
+        arrays = [value for value in outputs if array_api_compat.is_array_api_obj(value)]
+        arrays = [value for value in arrays if not isinstance(value, np.ndarray | np.generic)] or arrays
+        first = arrays[0] if arrays else np.zeros(())
+        self.xp = xp = array_api_compat.array_namespace(first)
+        self.backend: Backend = backend_of(xp)
+        self.device = None if array_api_compat.is_jax_namespace(xp) else array_api_compat.device(first)
+        self._kind = type(first)
+        dtypes = {array.dtype for array in arrays if xp.isdtype(array.dtype, "real floating")}
+        self.dtype = dtypes.pop() if len(dtypes) == 1 else xp.result_type(*dtypes) if dtypes else xp.asarray(0.0).dtype
+        self.working = xp.float32 if xp.finfo(self.dtype).bits < 32 else self.dtype
+
+    def own(self, value: Any, what: str) -> Any:
+        """The value as an array of this library."""
+        if isinstance(value, self._kind):
+            return value
+        try:
+            if not array_api_compat.is_array_api_obj(value) or isinstance(value, np.ndarray | np.generic):
+                value = np.asarray(value)
+                value = value if value.dtype.kind in "biuf" else value.astype(float)
+            return self.xp.asarray(value, device=self.device, copy=None if self.xp is np else True)
+        except (TypeError, ValueError) as error:
+            raise DataError(f"{what} must be an array of numbers: {error}") from None
+
+    def real(self, value: Any, what: str) -> Any:
+        array = self.own(value, what)
+        return array if array.dtype == self.working else self.xp.astype(array, self.working)
+
+    def column(self, value: Any, what: str, shape: tuple[int, ...]) -> Any:
+        """An array that broadcasts to the shape of y. One that would enlarge y is nearly always a mistake."""
+        array = self.real(value, what)
+        own = tuple(array.shape)
+        if own != shape and (len(own) > len(shape) or any(a not in (1, b) for a, b in zip(own[::-1], shape[::-1], strict=False))):
+            raise DataError(f"{what} has shape {own}, which does not match the rows, of shape {shape}. Reshape it.")
+        return array
+
+    def check(self, values: Any, what: str, low: float, high: float, closed: tuple[bool, bool] = (True, True)) -> None:
+        if math.prod(values.shape) and (limits := self.backend.limits(values)):
+            for value, inside in zip(limits, (limits[0] >= low, limits[1] <= high), strict=True):
+                if not (inside and math.isfinite(value)) or value in np.compress(np.logical_not(closed), (low, high)):
+                    need = requirement(low, high, closed) if math.isfinite(value) else "finite and not missing"
+                    raise DataError(f"{what} must be {need}, but one value is {value:g}.")
+
+
+class Loss:
+    """Minus the log-likelihood, with all constants. Call it with y and a model's outputs on the scale of their links.
+
+    outputs: the parameters that the outputs stand for, in order. links: the link of each.
+    """
+
+    outputs: tuple[str, ...]
+    links: dict[str, str]
+
+    def __init__(self, family: Any, prior: Any = None, link: str | None = None, fixed: Any = None) -> None:
+        self._arguments = family, prior, link, fixed
+        if isinstance(family, str) and canonical(family) == "categorical":
+            if link is not None or fixed is not None:
+                raise DataError("The categorical loss takes no link and no fixed values: its link is the softmax.")
+            self.family, self._form, self.outputs, self.links = "categorical", None, ("p",), {"p": "softmax"}
+        else:
+            self._form = form = predictors(lookup(family), link)
+            if fixed is not None and not isinstance(fixed, Mapping):
+                raise DataError(f"fixed must be a dict of values by parameter name, not {fixed!r}.")
+            self._fixed = {name: self._checked(name, v) for name, v in {**form.family.defaults, **(fixed or {})}.items()}
+            self.family, self.outputs = form.family.name, tuple(name for name in form.names if name not in self._fixed)
+            self.links = {name: form.links[name].name for name in self.outputs}
+            if not self.outputs:
+                raise DataError(f"Every parameter of {self.family} is fixed, so a model has nothing to predict.")
+        self._penalties = self._checked_priors(prior)
+
+    def _checked(self, name: str, value: Any) -> float:
+        assert self._form is not None
+        if name not in self._form.domains:
+            raise unknown(f"{self._form.family.name} parameter", name, self._form.domains)
+        if not isinstance(value, int | float | np.number) or not self._form.domains[name].contains(value):
+            raise DataError(f"{name} must be {self._form.domains[name].description}, not {value!r}.")
+        return float(value)
+
+    def _checked_priors(self, prior: Any) -> dict[str, RowLoss]:
+        penalties = {}
+        for name, one in (prior if isinstance(prior, Mapping) else {} if prior is None else {_COEFFICIENT: prior}).items():
+            if name != _COEFFICIENT and (self._form is None or name not in self.outputs):
+                raise unknown("parameter for a prior", name, self.outputs if self._form else ())
+            if not isinstance(one, Distribution) or one.family.support.discrete:
+                raise DataError(f"A prior must be a continuous th.dist(...) of one number, not {one!r}.")
+            value = self._form.natural[name] if self._form and name != _COEFFICIENT else symbol(name)
+            penalties[name] = penalty_loss(one, value)
+        return penalties
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Loss, self._arguments
+
+    def __repr__(self) -> str:
+        shown = (name if link == "identity" else f"{link}({name})" for name, link in self.links.items())
+        return f"<Loss {self.family}(y, {', '.join(shown)})>"
+
+    def __call__(
+        self,
+        y: Any,
+        *outputs: Any,
+        weights: Any = None,
+        event: Any = None,
+        trials: Any = None,
+        coefficients: Any = None,
+        reduction: str = "mean",
+    ) -> Any:
+        """The loss, in the library, dtype and device of the outputs.
+
+        outputs: one array or number for each of `self.outputs`; those left off the end are 0.
+        weights: the frequency of each row. event: 0 where y is only a lower bound (right censoring), else 1.
+        coefficients: the array, or list of arrays, on which a lone prior is placed.
+        reduction: "mean" (the sum over the total weight), "sum", or "none" for each row's weighted loss.
+        """
+        if reduction not in _REDUCTIONS:
+            raise unknown("reduction", reduction, _REDUCTIONS)
+        if not 1 <= len(outputs) <= len(self.outputs):
+            raise DataError(f"{self!r} takes y and then 1 to {len(self.outputs)} outputs, but got {len(outputs)}.")
+        arrays = _Arrays(outputs)
+        xp = arrays.xp
+        if self._form is not None:
+            rows = self._rows(arrays, y, outputs, event, trials)
+        elif event is None and trials is None:
+            rows = _cross_entropy(arrays, y, arrays.real(outputs[0], "The logits"))
+        else:
+            raise DataError("The categorical loss takes no event and no trials.")
+        count: Any = math.prod(rows.shape)
+        if weights is not None:
+            weights = xp.broadcast_to(arrays.column(weights, "weights", tuple(rows.shape)), rows.shape)
+            arrays.check(weights, "weights", 0, math.inf)
+            rows, count = xp.where((weights == 0) & ~xp.isfinite(rows), xp.zeros_like(rows), rows) * weights, xp.sum(weights)
+        if reduction != "none":
+            rows = rows.sum() if hasattr(rows, "sum") else xp.sum(rows)
+        if self._penalties or coefficients is not None:
+            if reduction == "none":
+                raise DataError("A prior belongs to no single row, so it needs reduction='mean' or 'sum'.")
+            rows = rows + self._penalty(arrays, outputs, coefficients)
+        if reduction == "mean":
+            if isinstance(count, int) and not count:
+                raise DataError("There are no rows to take the mean loss of.")
+            rows = rows / count
+        return rows if rows.dtype == arrays.dtype else xp.astype(rows, arrays.dtype)
+
+    def _rows(self, arrays: _Arrays, y: Any, outputs: Sequence[Any], event: Any, trials: Any) -> Any:
+        assert self._form is not None
+        form, family, y = self._form, self._form.family, arrays.real(y, "y")
+        shape = tuple(y.shape)
+        if family.has_trials != (trials is not None):
+            raise DataError(f"{family.name} {'needs' if family.has_trials else 'takes no'} trials.")
+        given = zip(self.outputs, outputs, strict=False)
+        columns = {name: arrays.column(value, f"The output for {name}", shape) for name, value in given}
+        columns["x"] = y
+        if family.widest != (-math.inf, math.inf) and not family.support.circular:
+            closed = (family.support.closed[0] or event is not None, family.support.closed[1])
+            arrays.check(y, f"y for {family.name}", *family.widest, closed)
+        if trials is not None:
+            columns["trials"] = arrays.column(trials, "trials", shape)
+            arrays.check(columns["trials"] - y, "trials - y", 0, math.inf)
+        if event is not None:
+            columns[EVENT] = arrays.column(event, "event", shape)
+            arrays.check(columns[EVENT], "event", 0, 1)
+        unset = {name: substitute(form.natural[name], {name: ZERO}) for name in self.outputs[len(outputs) :]}
+        formula = row_loss(form, tuple((self._fixed | unset).items()), event is not None)
+        rows = arrays.backend.function(formula, tuple(columns))(*columns.values())
+        return rows if tuple(rows.shape) == shape else arrays.xp.broadcast_to(rows, shape)
+
+    def _penalty(self, arrays: _Arrays, outputs: Sequence[Any], coefficients: Any) -> Any:
+        if (coefficients is None) == (_COEFFICIENT in self._penalties):
+            raise DataError("A lone prior, as in th.loss(family, prior=...), and coefficients= go together: give both.")
+        several = isinstance(coefficients, list | tuple) and all(map(array_api_compat.is_array_api_obj, coefficients))
+        values = {name: [value] for name, value in zip(self.outputs, outputs, strict=False)}
+        values[_COEFFICIENT] = coefficients if several else [coefficients]
+        total = 0
+        for name, formula in self._penalties.items():
+            if name not in values:
+                raise DataError(f"{name} has a prior, so its output must be given.")
+            for value in values[name]:
+                total += arrays.xp.sum(arrays.backend.function(formula, (name,))(arrays.real(value, "coefficients")))
+        return total
+
+
+def _cross_entropy(arrays: _Arrays, y: Any, logits: Any) -> Any:
+    """y holds class numbers or, in the shape of the logits, each class's probability."""
+    xp, y, shape = arrays.xp, arrays.own(y, "y"), tuple(logits.shape)
+    if shape and tuple(y.shape) == shape:
+        y = arrays.real(y, "y")
+        arrays.check(y, "y, as probabilities of the classes,", 0, 1)
+        logs = arrays.backend.log_softmax(logits)
+        return -xp.sum(y * xp.where((y == 0) & xp.isinf(logs), xp.zeros_like(logs), logs), axis=-1)
+    if not shape or tuple(y.shape) != shape[:-1]:
+        raise DataError(f"The logits have shape {shape}, but need that of y, {tuple(y.shape)}, and a last axis of classes.")
+    arrays.check(y, "y, as class numbers,", 0, shape[-1] - 1)
+    if xp.isdtype(y.dtype, "real floating") and math.prod(y.shape) and (arrays.backend.limits(y % 1) or (0, 0))[1]:
+        raise DataError("y must hold whole class numbers or, in the shape of the logits, probabilities.")
+    index = xp.int32 if array_api_compat.is_jax_namespace(xp) else xp.int64
+    return arrays.backend.cross_entropy(y if y.dtype == index else xp.astype(y, index), logits)
+
+
+def loss(family: Any, prior: Any = None, *, link: str | None = None, fixed: Any = None) -> Loss:
+    """The negative log-likelihood as a loss on link-scale outputs, for NumPy, PyTorch and JAX arrays.
+
+    prior: a `th.dist` for each of the `coefficients` given in the call, or a dict of them for outputs' parameters.
+    link: that of the main parameter, as in `th.regress`. fixed: parameters that are known, and so are not outputs.
+    """
+    return Loss(family, prior, link, fixed)
