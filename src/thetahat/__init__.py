@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from thetahat.derivation.result import Derivation as Derivation
     from thetahat.families.distribution import Distribution as Distribution
     from thetahat.families.own.declare import family as family
+    from thetahat.fitting.catalogue import family_table as family_table
     from thetahat.fitting.compare import compare as compare
     from thetahat.fitting.fit import dist as dist
     from thetahat.fitting.fit import fit as fit
@@ -37,6 +38,7 @@ _HOMES = {
     "dist": "fitting.fit",
     "fit_groups": "fitting.groups",
     "family": "families.own.declare",
+    "family_table": "fitting.catalogue",
     "fit": "fitting.fit",
     "lr_test": "fitting.lr_test",
     "regress": "fitting.regress",

@@ -1,1 +1,47 @@
 """The thetahat command."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from thetahat.errors import ThetahatError
+
+_EXIT_CODES = {"bad_data": 2, "no_maximum": 3, "not_converged": 4}
+
+
+def _fail(message: object, code: int) -> int:
+    from thetahat.report.values import printable
+
+    print(f"thetahat: {printable(message)}", file=sys.stderr)
+    return code
+
+
+def _run(arguments: list[str]) -> int:
+    import typer
+
+    from thetahat.cli.app import app
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # what a user should know is in the notes
+            code = app(arguments or ["--help"], prog_name="thetahat", standalone_mode=False)
+        sys.stdout.flush()
+        return code or 0
+    except typer.TyperException as error:
+        return _fail(error.format_message(), 2)
+    except ThetahatError as error:
+        return _fail(error, _EXIT_CODES.get(error.status, 1))
+    except (ImportError, MemoryError, OSError) as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try again, on exit, to write what is buffered
+        return 1 if isinstance(error, BrokenPipeError) else _fail(str(error) or "There is not enough memory.", 1)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _run(list(sys.argv[1:] if arguments is None else arguments))
+    except KeyboardInterrupt:
+        return 130
