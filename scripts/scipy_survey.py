@@ -1,12 +1,13 @@
 """Fit each of SciPy's distributions to a sample of its own, and report the outcomes.
 
-    nice python scripts/scipy_survey.py [--size 500] [--seed 1] [--seconds 30] [--markdown] [NAME ...]
+    nice python scripts/scipy_survey.py [--size 300] [--seed 1] [--seconds 12] [--markdown] [NAME ...]
 
 The true shapes are those of SciPy's own tests, with loc 10 and scale 3. Whole-number shapes are fixed at the truth.
-The exit status is 1 if a fit crashes, or ends below the truth where the likelihood has an upper bound.
+The exit status is 1 if a fit crashes or ends below the truth's log-likelihood.
 """
 
 import argparse
+import math
 import os
 import signal
 import sys
@@ -23,6 +24,7 @@ from scipy.stats._distr_params import distcont, distdiscrete
 import thetahat as th
 from thetahat.families.from_scipy import ScipyFamily
 
+ANGLES = ("vonmises", "vonmises_line", "wrapcauchy")  # SciPy wraps their draws, so only the standard ones are samples
 FAULTS = ("below the truth", "crashed")
 
 
@@ -39,7 +41,7 @@ def outcome(name: str, shapes: tuple[Any, ...], size: int, seed: int) -> tuple[s
     generator = getattr(scipy.stats, name)
     try:
         family = ScipyFamily(generator)
-        placing = {} if family.discrete or family.is_circular else {"loc": 10, "scale": 3}
+        placing = {} if family.discrete or name in ANGLES else {"loc": 10, "scale": 3}
         truth = th.dist(generator, **dict(zip(family.shapes, shapes, strict=True)), **placing)
         x = truth.rvs(size, seed=seed)
         fit = th.fit(x, generator, fixed={key: truth.params[key] for key in family.whole_numbers})
@@ -47,7 +49,7 @@ def outcome(name: str, shapes: tuple[Any, ...], size: int, seed: int) -> tuple[s
         return error.status, str(error)
     gain = fit.distribution.loglik(x) - truth.loglik(x)
     details = f"{gain:+.3f} on the truth; {fit.distribution}"
-    if not abs(fit.distribution.loglik(x) - fit.loglik) < 1e-6 or gain < -1e-6:
+    if not abs(fit.distribution.loglik(x) - fit.loglik) < 1e-6 or not -1e-6 < gain < math.inf:
         return "below the truth", details
     return fit.status, details
 
@@ -55,9 +57,9 @@ def outcome(name: str, shapes: tuple[Any, ...], size: int, seed: int) -> tuple[s
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--size", type=int, default=500)
+    parser.add_argument("--size", type=int, default=300)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--seconds", type=float, default=30, help="of processor time for each distribution")
+    parser.add_argument("--seconds", type=float, default=12, help="of processor time for each distribution")
     parser.add_argument("--markdown", action="store_true", help="end with the table of docs/scipy.md")
     args = parser.parse_args()
 

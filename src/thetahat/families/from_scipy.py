@@ -55,7 +55,8 @@ class ScipyFamily:
         self.shapes = tuple((generator.shapes or "").replace(",", " ").split())
         # SciPy tells the ranges of the shapes only privately. A subclass without them is taken to allow any number.
         known = {shape.name: shape for shape in getattr(generator, "_shape_info", list)()}
-        self.whole_numbers = [name for name, shape in known.items() if shape.integrality]
+        any_size = generator.name == "nbinom"  # SciPy marks its n as whole, but defines it for every n
+        self.whole_numbers = [name for name, shape in known.items() if shape.integrality and not any_size]
         self.params = {name: _domain(known[name]) if name in known else REAL for name in self.shapes}
         if not self.discrete:
             self.params |= {"loc": REAL, "scale": POSITIVE}

@@ -12,18 +12,13 @@ from thetahat.families.base import REAL_LINE, Domain
 from thetahat.families.from_scipy import ScipyFamily, outline
 from thetahat.fitting.result import Fit
 from thetahat.fitting.validation import check, fixed_values
-from thetahat.likelihood.numerical import FunctionModel, NumericalModel
+from thetahat.likelihood.numerical import FunctionModel
 from thetahat.likelihood.priors import checked_priors
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.scipy_model import ScipyModel
-from thetahat.solve.estimates import estimates
 from thetahat.solve.numerical import search
 
 MOST_PARAMETERS = 100  # one Hessian takes 2 k**2 calls of the function
-
-
-def _solved(model: NumericalModel, n_missing: int = 0) -> Fit:
-    return Fit(model, estimates(model, search(model)), n_missing)
 
 
 def _domain(name: str, ends: Any) -> Domain:
@@ -73,7 +68,7 @@ def maximize(
     family = outline(FunctionModel.title, domains, REAL_LINE)
     fixed = fixed_values(family, fixed)
     model = FunctionModel(loglik, family, family.checked(start), n, fixed, checked_priors(family, prior, fixed, True))
-    fit = _solved(model)
+    fit = Fit(model, search(model))
     if model.known_n is None:
         fit.n = math.nan
     return fit
@@ -96,10 +91,9 @@ def fit_scipy(
     check(family.outline, sample, fixed, rows)
     try:
         model = ScipyModel(family, sample, fixed, priors)
-        model.starts()
+        return Fit(model, search(model), n_missing)
     except DataError as error:
         if error.row is None:
             raise
         row = error.row if rows is None else int(rows[error.row])
         raise DataError(f"Row {row} is {sample.x[error.row]:.15g}. {error}", row=row) from None
-    return _solved(model, n_missing)

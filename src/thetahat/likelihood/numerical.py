@@ -48,6 +48,11 @@ class NumericalModel(Model):
         priors = (prior.logpdf(values[:, self.names.index(name)]) for name, prior in self.priors.items())
         return sum(priors, self.loglik(theta))
 
+    @property
+    def rows(self) -> int:
+        """Each evaluation calls the function many times, and each call has the overhead of some thousand rows."""
+        return int(min(self.n[0], 1e7) + 1000) * (2 * len(self.names) * (len(self.names) + 1) + 9)
+
     def linear_form(self, j: int) -> Form | None:
         return Form(np.eye(len(self.names))[j], 0.0, lift)
 
@@ -114,7 +119,7 @@ class FunctionModel(NumericalModel):
                 result = self.function(named) if self._as_dict else self.function(**named)
         except Exception as error:
             shown = ", ".join(f"{name}={float(value)!r}" for name, value in named.items())
-            error.add_note(f"thetahat called the function at {shown}. If that is out of range, give bounds.")
+            error.add_note(f"thetahat called the function at {shown}. Bounds, ends included, limit its calls.")
             raise
         array = np.asarray(result)
         if array.dtype.kind not in "iuf" or not array.size:

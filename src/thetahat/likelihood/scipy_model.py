@@ -21,6 +21,7 @@ from thetahat.symbolic.expr import lift
 
 _AT_ONCE = 1 << 15  # values in one call of SciPy, which repays its overhead and stays in the cache
 _MOST_SHAPES, _CLIMBED = 100, 4  # combinations of shapes that are tried as starts, and how many of them are climbed
+_COARSE_ROWS = 2000
 _STRETCH = np.linspace(-1, 1, 161)
 
 
@@ -86,7 +87,12 @@ class ScipyModel(ScipyInference, NumericalModel):
     def _scipy(self, method: str, *args: Any) -> Any:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")  # of trial values far from any that the user will see
-            return getattr(self.family.generator, method)(*args)
+            try:
+                return getattr(self.family.generator, method)(*args)
+            except (ArithmeticError, RuntimeError):  # how SciPy's special functions refuse extreme shapes
+                if method == "support" or not type(self.family.generator).__module__.startswith("scipy."):
+                    raise
+                return np.full(np.broadcast(*args).shape, np.nan)
 
     def _support(self, values: np.ndarray) -> np.ndarray:
         """(2, m) ends at loc 0 and scale 1, which may be NaN for shapes that SciPy does not allow."""
@@ -148,16 +154,18 @@ class ScipyModel(ScipyInference, NumericalModel):
         return jacobian
 
     def estimates(self, theta: np.ndarray) -> np.ndarray:
-        values = self.natural(theta).copy()
-        low, high = self._support(values)
-        for widen in 2.0 ** np.arange(8) if self._ends else ():  # until rounding leaves no observation outside
-            under, over = ((extreme - values[:, -2]) / values[:, -1] for extreme in self._extremes)
-            grain = widen * np.spacing(np.abs(values[:, -2:]).max(axis=1))
-            values[:, -2] += grain * (1.0 * (over > high) - (under < low))
-            values[:, -1] += (
-                2 * grain * ((over > high) | (under < low)) * (len(self._ends) == 2) / np.minimum(high - low, 1)
-            )
-        return values
+        """Ends on an observation move outwards until rounding in loc and scale leaves it inside."""
+        theta = theta.copy()
+        for widen in 2.0 ** np.arange(12) if self._ends else ():
+            values = self.natural(theta)
+            loc, scale = values.T[-2:]
+            gaps = (np.array(self._extremes)[:, None] - loc) / scale - self._support(theta)
+            for j, end in zip((-2, -1), self._ends, strict=False):
+                outward = 1 if end else -1
+                theta[:, j] += (
+                    (gaps[end] * outward > 0) * outward * widen * np.spacing(np.abs(loc) + np.abs(theta[:, j]))
+                )
+        return self.natural(theta)
 
     def _rows(self, kind: str, table: np.ndarray, theta: np.ndarray) -> np.ndarray:
         """(m, rows) log-likelihoods of rows of one kind."""
@@ -184,10 +192,7 @@ class ScipyModel(ScipyInference, NumericalModel):
         for kind, table, weights in self._parts:
             count = max(1, _AT_ONCE // (4 * len(weights))) if len(weights) > 2000 else _AT_ONCE // len(weights)
             for first in range(0, len(theta), count):
-                try:
-                    rows = self._rows(kind, table, theta[first : first + count])
-                except (ArithmeticError, RuntimeError):  # how SciPy's special functions refuse extreme shapes
-                    rows = np.full(1, np.nan)
+                rows = self._rows(kind, table, theta[first : first + count])
                 total[first : first + count] += (rows * weights).sum(axis=-1)
         return total
 
@@ -206,10 +211,7 @@ class ScipyModel(ScipyInference, NumericalModel):
             )
         if self.family.is_circular:
             z = np.pi * _STRETCH
-        try:
-            mass = np.exp(self._scipy("logpdf", (z[1:] + z[:-1]) / 2, *shapes)) * np.diff(z)
-        except (ArithmeticError, RuntimeError):
-            return np.full(3, np.nan)
+        mass = np.exp(self._scipy("logpdf", (z[1:] + z[:-1]) / 2, *shapes)) * np.diff(z)
         cdf = np.concatenate([[0], np.cumsum(np.nan_to_num(mass, posinf=0))])
         return np.interp(np.array([0.25, 0.5, 0.75]) * cdf[-1], cdf, z)
 
@@ -269,19 +271,21 @@ class ScipyModel(ScipyInference, NumericalModel):
         if self.family.discrete or self._parts[0][0] != "exact":
             return np.zeros(len(theta), dtype=bool)
         values, rows = self.natural(theta), self._rows("exact", self._parts[0][1], theta)
-        ends, shapes = self._support(values), values.T[: self._count]
-        gaps = np.abs(values[:, -2] + values[:, -1] * ends - np.array(self._extremes)[:, None])
+        # SciPy's densities are infinite only at an end or at 0, which is approached from either side.
+        poles = np.vstack([self._support(values), np.zeros((2, len(theta)))])
+        gaps = np.abs((values[:, -2] + values[:, -1] * poles)[:, :, None] - self._parts[0][1][0]).min(axis=2)
         near = gaps < 1e-5 * self._spread + 64 * np.spacing(np.abs(self._range).max())
-        inward = np.array([[1], [-1]]) * np.maximum(self._spread / values[:, -1], 1e-3 * np.abs(ends))
-        steep = (
-            self._scipy("logpdf", ends + 1e-12 * inward, *shapes)
-            > self._scipy("logpdf", ends + 1e-7 * inward, *shapes) + 0.01
-        )
-        return (near & steep).any(axis=0) | (rows.max(axis=1) + math.log(self._spread) > 15)
+        inward = np.array([[1], [-1], [1], [-1]]) * np.maximum(self._spread / values[:, -1], 1e-3 * np.abs(poles))
+        close, further = (self._scipy("logpdf", poles + d * inward, *values.T[: self._count]) for d in (1e-12, 1e-8))
+        return (near & (close > further + 0.01)).any(axis=0) | (rows.max(axis=1) + math.log(self._spread) > 15)
 
-    @property
-    def rows(self) -> int:
-        return len(self.sample.x)
+    def coarse(self) -> "ScipyModel | None":
+        x = self.sample.x
+        if sum(len(weights) for _, _, weights in self._parts) < 4 * _COARSE_ROWS:
+            return None
+        picked = np.random.default_rng(0).choice(len(x), min(_COARSE_ROWS, len(x)), replace=False)
+        picked[:2] = x.argmax(), (x if self.sample.upper is None else self.sample.upper).argmin()  # the same bounds
+        return ScipyModel(self.family, self.sample.take(picked), self.fixed, self.priors)
 
     def linear_form(self, j: int) -> Form | None:
         if j < self._count or not self._ends:

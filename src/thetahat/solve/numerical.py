@@ -3,6 +3,7 @@
 The one solver does the climbing. What it finds then has to pass a test on the function's own values.
 """
 
+import contextlib
 import itertools
 import math
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from thetahat.likelihood.differences import Differences, Line, Measure
 from thetahat.likelihood.model import Objective
 from thetahat.likelihood.numerical import NumericalModel
 from thetahat.solve import step
-from thetahat.solve.estimates import failure
+from thetahat.solve.estimates import Estimates, estimates, failure
 from thetahat.solve.newton import Solution, maximise
 
 _SMOOTH = 0.02  # the misfit of a parabola beyond which a point is taken for a corner
@@ -214,14 +215,15 @@ def _running(model: NumericalModel, ascent: _Ascent, start: np.ndarray, measure:
     """The coordinates in which an ascent was running off, if it was."""
     function, theta, running = model.differences, ascent.theta, np.zeros(len(start), dtype=bool)
     first, *beyond = function.values(np.array([start, *(theta + t * (theta - start) for t in (0.3, 1, 3))]))
-    if min(beyond) >= measure.value - 30 * measure.noise > first + _CLEAR * measure.noise:
+    level = all(-30 * measure.noise <= value - measure.value < 1e-5 for value in beyond)
+    if level and measure.value > first + _CLEAR * measure.noise:  # it has climbed onto a plateau
         distance = np.abs(theta - start) / model.scales
         running = distance > distance.max() / 10
     for j, line in zip(function.free, measure.axes, strict=True):  # the side of a spike steepens as it narrows
         running[j] |= line.bend > 0 and line.step < 1e-13 * model.scales[j] and line.misfit <= _SMOOTH
     on_corner = any(line.fall > 0 and line.misfit > _SMOOTH and not line.side for line in measure.axes)
     travel = ascent.travel.copy()
-    for j in function.free.tolist():  # to close in on a bound at which the function is finite is not to run off
+    for j in np.flatnonzero(running | (travel > 5)):  # to close in on a bound that is allowed is not to run off
         point = theta.copy()
         point[j] = function.box[int(theta[j] > start[j]), j]
         if np.isfinite(function.values(point[None])[0]) and not model.is_limit(point):
@@ -294,6 +296,11 @@ def _finish(model: NumericalModel, ascent: _Ascent) -> tuple[Solution, np.ndarra
 
 
 def _highest(model: NumericalModel) -> tuple[Solution, np.ndarray]:
+    if isinstance(coarse := model.coarse(), NumericalModel):
+        with contextlib.suppress(ThetahatError):
+            found, pinned = _settle(model, _highest(coarse)[0].theta[0])
+            if found.found[0]:
+                return found, pinned
     ascents = [(_unbounded(model, start, stretch=False), start) for start in model.starts()[:, 0]]
     failed: list[tuple[_Ascent, np.ndarray]] = []
     height = -math.inf  # of the first ascent that failed other than in a spike
@@ -311,8 +318,8 @@ def _highest(model: NumericalModel) -> tuple[Solution, np.ndarray]:
     raise _diagnosis(model, *failed[0])
 
 
-def search(model: NumericalModel) -> Solution:
-    """The highest verified maximum from the model's starts. Edges and corners that hold it become the model's bounds.
+def search(model: NumericalModel) -> Estimates:
+    """The highest verified maximum from the model's starts. An edge that holds it becomes a bound of the model.
 
     Raises if there is none, or if an ascent that found none got higher, other than into a spike.
     """
@@ -320,7 +327,12 @@ def search(model: NumericalModel) -> Solution:
         found, pinned = _highest(model)
         theta, function = found.theta[0], model.differences
         for j in np.flatnonzero(pinned).tolist():
-            lower_ends = _along(function, theta, j, theta[j] - 4 * np.spacing(np.abs(theta[[j]])))[0] == -np.inf
-            (model.lower if lower_ends else model.upper)[0, j] = theta[j]
+            beside = _along(function, theta, j, theta[j] + np.array([-4, 4]) * np.spacing(abs(theta[j])))
+            for bound, value in zip((model.lower, model.upper), beside, strict=True):
+                bound[0, j] = theta[j] if value == -np.inf else bound[0, j]
         found.value[0] = function.values(found.theta)[0]
-    return found
+    result = estimates(model, found)
+    if pinned.any():  # a corner is no bound, but it has no Hessian either
+        result.on_edge[0, pinned], result.status[0] = True, "boundary"
+        result.cov[0, pinned], result.cov[0, :, pinned] = np.nan, np.nan
+    return result
