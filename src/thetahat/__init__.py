@@ -25,9 +25,17 @@ if TYPE_CHECKING:
     from thetahat.fitting.result import Fit as Fit
     from thetahat.integrations.loss import loss as loss
     from thetahat.report.table import Table as Table
+    from thetahat.simulation.estimator import estimator as estimator
+    from thetahat.simulation.result import Study as Study
+    from thetahat.simulation.study import HeavyTailWarning as HeavyTailWarning
+    from thetahat.simulation.study import study as study
 
 # Each name is imported on first use, so that a program pays only for the features it calls.
 _HOMES = {
+    "HeavyTailWarning": "simulation.study",
+    "Study": "simulation.result",
+    "estimator": "simulation.estimator",
+    "study": "simulation.study",
     "Censored": "fitting.inputs",
     "Derivation": "derivation.result",
     "Distribution": "families.distribution",

@@ -1,0 +1,1 @@
+"""Estimators judged by simulation: th.study, th.estimator and th.design."""

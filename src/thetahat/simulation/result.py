@@ -1,0 +1,104 @@
+"""The result of a study."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from thetahat.report.table import Table
+from thetahat.report.values import number
+
+_EXACT = {"exact_bias": "bias", "exact_variance": "variance", "exact_mse": "mse"}
+_ALWAYS_SHOWN = ("estimator", "n", "bias", "variance", "mse")
+_NOT_SHOWN = ("intervals", "interval", "cramer_rao", "true_value")
+
+
+def table_of(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = (), **options: Any) -> Table:
+    """From one dict a row. `columns` names those of a table that may have no rows."""
+    return Table({name: [row[name] for row in rows] for name in (rows[0] if rows else columns)}, **options)
+
+
+def _with_error(value: float, error: float) -> str:
+    """Both to the second digit of the error."""
+    if not (0 < error < math.inf and math.isfinite(value)):
+        return number(value, 4)
+    place = math.floor(math.log10(error)) - 1
+    if -8 <= place <= 0 and abs(value) < 1e7:
+        return f"{value:.{-place}f} ± {error:.{-place}f}"
+    digits = math.floor(math.log10(abs(value) or error)) - place
+    return f"{value:.{min(max(digits, 0), 15)}e} ± {error:.1e}"
+
+
+class Study(Table):
+    """One row for each truth, sample size and estimator. Printing shows each Monte Carlo error after ±.
+
+    estimates: for each row, an array of its first estimates (10,000 at most), without the failed ones.
+    truths: for each row, the true value of the target. In a study of predictions both have an axis for the points.
+    comparisons: the paired difference in MSE of every two estimators, and which is `better` if that is clear.
+    rates: for each estimator, the slope of log MSE against log n.
+    failures: the count of failed replicates, by row and reason.
+    points: in a study of predictions, the split of the error at each test point.
+    target, reps, level: as the study was run. keys: the columns that tell the rows apart.
+    """
+
+    estimates: list[np.ndarray]
+    truths: np.ndarray
+    comparisons: Table
+    rates: Table
+    failures: Table
+    points: Table
+    target: str
+    reps: int
+    level: float
+    keys: list[str]
+    find_exact: Callable[[], list[dict[str, float] | None]]
+
+    @functools.cached_property
+    def exact(self) -> Table:
+        """The rows with exact_bias, exact_variance and exact_mse added: NaN where the algebra finds none.
+
+        They are derived on first use, which printing is, within a few seconds for each estimator and truth.
+        """
+        found = self.find_exact()
+        added = {name: [one[key] if one else math.nan for one in found] for name, key in _EXACT.items()}
+        columns: dict[str, Any] = {}
+        for name, values in self._columns.items():
+            columns[name] = values
+            if name.endswith("_mcse") and (beside := f"exact_{name.removesuffix('_mcse')}") in added:
+                columns[beside] = added[beside]
+        return Table(columns, title=self.title, notes=self.notes)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.exact[name] if name in _EXACT else super().__getitem__(name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain values only: the estimators may be functions that cannot be stored."""
+        return {name: value for name, value in vars(self).items() if name != "find_exact"} | {"exact": self.exact}
+
+    def brief(self, exact: bool = True) -> Table:
+        """The table for reading: each value with its error, and no column that is empty."""
+        source, columns = self.exact if exact else self, dict[str, Any]()
+        hidden = (*_NOT_SHOWN, "bias") if "bias_squared" in self else _NOT_SHOWN
+        for name in source.columns:
+            values = source[name]
+            if name in self.keys:
+                columns[name] = values
+            elif name in hidden or name.endswith("_mcse"):
+                continue
+            elif values.dtype.kind == "i":
+                columns |= {name: values} if values.any() else {}
+            elif name in _ALWAYS_SHOWN or not np.isnan(values).all():
+                errors = source[f"{name}_mcse"] if f"{name}_mcse" in source else np.zeros(len(values))
+                texts = list(map(_with_error, values.tolist(), errors.tolist()))
+                columns[name] = [text.rjust(max(map(len, texts))) for text in texts]
+        return Table(columns, title=self.title, notes=self.notes)
+
+    def __repr__(self) -> str:
+        return repr(self.brief())
+
+    def _repr_html_(self) -> str:
+        return self.brief()._repr_html_()

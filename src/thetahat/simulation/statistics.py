@@ -1,0 +1,87 @@
+"""Estimators that are not fits: statistics written as text, and the user's own functions."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.kernels.arrays import ArrayProgram
+from thetahat.simulation.outcomes import Method, Outcome
+from thetahat.simulation.scenes import Batch, Scene
+from thetahat.symbolic.statistic import parse_statistic
+
+
+@functools.lru_cache(maxsize=256)
+def _program(text: str, has_trials: bool) -> ArrayProgram:
+    return ArrayProgram([parse_statistic(text, ["trials"] * has_trials)], ["x", "n", "trials"])
+
+
+class Statistic(Method):
+    def __init__(self, name: str, text: str, scene: Scene) -> None:
+        self.text, self.has_trials = text, np.isscalar(scene.trials)
+        _program(text, self.has_trials)
+        if isinstance(scene.family, str) or scene.noise is not None:
+            raise DataError(f"{name!r} is text, which makes one number from a sample of numbers. Use a function here.")
+
+    def __call__(self, batch: Batch, intervals: int, rng: np.random.Generator) -> Outcome:
+        count, n = batch.x.shape
+        trials = np.float64(batch.trials if self.has_trials else 1)
+        (values,) = _program(self.text, self.has_trials).run(np.asarray(batch.x, dtype=float), np.float64(n), trials)
+        return Outcome(np.broadcast_to(values, (count, 1)).T, np.empty((2, 1, 0)))
+
+
+class Function(Method):
+    """It is given a copy of each sample, or of many if it takes `axis`, and `event` and `rng` if it takes those."""
+
+    def __init__(self, name: str, function: Callable[..., Any], scene: Scene) -> None:
+        self.name, self.function, self.points = name, function, len(scene.values)
+        self.whole = scene.discrete and not scene.censoring
+        wanted: Mapping[str, Any] = {}
+        with contextlib.suppress(TypeError, ValueError):  # some built-in functions have no signature
+            wanted = inspect.signature(function).parameters
+        self.takes = wanted.keys() & {"axis", "event", "rng"}
+        self.piece = 1 << 30 if "axis" in self.takes else 256
+
+    def _call(self, batch: Batch, rng: np.random.Generator, **axis: int) -> Any:
+        extras: dict[str, Any] = {"rng": rng} if "rng" in self.takes else {}
+        if "event" in self.takes:
+            extras["event"] = np.ones(batch.x.shape, dtype=bool) if batch.side is None else batch.side == 0
+        return self.function(np.array(batch.x, np.int64 if self.whole else None, order="C"), **extras, **axis)
+
+    def _numbers(self, result: Any, count: int) -> np.ndarray:
+        """(points, count). None and masked values are failures, like NaN."""
+        if isinstance(result, float) and count * self.points == 1:
+            return np.array([[result]])
+        with contextlib.suppress(TypeError, ValueError):
+            if result is None and count == 1:
+                return np.full((self.points, 1), np.nan)
+            array = np.ma.asarray(result)
+            if array.dtype.kind in "biufO" and (count == 1 or array.shape[:1] == (count,)):
+                return array.astype(float).filled(np.nan).reshape(count, self.points).T
+        wanted = "one number" if self.points == 1 else f"{self.points} predictions"
+        got = f"an array of shape {result.shape}" if isinstance(result, np.ndarray) else repr(result)[:80]
+        raise DataError(f"{self.name!r} must return {wanted} for each sample, but from {count} it returned {got}.")
+
+    def __call__(self, batch: Batch, intervals: int, rng: np.random.Generator) -> Outcome:
+        count = len(batch.x)
+        if "axis" in self.takes:
+            try:
+                result = self._call(batch, rng, axis=1 if batch.x.ndim > 2 else -1)
+            except Exception:  # noqa: S110 - one at a time, below, only the replicates at fault fail
+                pass
+            else:
+                return Outcome(self._numbers(result, count), np.empty((2, self.points, 0)))
+        outcome = Outcome.blank(self.points, count)
+        axis = {"axis": 0 if batch.x.ndim > 2 else -1} if "axis" in self.takes else {}
+        for i in range(count):
+            try:
+                result = self._call(batch.take(i), rng, **axis)
+            except Exception as error:
+                outcome.fail(type(error).__name__, error)
+            else:
+                outcome.values[:, i : i + 1] = self._numbers(result, 1)
+        return outcome

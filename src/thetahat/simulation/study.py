@@ -1,0 +1,164 @@
+"""th.study."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.fitting.fit import dist
+from thetahat.inference.blocks import root_seed, whole_number
+from thetahat.inference.intervals import normal_point
+from thetahat.kernels.tiers import compiling
+from thetahat.likelihood.replicates import MOST_SIMULATED
+from thetahat.report.progress import progress
+from thetahat.report.values import plain
+from thetahat.simulation import theory
+from thetahat.simulation.assembly import Assembly
+from thetahat.simulation.estimator import Estimator
+from thetahat.simulation.fits import distribution_fit
+from thetahat.simulation.outcomes import Method
+from thetahat.simulation.result import Study
+from thetahat.simulation.scenes import Censoring, Scene, as_distribution
+from thetahat.simulation.statistics import Function, Statistic
+from thetahat.simulation.tally import Plan
+
+MOST_ESTIMATORS, MOST_ROWS = 100, 10_000
+
+
+class HeavyTailWarning(UserWarning):
+    """An estimator's variance may not exist, so its simulated variance and MSE cannot be relied on."""
+
+
+def _listed(given: Any, what: str) -> list[Any]:
+    several = isinstance(given, Iterable) and not isinstance(given, str | Mapping) and getattr(given, "ndim", 1)
+    items = [plain(item) for item in itertools.islice(given, MOST_ROWS + 1)] if several else [given]
+    if not items:
+        raise DataError(f"{what} is empty.")
+    return items
+
+
+def _varied(truth: Any, values: Mapping[str, Any]) -> Any:
+    family = getattr(truth, "family", None)
+    return dist(getattr(family, "generator", family) or truth.name, **{**truth.params, **values})
+
+
+def _truths(given: Any, grid: Any, room: int) -> list[tuple[dict[str, Any], Any]]:
+    """Each truth, after the columns that tell it from the others."""
+    if not isinstance(grid, Mapping):
+        raise DataError(f"grid is a dict of lists by parameter name, such as {{'shape': [1, 2]}}, not {grid!r}.")
+    bases, axes = [], [_listed(values, f"The grid of {name}") for name, values in grid.items()]
+    for one in _listed(given, "truth"):
+        if (base := as_distribution(one)) is None:
+            raise DataError(f"The truth is a th.dist(...), a th.design(...) or a list of them, not {one!r}.")
+        bases.append(base)
+    if len(bases) * math.prod(map(len, axes)) > room:
+        raise DataError(f"The table would have more than {MOST_ROWS:,} rows, which is the limit. Use a smaller grid.")
+    truths = []
+    for base, *point in itertools.product(bases, *axes):
+        values = dict(zip(grid, point, strict=True))
+        label = {f"true_{name}": value for name, value in values.items()}
+        truths.append(
+            (({"truth": repr(base)} if len(bases) > 1 else {}) | label, _varied(base, values) if grid else base)
+        )
+    return truths
+
+
+def _estimators(given: Any) -> dict[Any, Any]:
+    """By name. One that is given without a name goes by its text, its function's name or its method."""
+    if isinstance(given, Mapping):
+        named = dict(given)
+    else:
+        items = _listed(Estimator() if given is None else given, "estimators")
+        names = [
+            ("map" if one.prior and one.method == "mle" else one.method) if isinstance(one, Estimator) else one
+            for one in items
+        ]
+        named = {getattr(name, "__name__", str(name)): one for name, one in zip(names, items, strict=True)}
+        if len(named) < len(items):
+            raise DataError("Two estimators would have the same name. Give them as a dict, {name: estimator}.")
+    if not 0 < len(named) <= MOST_ESTIMATORS:
+        raise DataError(f"A study takes from 1 to {MOST_ESTIMATORS} estimators, not {len(named):,}.")
+    return named
+
+
+def _method(name: Any, given: Any, scene: Scene, level: float) -> Method:
+    if isinstance(given, str):
+        return Statistic(name, given, scene)
+    if isinstance(given, Estimator):
+        return distribution_fit(given, scene, level)
+    if not callable(given):
+        raise DataError(f"{name!r} must be a th.estimator(...), a statistic as text or a function, not {given!r}.")
+    return Function(name, given, scene)
+
+
+def _scene(truth: Any, n: Any, censoring: Censoring, target: Any) -> Scene:
+    if n is None:
+        raise DataError("Give the sample size as n=, or a list of sizes.")
+    with np.errstate(all="ignore"), compiling("never"):
+        scene = Scene(truth, n, censoring, target)
+    if scene.width > MOST_SIMULATED:
+        raise DataError(f"One sample would hold {scene.width:,} numbers, and the limit is {MOST_SIMULATED:,}.")
+    if not np.isfinite(scene.values).all():
+        raise DataError(f"The true value of {scene.target} under {truth} is not finite, so errors have no size.")
+    return scene
+
+
+def _bounds(plan: Plan) -> list[float]:
+    """The Cramér-Rao bound times n, for each estimator."""
+    bound = functools.cache(lambda known: theory.bound_of_one(plan.scene, known))
+    return [bound(frozenset(method.known or ())) for method in plan.methods]
+
+
+def study(
+    truth: Any,
+    target: str | None = None,
+    n: Any = None,
+    *,
+    estimators: Any = None,
+    reps: int = 10_000,
+    seed: Any = 0,
+    grid: Mapping[str, Any] | None = None,
+    censor: Any = None,
+    level: float = 0.95,
+    interval_reps: int = 2000,
+    executor: Any = None,
+) -> Study:
+    """Judge estimators by simulation: bias, variance, MSE and coverage, each with its Monte Carlo error.
+
+    truth: a `th.dist`, a `th.design` or fitted regression, or a list of them.
+    target: a parameter, or a formula as in `fit.derived`, such as "shape / rate", "mean" or "quantile(0.99)".
+    n: the sample size, or a list of sizes.
+    estimators: by name, each a `th.estimator`, a statistic as text such as "2*mean(x)", or a function of the sample,
+        which is given many samples at once if it takes `axis`. All see the same samples. The default is the MLE.
+    reps, seed: the number of samples at each size. One seed gives one table, on any number of threads or workers.
+    grid: lists of true values by parameter name. Every combination is studied.
+    censor: the limit above which a value is not seen, as a number or a distribution, or a pair (low, high) of them.
+    level, interval_reps: the level of the intervals, and the number of replicates on which they are computed.
+    executor: a `concurrent.futures` executor or a Dask client to run the replicates.
+    """
+    normal_point(level)
+    reps, interval_reps = whole_number(reps, "reps", 2), whole_number(interval_reps, "interval_reps", 0)
+    sizes = [None] if n is None else list(dict.fromkeys(whole_number(size, "n", 1) for size in _listed(n, "n")))
+    named, censoring, root = _estimators(estimators), Censoring(censor), root_seed(seed)
+    truths = _truths(truth, {} if grid is None else grid, MOST_ROWS // (len(sizes) * len(named)))
+    plans = []
+    for _, one in truths:
+        scenes = [_scene(one, size, censoring, target) for size in sizes]
+        methods = [_method(name, given, scenes[0], level) for name, given in named.items()]
+        plans.append([Plan(scene, methods, reps, interval_reps, root) for scene in scenes])
+
+    assembly = Assembly(named)
+    with progress("Simulating", reps * len(truths) * len(sizes)) as advance:
+        for (label, _), own in zip(truths, plans, strict=True):
+            assembly.add(label, own, (plan.run(executor, advance) for plan in own), _bounds(own[0]))
+    if assembly.warning:
+        warnings.warn(assembly.warning, HeavyTailWarning, stacklevel=2)
+    source = f" of {truths[0][1]}" if len(truths) == 1 else ""
+    return assembly.study(f"Estimating {plans[0][0].scene.target}{source}: {reps:,} replicates", level)
