@@ -12,6 +12,8 @@ from thetahat.solve.search import find
 
 if TYPE_CHECKING:
     from thetahat.fitting.uncertainty import Estimate, Intervals
+    from thetahat.inference.curves import Profile, Region
+    from thetahat.inference.goodness import GoodnessOfFit
 
 FORMAT = 1  # of `to_dict`
 
@@ -151,6 +153,51 @@ class Fit:
     def robust_se(self, clusters: Any = None) -> dict[str, float]:
         """Standard errors from `robust_cov`."""
         return dict(zip(self.names, np.sqrt(self.robust_cov(clusters).diagonal()).tolist(), strict=True))
+
+    def bias_corrected(self, quantity: Any = None, method: str = "auto", *, at: Any = None, **options: Any) -> Any:
+        """The parameters less their bias, as a dict; or one number, for a quantity as in `derived`.
+
+        method: "auto" for an exact formula, else "cox_snell", else "bootstrap" (with reps=1999 and seed=0).
+        """
+        from thetahat.fitting.assessment import bias_corrected
+
+        return bias_corrected(self, quantity, method, at, **options)
+
+    def gof(self, statistic: str = "ad", *, reps: int = 999, seed: Any = 0) -> "GoodnessOfFit":
+        """Test the fit by Anderson-Darling ("ad"), Kolmogorov-Smirnov ("ks") or Cramér-von Mises ("cvm").
+
+        The p-value comes from `reps` simulated samples, each refitted, so it allows for the estimation.
+        """
+        from thetahat.fitting.refits import refit
+        from thetahat.inference.goodness import goodness_of_fit
+
+        return goodness_of_fit(self.model, self.estimates, statistic, reps, seed, refit(self))
+
+    def information(self) -> np.ndarray:
+        """The expected Fisher information of the whole sample at the estimates, in the order of `names`."""
+        from thetahat.fitting.assessment import fisher_information
+
+        return fisher_information(self)
+
+    def cramer_rao(self, quantity: Any = None, *, at: Any = None, **options: Any) -> Any:
+        """The least variance of an unbiased estimator, were the estimates true: by parameter, or of one quantity."""
+        from thetahat.fitting.assessment import cramer_rao
+
+        return cramer_rao(self, quantity, at, **options)
+
+    def profile(
+        self, quantity: Any, level: float = 0.95, *, points: int = 61, at: Any = None, **options: Any
+    ) -> "Profile":
+        """The profile log-likelihood of a parameter, or of a quantity as in `derived`, as arrays to plot."""
+        from thetahat.fitting.assessment import profile
+
+        return profile(self, quantity, level, points, at, **options)
+
+    def region(self, *names: str, level: float = 0.95, points: int = 41) -> "Region":
+        """The joint likelihood region of two parameters, as arrays for a contour plot."""
+        from thetahat.fitting.assessment import region
+
+        return region(self, names, level, points)
 
     def summary(self) -> str:
         """The estimates and their uncertainty, as text."""

@@ -1,26 +1,66 @@
 """A fit as a table and as text."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from thetahat.errors import ThetahatError
 from thetahat.report.table import Table
-from thetahat.report.values import estimate, number
+from thetahat.report.values import number
 
 if TYPE_CHECKING:
     from thetahat.fitting.result import Fit
 
 _METHODS = {"mle": "maximum likelihood", "map": "MAP", "moments": "the method of moments", "firth": "Firth's method"}
+# Printing must stay quick: it profiles within a hundredth of the work that `ci` allows, and not on very many rows.
+_WORK, _MOST_ROWS = 3e7, 200_000
+_MOST_INTERVALS = 1000  # parameters
+
+
+def _intervals(fit: "Fit") -> tuple[dict[str, Any], list[str]]:
+    """The columns of the default 95% intervals, and notes on them."""
+    from thetahat.fitting.uncertainty import bounds
+    from thetahat.inference.intervals import WORK, cost
+    from thetahat.inference.quantities import parameters
+    from thetahat.kernels.tiers import compiling
+
+    if not 0 < len(fit.names) <= _MOST_INTERVALS:
+        return {}, [f"Intervals are printed for at most {_MOST_INTERVALS:,} parameters."] * bool(fit.names)
+    work = _WORK if fit.model.rows <= _MOST_ROWS else 0
+    try:
+        with compiling("patient"):
+            found = bounds(fit, parameters(fit.model), work=work)[0]
+    except (ThetahatError, ArithmeticError, ValueError) as error:  # a user's own function may raise anything like these
+        return {}, [f"No intervals: {error}"]
+    columns, methods = {"low": found.low[:, 0], "high": found.high[:, 0]}, found.method[:, 0]
+    if len(set(methods)) > 1:
+        columns["interval"] = methods
+    note = "95% intervals" + (f": {methods[0]}." if len(set(methods)) == 1 else ", by the method shown.")
+    if "wald" in methods and fit.method != "moments" and work < cost(fit.model) <= WORK:
+        note += " fit.ci() takes the time to profile any that need it."
+    return columns, [note]
+
+
+def _ratios(fit: "Fit", free: list[int]) -> dict[str, Any]:
+    """A regression's odds ratios or the like, for the coefficients that have one."""
+    kind, mask = fit.model.ratios() or ("", np.zeros(0))
+    if not mask.any():
+        return {}
+    with np.errstate(over="ignore"):
+        return {kind: np.where(mask, np.exp(fit.estimates.values[0]), np.nan)[free]}
 
 
 def coefficients(fit: "Fit") -> Table:
     """One row a free parameter."""
     free = [j for j, name in enumerate(fit.model.names) if name not in fit.model.fixed]
     values, errors = fit.estimates.values[0][free], fit.estimates.se[0][free]
-    columns = {"parameter": fit.names, "estimate": list(map(estimate, values, errors)), "se": errors}
+    ends, about_ends = _intervals(fit)
+    columns = {"parameter": fit.names, "estimate": values, "se": errors, **ends, **_ratios(fit, free)}
     given = [f"Fixed: {name} = {number(value)}." for name, value in fit.model.fixed.items()]
     given += [f"Prior of {name}: {prior}." for name, prior in fit.model.priors.items()]
     quality = f"Log-likelihood {fit.loglik:.4f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}."
     title = f"{fit.family} by {_METHODS[fit.method]}, n = {fit.n:,} ({fit.status})"
-    return Table(columns, title=title, notes=[quality, *given, *fit.notes])
+    return Table(columns, title=title, notes=[quality, *about_ends, *given, *fit.notes])
 
 
 def summary(fit: "Fit") -> str:

@@ -10,13 +10,14 @@ import numpy as np
 
 from thetahat.errors import DataError, unknown
 from thetahat.inference import quantities
+from thetahat.inference.bootstrap import bootstrap_intervals, failures
 from thetahat.inference.intervals import METHODS, WORK, Bounds, intervals
 from thetahat.inference.targets import Target
+from thetahat.likelihood.model import NewRows
 from thetahat.report.values import estimate, number
 
 if TYPE_CHECKING:
     from thetahat.fitting.result import Fit
-    from thetahat.inference.bootstrap import Refit
 
 
 class Intervals(dict[Any, tuple[Any, Any]]):
@@ -25,10 +26,6 @@ class Intervals(dict[Any, tuple[Any, Any]]):
     level: float
     method: dict[Any, str]
     failed: Mapping[str, int]
-
-
-def failures(failed: Mapping[str, int]) -> str:
-    return "; replicates that failed: " + ", ".join(f"{n} {why}" for why, n in failed.items()) if failed else ""
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,17 +60,23 @@ class Estimate:
         return jsonable(vars(self))
 
 
-def refit(fit: Fit) -> Refit:
-    """How this fit's method estimates from new data."""
-    from thetahat.inference.bootstrap import maximum
-    from thetahat.likelihood.univariate import SampleModel
-    from thetahat.solve.moments import by_moments
+def places(fit: Fit, names: Sequence[str]) -> list[int]:
+    """Where these free parameters are among the model's."""
+    free = {name: j for j, name in enumerate(fit.model.names) if name not in fit.model.fixed}
+    for name in names:
+        if name not in free:
+            raise unknown("free parameter", name, free)
+    return [free[name] for name in names]
 
-    if fit.method != "moments":
-        return maximum
-    if not isinstance(fit.model, SampleModel):
-        raise DataError(f"A {fit.family} fit by moments cannot be refitted to replicates. Use method='mle'.")
-    return by_moments  # type: ignore[return-value]
+
+def new_rows(at: Any, options: dict[str, Any]) -> NewRows | None:
+    """Covariates, with the offset and trials taken out of `options`. A dict of single values is one row."""
+    if at is None:
+        return None
+    if isinstance(at, Mapping):
+        size = max((len(column) for column in at.values() if np.ndim(column)), default=1)
+        at = {name: column if np.ndim(column) else [column] * size for name, column in at.items()}
+    return NewRows(at, options.pop("offset", None), options.pop("trials", None))
 
 
 def require_maximum(fit: Fit, what: str) -> None:
@@ -97,9 +100,11 @@ def bounds(
     if resample and method != "bootstrap":
         raise DataError("resample is an option of method='bootstrap'.")
     if method == "bootstrap":
-        from thetahat.inference.bootstrap import bootstrap_intervals
+        from thetahat.fitting.refits import refit
 
-        return bootstrap_intervals(fit.model, fit.estimates, targets, level, reps, seed, resample, refit(fit))
+        return bootstrap_intervals(
+            fit.model, fit.estimates, targets, level, reps, seed, resample, refit(fit), fit.method != "moments"
+        )
     if method in ("profile", "r*"):
         require_maximum(fit, "A profile")
     return intervals(fit.model, fit.estimates, targets, level, "delta" if fit.method == "moments" else method, work), {}
@@ -108,14 +113,10 @@ def bounds(
 def parameter_intervals(fit: Fit, level: float, method: str, names: Any, **options: Any) -> Intervals:
     model, result = fit.model, Intervals()
     wanted = fit.names if names is None else [names] if isinstance(names, str) else list(names)
-    places = {name: j for j, name in enumerate(model.names) if name not in model.fixed}
-    for name in wanted:
-        if name not in places:
-            raise unknown("free parameter", name, places)
     result.level, result.method, result.failed = level, {}, {}
     if not wanted:
         return result
-    own = [places[name] for name in wanted]
+    own = places(fit, wanted)
     found, result.failed = bounds(fit, [quantities.parameter(model, j) for j in own], level, method, **options)
     ends = np.array([found.low[:, 0], found.high[:, 0]])
     result.method = dict(zip(wanted, found.method[:, 0], strict=True))
@@ -145,13 +146,13 @@ def quantile(fit: Fit, p: Any, at: Any, level: float, method: str, **options: An
         probabilities = np.asarray(p, dtype=float)
     except (TypeError, ValueError):
         raise DataError(f"p must be a probability or a list of them, not {p!r}.") from None
-    if not (targets := quantities.quantiles(fit.model, probabilities.ravel().tolist(), at)):
+    if not (targets := quantities.quantiles(fit.model, probabilities.ravel().tolist(), new_rows(at, options))):
         raise DataError("There is no quantile to estimate: p or `at` is empty.")
     rows = len(targets) // probabilities.size
     return estimated(fit, targets, (rows,) * (rows > 1) + probabilities.shape, level, method, **options)
 
 
 def derived(fit: Fit, quantity: quantities.Quantity, at: Any, level: float, method: str, **options: Any) -> Estimate:
-    if not (targets := quantities.derived(fit.model, quantity, at)):
+    if not (targets := quantities.derived(fit.model, quantity, new_rows(at, options))):
         raise DataError("There is nothing to estimate: `at` has no rows.")
     return estimated(fit, targets, (len(targets),) * (len(targets) > 1), level, method, **options)

@@ -1,13 +1,13 @@
 """Refits to simulated or resampled data, and the intervals that they give."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from thetahat.errors import ConvergenceError, DataError
-from thetahat.inference.intervals import Bounds, Local, intervals, normal_point
+from thetahat.inference.intervals import WORK, Bounds, Local, cost, intervals, normal_point
 from thetahat.inference.peak import Peak
 from thetahat.inference.targets import Target
 from thetahat.kernels.tiers import compiling
@@ -22,6 +22,11 @@ _FEWEST = 19
 
 def maximum(model: Model) -> Estimates:
     return estimates(model, find(model))
+
+
+def failures(failed: Mapping[str, int]) -> str:
+    """A clause that reports failed replicates, if there are any."""
+    return "; failed: " + ", ".join(f"{count} {why}" for why, count in failed.items()) if failed else ""
 
 
 class Replicates:
@@ -41,6 +46,13 @@ class Replicates:
             model.resamples(sample, rng, reps) if resample else model.simulations(peak.theta[sample], sample, rng, reps)
         )
         self.failed: Counter[str] = Counter()
+
+    def working(self, peak: Peak, targets: Sequence[Target]) -> np.ndarray:
+        """(targets, replicates) working values of a batch. A replicate at which one is undefined counts as failed."""
+        theta = peak.theta[peak.found]
+        values = np.array([target.working(theta) for target in targets]) if len(theta) else np.empty((len(targets), 0))
+        self.failed.update(["undefined"] * int(np.isnan(values).any(axis=0).sum()))
+        return values
 
     def __iter__(self) -> Iterator[tuple[Model, Peak]]:
         with progress("Refitting", self.reps) as advance:
@@ -79,6 +91,7 @@ def bootstrap_intervals(
     seed: Any,
     resample: bool = False,
     refit: Refit = maximum,
+    at_maximum: bool = True,
 ) -> tuple[Bounds, dict[str, int]]:
     """BCa intervals for a batch of one, and the counts of failed replicates by status.
 
@@ -89,22 +102,20 @@ def bootstrap_intervals(
         local = Local(Peak(model, found), targets)
         replicates, draws, pulls = Replicates(local.peak, 0, reps, seed, resample, refit), [], []
         for other, peak in replicates:
-            theta, k = peak.theta[peak.found], len(model.names)
-            scale = np.broadcast_to(local.peak.scale, theta.shape)
-            draws.append([target.jet(theta, scale)[0] if len(theta) else [] for target in targets])
-            scores = other.objective(found.theta.repeat(len(other.n), axis=0), np.arange(len(other.n)))[:, 1 : 1 + k]
-            pulls.append(local.along[:, 0, local.peak.free] @ scores[:, local.peak.free].T)
+            draws.append(replicates.working(peak, targets))
+            pull = np.zeros((len(targets), len(other.n)))
+            if at_maximum and cost(model) <= WORK:
+                at = found.theta.repeat(len(other.n), axis=0)
+                scores = other.objective(at, np.arange(len(at)))[:, 1 + local.peak.free]
+                pull = local.along[:, 0, local.peak.free] @ scores.T
+            pulls.append(pull)
         ends = np.empty((2, len(targets), 1))
         for t, (drawn, pulled) in enumerate(zip(np.hstack(draws), np.hstack(pulls), strict=True)):
-            if undefined := int(np.isnan(drawn).sum()):
-                replicates.failed["undefined"] = max(replicates.failed["undefined"], undefined)
             kept = drawn[~np.isnan(drawn)]
-            ends[:, t, 0] = (
-                _bca(kept, local.working[t, 0], pulled * (refit is maximum), z) if len(kept) else (-np.inf, np.inf)
-            )
+            ends[:, t, 0] = _bca(kept, local.working[t, 0], pulled, z) if len(kept) else (-np.inf, np.inf)
         name = f"{'resampling' if resample else 'parametric'} bootstrap"
-        bounds = local.bounds(ends, np.full((len(targets), 1), name, dtype=object))
-        if refit is maximum and len(edges := np.flatnonzero(~local.regular[:, 0])):
+        bounds = local.bounds(local.clipped(ends), np.full((len(targets), 1), name, dtype=object))
+        if at_maximum and len(edges := np.flatnonzero(~local.regular[:, 0])):
             for field, new in zip(bounds, intervals(model, found, [targets[t] for t in edges], level), strict=True):
                 field[edges] = new
     return bounds, dict(replicates.failed)

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from thetahat.families import lookup
 from thetahat.inference.peak import Peak
-from thetahat.inference.targets import Target
+from thetahat.inference.rays import Rays
+from thetahat.inference.targets import Formula, Linear, Target
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.univariate import SampleModel
 
@@ -28,18 +30,26 @@ _GAMMA_PIVOTS: dict[tuple[str, str], Callable[..., tuple[float, float, float | N
 _KNOWN = {"uniform", *(family for family, _ in _GAMMA_PIVOTS)}
 
 
-def textbook_family(model: Model) -> str:
-    """The name of a built-in family with pivots, if the model is plain data from one and has no prior; else ""."""
-    if not isinstance(model, SampleModel) or model.priors or not model.sample.is_plain or model.title not in _KNOWN:
+def textbook_family(model: Any) -> str:
+    """The name of a built-in family with pivots, for plain data with no prior or a linear model of them; else ""."""
+    if model.priors or model.title not in _KNOWN or not hasattr(model, "sample") or not model.sample.is_plain:
         return ""
-    return model.title if lookup(model.title) is model.family else ""
+    if isinstance(model, SampleModel):
+        return model.title if lookup(model.title) is model.family else ""
+    links = [link.name for link in model.linking.links.values()]
+    linear = model.title in ("normal", "lognormal") and links == ["identity"]
+    return model.title if linear and lookup(model.title) is model.linking.family else ""
+
+
+def is_plain_multinormal(model: Model) -> bool:
+    return hasattr(model, "scatter") and not (model.fixed or model.priors)
 
 
 def gamma_pivot(model: Model, name: str) -> tuple[float, np.ndarray, np.ndarray] | None:
     """(power, count, shape), if count * (value / estimate)**power follows the standard gamma law with that shape."""
     if (rule := _GAMMA_PIVOTS.get((textbook_family(model), name))) is None:
         return None
-    power, each, lost = rule(**model.fixed)
+    power, each, lost = rule(**{name: value for name, value in model.fixed.items() if name == "shape"})
     others = model.degrees_of_freedom - 1
     return None if others and lost is None else (power, each * model.n, each * model.n - others * (lost or 0))
 
@@ -49,59 +59,93 @@ def _by_size(function: Callable[[np.ndarray], np.ndarray], sizes: np.ndarray) ->
     return function(sizes[:1] if (sizes == sizes[0]).all() else sizes)
 
 
-def _coordinate(peak: Peak, j: int, tails: np.ndarray) -> np.ndarray | None:
-    from scipy import special
+def _student(n: np.ndarray, dof: np.ndarray, tails: np.ndarray) -> np.ndarray:
+    """The multiples of a standard error in which the variance has divisor n."""
+    from scipy.special import stdtrit
 
-    model, theta = peak.model, peak.theta
-    family, name, others = model.title, model.names[j], model.degrees_of_freedom - 1
-    if pivot := gamma_pivot(model, name):
-        power, count, shape = pivot
-        return theta[:, j] + np.log(_by_size(lambda a: special.gammaincinv(a, tails), shape) / count) / power
-    if name == "mu" and family in ("normal", "lognormal"):
-        multiple = _by_size(lambda n: special.stdtrit(n - 1, tails), model.n) if others else special.ndtri(tails)
-        return theta[:, 0] + multiple * np.exp(theta[:, 1]) / np.sqrt(model.n - others)
-    if family in ("uniform", "pareto"):  # the shortest interval starts at the estimate
-        gap = -math.log(2 * tails[0, 0]) / (model.n - others)
-        if family == "uniform":
-            reach = np.expm1(gap) * (theta[:, 1] - theta[:, 0]) * (1 if name == "high" else -1)
-        else:
-            reach = -(np.expm1(gap) if others else gap) * np.exp(-theta[:, 1])
-        return np.array([theta[:, j], theta[:, j] + reach])
-    return None
+    return _by_size(lambda dof: stdtrit(dof, tails), dof) * np.sqrt(n / dof)
+
+
+def _gamma_points(shape: np.ndarray, tails: np.ndarray) -> np.ndarray:
+    from scipy.special import gammaincinv
+
+    return _by_size(lambda shape: gammaincinv(shape, tails), shape)
+
+
+def _bound(peak: Peak, j: int, level: float) -> np.ndarray:
+    """Of a uniform or a Pareto. The shortest interval starts at the estimate."""
+    model, theta, others = peak.model, peak.theta, peak.model.degrees_of_freedom - 1
+    gap = -math.log1p(-level) / (model.n - others)
+    if model.title == "uniform":
+        reach = np.expm1(gap) * (theta[:, 1] - theta[:, 0]) * (1 if j else -1)
+    else:
+        reach = -(np.expm1(gap) if others else gap) * np.exp(-theta[:, 1])
+    return np.array([theta[:, j], theta[:, j] + reach])
+
+
+def _normal(peak: Peak, target: Target, tails: np.ndarray) -> np.ndarray | None:
+    """A weighted sum of the coefficients of the mean, or a quantile. log(sigma) is the last coordinate."""
+    from scipy.special import nctdtrit, ndtri
+
+    model, theta, known = peak.model, peak.theta, "sigma" in peak.model.fixed
+    is_quantile = isinstance(target, Formula) and isinstance(target.key, tuple)
+    if not (is_quantile or (isinstance(target, Linear) and not target.weights[-1])):
+        return None
+    weights, offset = (target.weights[0], target.offsets[0]) if is_quantile else (target.weights, target.offset)  # type: ignore[attr-defined]
+    centre, se = theta @ weights + offset, np.sqrt(peak.cov @ weights @ weights)
+    dof = model.n - model.degrees_of_freedom + 1
+    if not is_quantile:
+        return centre + se * (ndtri(tails) if known else _student(model.n, dof, tails))
+    shift = (ndtri(target.key[1]) * np.exp(theta[:, -1]) / se).round(11)  # type: ignore[index]
+    if peak.found.any() and np.ptp(dof) == 0 and np.ptp(shift[peak.found]) < 1e-9:
+        dof, shift = dof[:1], shift[peak.found][:1]
+    return centre + se * nctdtrit(dof, shift, tails) * np.sqrt(model.n / dof)
 
 
 def exact_ends(peak: Peak, target: Target, level: float) -> np.ndarray | None:
     """(2, batch) ends on the target's working scale, if a pivot gives them."""
-    model, tails = peak.model, np.array([[(1 - level) / 2], [(1 + level) / 2]])
-    ends = None
-    if family := textbook_family(model):
-        if target.axis is not None:
-            ends = _coordinate(peak, target.axis, tails)
-        elif family in ("normal", "lognormal") and isinstance(target.key, tuple):
-            from scipy import special
-
-            z = special.ndtri(target.key[1])
-            multiple = _by_size(lambda n: special.nctdtrit(n - 1, z * np.sqrt(n), tails) / np.sqrt(n - 1), model.n)
-            ends = peak.theta[:, 0] + multiple * np.exp(peak.theta[:, 1])
+    model, j, tails = peak.model, target.axis, np.array([[(1 - level) / 2], [(1 + level) / 2]])
+    family, ends = textbook_family(model), None
+    if j is not None and (pivot := gamma_pivot(model, model.names[j])):
+        power, count, shape = pivot
+        ends = peak.theta[:, j] + np.log(_gamma_points(shape, tails) / count) / power
+    elif j is not None and family in ("uniform", "pareto"):
+        ends = _bound(peak, j, level)
+    elif family in ("normal", "lognormal"):
+        ends = _normal(peak, target, tails)
+    elif j is not None and is_plain_multinormal(model):
+        size, (rows, columns) = model.size, model.pairs  # type: ignore[attr-defined]
+        if j < size:
+            ends = peak.theta[:, j] + np.sqrt(peak.cov[:, j, j]) * _student(model.n, model.n - 1, tails)
+        elif rows[j - size] == columns[j - size]:
+            ends = peak.theta[:, j] * model.n / 2 / _gamma_points((model.n - 1) / 2, tails)
     return None if ends is None else np.sort(ends, axis=0)
 
 
-def calibrated_root(peak: Peak, moved: np.ndarray, sample: np.ndarray, level: float, z: float) -> np.ndarray:
-    """How far the root must rise, where `moved` marks the coordinates that each target depends on.
+def calibrated_root(rays: Rays, level: float, z: float) -> np.ndarray:
+    """How far the root must rise along each ray.
 
     That is z, unless the maximum is on a bound that the data set, like the uniform's. There the fall of the
-    log-likelihood follows a gamma law with a unit of shape for each such bound, not chi-squared. The same holds, in the
-    mid-p sense, for counts that the estimate makes certain, like no success in n trials.
+    log-likelihood follows a gamma law, not chi-squared, with a unit of shape for each bound that the ray leaves. The
+    same holds, in the mid-p sense, for counts that the estimate makes certain, like no success in n trials.
     """
-    from scipy import special
+    from scipy.special import gammaincinv
 
-    model, edges = peak.model, (peak.estimates.on_edge[sample] & moved)
-    if not isinstance(model, SampleModel) or model.priors:
+    peak, sample = rays.peak, rays.sample
+    model: Any = peak.model
+    edges = peak.estimates.on_edge[sample] & (rays.gradient != 0)
+    if model.priors or not edges.any():
         return np.full(len(sample), z)
-    if model.family.support.discrete and not model.family.moving_support:
-        shape, inflation = 1.0 * (edges.any(axis=1) & (peak.top[sample] > -1e-9)), 1.0
-    else:
-        values, (low, high) = peak.estimates.values[sample], model.space.ranges
-        shape = (edges & (values > low) & (values < high)).sum(axis=1)
-        inflation = model.n[sample] / np.maximum(model.n[sample] - model.degrees_of_freedom + 1, 1)
-    return np.where(shape > 0, np.sqrt(2 * inflation * special.gammaincinv(np.maximum(shape, 1), level)), z)
+    family = getattr(getattr(model, "linking", None) or model, "family", None)
+    if isinstance(model, SampleModel) and family.support.discrete and not family.moving_support:
+        return np.where(edges.any(axis=1) & (rays.top > -1e-9), math.sqrt(-2 * math.log1p(-level)), z)
+    domains = [getattr(family, "params", {}).get(name) for name in model.names]
+    low, high = np.array([(domain.low, domain.high) if domain else (0, 0) for domain in domains]).T
+    edges &= (peak.estimates.values[sample] > low) & (peak.estimates.values[sample] < high)
+    inward = np.where(rays.origin == model.lower[sample], 1, -1) * rays.gradient * rays.side[:, None] > 0
+    inflation = model.n[sample] / np.maximum(model.n[sample] - model.degrees_of_freedom + 1, 1)
+    fall = inflation * gammaincinv(np.maximum((edges & inward).sum(axis=1), 1), level)
+    # Where parameters with standard errors move the target more than the bounds do, chi-squared takes over.
+    bounded = np.where(edges, rays.gradient * rays.scale, 0)
+    share = 1 / (1 + rays.se**2 / np.vecdot(bounded, bounded))
+    return np.where(edges.any(axis=1), z + share * (np.sqrt(2 * fall) - z), z)

@@ -1,18 +1,18 @@
 """Features of a distribution, such as its mean or a quantile, as formulas, and the scale on which to search each."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError
 from thetahat.families.base import UNIT, Family, q, x
 from thetahat.families.quantiles import quantile
 from thetahat.families.tails import log_tails
 from thetahat.inference.targets import WORKING
+from thetahat.kernels.rows import rows
 from thetahat.symbolic.calculus import derivative
-from thetahat.symbolic.expr import CONSTANT, ZERO, Expr, Op, lift, substitute, walk, where
+from thetahat.symbolic.expr import CONSTANT, ZERO, Expr, Op, lift, substitute, symbol, walk, where
 from thetahat.symbolic.functions import exp, expit, floor, log, maximum, minimum, sqrt
 
 FEATURES = ("mean", "variance", "sd", "median")
@@ -23,7 +23,7 @@ Scale = tuple[Expr, Expr]  # the working value, and the reported one as a formul
 _ceiling = Op("ceiling", partials=lambda a: (1,), definition=lambda a: -floor(-a))  # the slope is that of its trend
 
 
-def _is_positive(formula: Expr) -> bool:
+def is_positive(formula: Expr) -> bool:
     """Whether the formula's form shows that it is."""
     positive: dict[Expr, bool] = {}
     for item in walk([formula]):
@@ -38,7 +38,7 @@ def _is_positive(formula: Expr) -> bool:
 
 
 def working_scale(formula: Expr) -> Scale:
-    return (log(formula), exp(WORKING)) if _is_positive(formula) else (formula, WORKING)
+    return (log(formula), exp(WORKING)) if is_positive(formula) else (formula, WORKING)
 
 
 def _arguments(family: Family) -> list[str]:
@@ -46,22 +46,27 @@ def _arguments(family: Family) -> list[str]:
 
 
 @functools.lru_cache(maxsize=256)
-def _inverse(family: Family) -> Op:
-    """The quantile, found numerically and differentiated implicitly. Its arguments are q and the parameters."""
-    names, (log_cdf, log_sf) = _arguments(family), log_tails(family)
+def _inverse(family: Family, params: tuple[Expr, ...]) -> Callable[[Expr], Expr]:
+    """The quantile at a probability, found numerically and differentiated implicitly.
+
+    The derivatives are by the symbols in the parameters' formulas, so they hold where a parameter is infinite.
+    """
+    given = dict(zip(_arguments(family), params, strict=True))
+    names = sorted(frozenset().union(*(formula.symbols for formula in params)))
+    log_cdf, log_sf, log_density = (substitute(one, given) for one in (*log_tails(family), family.log_density))
 
     def partials(*args: Expr) -> list[Expr]:
         if family.support.discrete:
             return [ZERO] * len(args)
-        width = exp(log_cdf + log_sf - family.log_density)
-        slopes = [exp(-family.log_density), *(-width * derivative(log_cdf - log_sf, name) for name in names)]
+        width = exp(log_cdf + log_sf - log_density)
+        slopes = [exp(-log_density), *(-width * derivative(log_cdf - log_sf, name) for name in names)]
         return [substitute(slope, {"x": op(*args), **dict(zip(names, args[1:], strict=True))}) for slope in slopes]
 
-    def values(p: Any, *params: Any) -> Any:
-        return quantile(family, dict(zip(names, params, strict=True)), p)
+    def values(p: Any, *args: Any) -> Any:
+        return quantile(family, dict(zip(given, rows(*params)(dict(zip(names, args, strict=True))), strict=True)), p)
 
     op = Op("quantile", partials=partials, array=values)
-    return op
+    return lambda p: op(p, *map(symbol, names))
 
 
 @functools.lru_cache(maxsize=256)
@@ -80,8 +85,6 @@ class Features:
     """Of a family whose parameters are formulas. `scales` notes the working scale of each feature handed out."""
 
     def __init__(self, family: Family, params: Mapping[str, Expr], scales: dict[Expr, Scale]) -> None:
-        if family.has_trials and "trials" not in params:
-            raise DataError("The rows differ in their number of trials, so they have no one distribution. Use p.")
         self.family, self.params, self.scales = family, params, scales
 
     def _at(self, formula: Expr, **values: Expr) -> Expr:
@@ -142,7 +145,7 @@ class Features:
         family = self.family
         if family.quantile is not None and not family.support.discrete:
             return self._on_support(self._at(family.quantile, **{q.value: p}))
-        value = _inverse(family)(p, *(self.params[name] for name in _arguments(family)))
+        value = _inverse(family, tuple(self.params[name] for name in _arguments(family)))(p)
         if not family.support.discrete:
             return self._on_support(value)
         # A count's quantile is the next whole number above that of its distribution function joined by lines.

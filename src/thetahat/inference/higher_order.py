@@ -11,6 +11,7 @@ from thetahat.inference.rays import Rays
 _MOST_ROUNDS = 8
 _TOLERANCE = 1e-4  # in r*
 _LARGEST_SHIFT = 2.5  # beyond it the expansion behind r* says nothing
+_LEAST_INFORMATION = 0.01  # of the observed one; rows whose scores show less are too few to estimate the tangent
 
 
 def _correction(rays: Rays, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
@@ -28,6 +29,7 @@ def _correction(rays: Rays, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
     top_signs, top_logs = np.linalg.slogdet(np.array([top_slopes, correlation]))
     log_q = logs[0] - top_logs[0] - (logs[1] + top_logs[1]) / 2
     defined = (signs[0] * top_signs[0] * rays.side.take(which) < 0) & (signs[1] < 0)
+    defined &= top_logs.sum(axis=0) > len(free) * np.log(_LEAST_INFORMATION)
     return np.where(defined, (log_q - np.log(root)) / root, np.nan)
 
 
@@ -37,9 +39,9 @@ def corrected(rays: Rays, plain: Ends, z: float) -> np.ndarray:
     goal = np.full(len(which), z)
     last_goal, last_miss = goal + 1, None
     for _ in range(_MOST_ROUNDS):
-        if not len(which):
+        miss = goal + _correction(rays, plain.theta[which], which) - z if len(which) else goal
+        if not np.isfinite(miss).any():
             break
-        miss = goal + _correction(rays, plain.theta[which], which) - z
         slope = 1.0 if last_miss is None else np.clip((miss - last_miss) / (goal - last_goal), 0.3, 3)
         better = np.clip(goal - miss / slope, min(z, 0.05), z + _LARGEST_SHIFT)
         which, goal, better, miss = (field[np.isfinite(miss)] for field in (which, goal, better, miss))

@@ -3,19 +3,24 @@
 import numbers
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from thetahat.errors import DataError, unknown
+from thetahat.families import lookup
 from thetahat.inference import profile
 from thetahat.inference.exact import calibrated_root, exact_ends
 from thetahat.inference.higher_order import corrected
 from thetahat.inference.peak import Peak
 from thetahat.inference.rays import Rays
-from thetahat.inference.targets import Target
+from thetahat.inference.targets import WORKING, Linear, Target
 from thetahat.likelihood.model import Model
+from thetahat.likelihood.sample import Sample
+from thetahat.likelihood.univariate import SampleModel
 from thetahat.solve.estimates import Estimates
+from thetahat.solve.estimates import estimates as solved
+from thetahat.solve.search import find
 
 METHODS = ("auto", "profile", "r*", "wald", "bootstrap")
 _NAMES = np.array(["", "wald", "profile", "r*", "exact"], dtype=object)
@@ -80,8 +85,12 @@ class Local:
         return np.where(self.regular & peak.interior, np.fmax(rough, model.n**-0.5), np.inf)
 
     def wald(self, z: float) -> np.ndarray:
-        """(2, targets, batch) ends on the working scale, within the bounds of a target that is a coordinate."""
+        """(2, targets, batch) ends on the working scale."""
         ends = self.working + np.array([-z, z])[:, None, None] * np.where(self.regular, self.working_se, np.inf)
+        return self.clipped(ends)
+
+    def clipped(self, ends: np.ndarray) -> np.ndarray:
+        """The ends, within the bounds of each target that is a coordinate."""
         for t, target in enumerate(self.targets):
             if target.axis is not None:
                 low, high = self.peak.model.lower[:, target.axis], self.peak.model.upper[:, target.axis]
@@ -102,21 +111,34 @@ class Local:
         return Bounds(self.value, self.se, low, high, method)
 
 
+def cost(model: Model) -> float:
+    """Roughly, the arithmetic in profiling every parameter."""
+    return model.rows * len(model.names) ** 3 * (1 if model.smooth else 100)
+
+
 def _plan(local: Local, method: str, work: float) -> np.ndarray:
     """The best method to try for each target and sample, pivots aside."""
     model = local.peak.model
-    if not model.has_profile:
-        if method in ("profile", "r*"):
-            raise DataError("A fit with an absolute-value term has no profile intervals. Use 'wald' or 'bootstrap'.")
+    if method == "delta" or (method in ("auto", "wald") and cost(model) > work):
         return np.full(local.working.shape, _WALD)
     if method == "auto":
-        if model.rows * len(model.names) ** 3 > work:
-            method = "wald"
-        else:
-            return _WALD + (np.array([[[_PROFILE_FROM]], [[_RSTAR_FROM]]]) <= local.roughness()).sum(axis=0)
-    if method in ("wald", "delta"):
-        return np.where(local.regular | (method == "delta"), _WALD, _PROFILE)
-    return np.full(local.working.shape, _PROFILE if method == "profile" else _RSTAR)
+        plan = _WALD + (np.array([[[_PROFILE_FROM]], [[_RSTAR_FROM]]]) <= local.roughness()).sum(axis=0)
+    elif method == "wald":
+        plan = np.where(local.regular, _WALD, _PROFILE)
+    else:
+        plan = np.full(local.working.shape, _PROFILE if method == "profile" else _RSTAR)
+    if not model.has_profile:  # a solver of its own, which can hold only single coordinates
+        plan[[target.axis is None for target in local.targets]] = _WALD
+    return plan
+
+
+def _shares(model: Any, targets: Sequence[Target], level: float, method: str) -> Bounds:
+    """A category's count is binomial, and its profile is the binomial's, so all of them are one batch."""
+    counts = model.counts[[target.index for target in targets]] * 1.0
+    sample = Sample(counts, np.arange(len(counts) + 1), trials=np.full(len(counts), model.n[0] * 1.0))
+    each = SampleModel(lookup("binomial"), sample)
+    found = intervals(each, solved(each, find(each)), [Linear(np.ones(1), 0.0, WORKING)], level, method)
+    return Bounds(*(field.T for field in found))
 
 
 def _profile(local: Local, plan: np.ndarray, ends: np.ndarray, level: float, calibrate: bool) -> None:
@@ -129,13 +151,15 @@ def _profile(local: Local, plan: np.ndarray, ends: np.ndarray, level: float, cal
         rays = Rays(peak, local.targets, target, sample)
         goal = np.full(len(rays.side), z)
         if calibrate and not peak.interior.all():
-            goal = calibrated_root(peak, rays.gradient != 0, rays.sample, level, z)
+            goal = calibrated_root(rays, level, z)
         found = profile.ends(rays, rays.every, goal)
         found.smooth[:] &= (
             (plan[rays.target, rays.sample] == _RSTAR) & peak.interior[rays.sample] & (not peak.penalised)
         )
         plan[target, sample] = _PROFILE + corrected(rays, found, z).reshape(2, -1).any(axis=0)
-        ends[:, target, sample] = found.working.reshape(2, -1)
+        # An end on the wrong side of the estimate was reached through a pole.
+        wrapped = ((found.working - rays.centre) * rays.side < 0).reshape(2, -1).any(axis=0)
+        ends[:, target, sample] = np.where(wrapped, [[-np.inf], [np.inf]], found.working.reshape(2, -1))
 
 
 def intervals(
@@ -153,6 +177,9 @@ def intervals(
     z = normal_point(level)
     if method not in (*METHODS[:-1], "delta"):
         raise unknown("method", method, METHODS)
+    plain_shares = hasattr(model, "counts") and not (model.priors or model.fixed)
+    if plain_shares and all(target.index is not None for target in targets):
+        return _shares(model, targets, level, method)
     with np.errstate(all="ignore"):
         local = Local(Peak(model, estimates), targets)
         plan, ends = _plan(local, method, work), local.wald(z)
@@ -162,6 +189,10 @@ def intervals(
                 ends[:, t], plan[t] = np.where(known, exact, ends[:, t]), np.where(known, _EXACT, plan[t])
         plan *= local.peak.found
         _profile(local, plan, ends, level, calibrate=method != "profile")
+        for t, target in enumerate(targets):
+            if target.denominators and (profiled := (plan[t] == _PROFILE) | (plan[t] == _RSTAR)).any():
+                below = intervals(model, estimates, target.denominators, level, method, work)
+                ends[:, t, profiled & ((below.low < 0) & (below.high > 0)).any(axis=0)] = [[-np.inf], [np.inf]]
         return local.bounds(ends, _NAMES[plan])
 
 

@@ -12,6 +12,7 @@ from thetahat.solve.newton import Solution
 from thetahat.solve.search import climb
 
 _MOST_STEPS = 150
+_FAILURES = (step.RUNS_AWAY, step.STALLED)
 _SLACK = 0.03  # a tether's give, as a share of the distance from the estimate
 
 
@@ -93,37 +94,34 @@ class _March:
 
     def advance(self, i: np.ndarray) -> np.ndarray:
         """Try one more point on each of the rays i, and return those that have not ended."""
-        near, far, side, centre, goal = self.near[i], self.far[i], self.side[i], self.centre[i], self.goal[i]
-        closing = far < np.inf
+        rays, which, near, far, goal = self.rays, self.which[i], self.near[i], self.far[i], self.goal[i]
+        side, centre, se, closing = self.side[i], self.centre[i], self.se[i], far < np.inf
         share = np.clip(self.near_gap[i] / (self.near_gap[i] - self.far_gap[i]), 1e-9, 1 - 1e-9)
         move = np.minimum(np.where(closing, share * (far - near), self.room[i] - near), self.stride[i])
-        at_edge = move >= self.room[i] - near
-        drift = np.where(
-            closing[:, None], (self.far_theta[i] - self.near_theta[i]) / (far - near)[:, None], self.drift[i]
-        )
+        at_edge, chord = move >= self.room[i] - near, (self.far_theta[i] - self.near_theta[i]) / (far - near)[:, None]
         aim = np.where(at_edge, self.edge[i], centre + side * (near + move))
-        start = self.near_theta[i] + move[:, None] * drift
-        solution, working = held_at(self.rays, self.which[i], aim, self.slack[i], start)
-        theta, gap = solution.theta, self.rays.root(solution.value, self.which[i]) - goal
-        impossible = solution.outcome == step.BAD_START
-        lost = impossible | (
-            np.isin(solution.outcome, (step.RUNS_AWAY, step.STALLED)) & self.rays.model.is_spike(theta)
-        )
-        inside, outside, reached = ~lost & (gap < 0), ~lost & (gap >= 0), (working - centre) * side
+        start = self.near_theta[i] + move[:, None] * np.where(closing[:, None], chord, self.drift[i])
+        solution, working = held_at(rays, which, aim, self.slack[i], start)
+        theta, gap, reached = solution.theta, rays.root(solution.value, which) - goal, (working - centre) * side
 
+        # An ascent that failed proves that a point is inside if it got high enough, but never that it is outside.
+        impossible, failed = solution.outcome == step.BAD_START, np.isin(solution.outcome, _FAILURES)
+        lost = impossible | (failed & (rays.model.is_spike(theta) | ((solution.outcome == step.STALLED) & (gap > 0))))
+        inside, outside = ~lost & (gap < 0), ~lost & (gap >= 0)
         tiny = 4 * np.spacing(np.abs(aim)) + 1e-11 * (near + move)
         crossed = ~lost & ((np.abs(gap) < 1e-8) | (closing & (far - near <= tiny)))
-        level = inside & ~closing & (near > 50 * self.se[i]) & (move > near / 2)
-        level &= np.abs(gap - self.near_gap[i]) < 1e-4 * -gap
+        level = (
+            inside & ~closing & (near > 50 * se) & (move > near / 2) & (np.abs(gap - self.near_gap[i]) < 1e-4 * -gap)
+        )
         spent = level & (reached < (near + move) / 2)  # the target has come to the end of its own range
-        stuck = lost & (move <= np.where(impossible, tiny + 1e-11 * self.se[i], 0.02 * np.maximum(near, self.se[i])))
-        wall = stuck & (closing | (impossible & self.near_firm[i]))
-        self.end[i] = np.select([crossed | spent, wall], [working, centre + side * self.reached[i]], self.edge[i])
-        on_bound = (
-            (theta == self.rays.model.lower[self.rays.sample[self.which[i]]])
-            | (theta == self.rays.model.upper[self.rays.sample[self.which[i]]])
-        )[:, self.rays.peak.free].any(axis=1)
-        self.theta[i], self.smooth[i] = theta, crossed & solution.found & ~on_bound
+        stuck = lost & (move <= np.where(impossible, tiny + 1e-11 * se, 0.02 * np.maximum(near, se)))
+        stuck &= ~closing | (move <= tiny) | (move < 0.01 * (far - near))
+        wall = stuck & impossible & self.near_firm[i] & axes(rays, which).any(axis=1)
+        ends = [working, centre + side * far, centre + side * near]
+        self.end[i] = np.select([crossed | spent, stuck & closing, wall], ends, self.edge[i])
+        box = np.array([rays.model.lower[rays.sample[which]], rays.model.upper[rays.sample[which]]])
+        self.theta[i] = theta
+        self.smooth[i] = crossed & solution.found & (theta != box)[:, :, rays.peak.free].all(axis=(0, 2))
 
         # The Illinois rule: an end of the bracket that stays put twice counts half.
         self.far_gap[i[inside & self.last_inside[i]]] /= 2
@@ -137,10 +135,8 @@ class _March:
         self.near[j], self.near_gap[j], self.near_theta[j] = (near + move)[inside], gap[inside], theta[inside]
         self.near_firm[j], self.reached[j] = solution.found[inside], reached[inside]
         self._loosen(i[inside & ~closing])
-        wanted = self.near[i] * np.clip(1.2 * goal / (gap + goal) - 1, 0.6, 3)
-        self.stride[i] = np.select(
-            [lost, inside & ~closing], [move / 4, np.minimum(wanted, 4 * move)], 4 * self.stride[i]
-        )
+        wanted = np.minimum(self.near[i] * np.clip(1.2 * goal / (gap + goal) - 1, 0.6, 3), 4 * move)
+        self.stride[i] = np.select([lost, inside & ~closing], [move / 4, wanted], 4 * self.stride[i])
         return i[~(crossed | level | stuck | (inside & at_edge))]
 
     def _loosen(self, i: np.ndarray) -> None:
@@ -160,4 +156,4 @@ def march(rays: Rays, which: np.ndarray, goal: np.ndarray) -> tuple[np.ndarray, 
         left = state.advance(left)
     closing = left[state.far[left] < np.inf]
     state.end[closing] = (state.centre + state.side * state.far)[closing]
-    return state.end, state.theta, state.smooth & (not rays.model.has_kinks)
+    return state.end, state.theta, state.smooth & rays.model.smooth

@@ -34,8 +34,8 @@ class Peak:
         cov = self.estimates.coordinate_cov
         if cov is None:
             natural = self.estimates.cov
-            back = np.linalg.pinv(np.nan_to_num(self.model.jacobian(self.theta), posinf=0, neginf=0), rtol=0)
-            cov = back @ np.where(np.isnan(natural), 0, natural) @ back.transpose(0, 2, 1)
+            slopes = self.model.jacobian(self.theta).diagonal(0, 1, 2)  # such estimates have a coordinate a value
+            cov = natural / slopes[:, None] / slopes[:, :, None]
         return np.where(np.isfinite(cov), cov, 0)
 
     @functools.cached_property

@@ -100,7 +100,7 @@ def ends(rays: Rays, which: np.ndarray, goal: np.ndarray, start: np.ndarray | No
     """The point on each of the rays `which` at which the root is `goal`. An end that is never reached is an edge."""
     if start is None:
         start = rays.origin.take(which, axis=0) + goal[:, None] * rays.heading.take(which, axis=0)
-    regular = rays.peak.interior.take(rays.sample.take(which)) & (rays.se.take(which) > 0) & (not rays.model.has_kinks)
+    regular = rays.peak.interior.take(rays.sample.take(which)) & (rays.se.take(which) > 0) & rays.model.smooth
     if regular.all():
         theta, smooth = _newton(rays, which, goal, start)
     else:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError
-from thetahat.inference.features import FEATURES, FUNCTIONS, Features, Scale, working_scale
+from thetahat.families.base import trials
+from thetahat.inference.features import FEATURES, FUNCTIONS, Features, Scale, is_positive, working_scale
 from thetahat.inference.targets import WORKING, Formula, Linear, Numeric, Target
 from thetahat.kernels.rows import evaluate
-from thetahat.likelihood.model import Conditional, Form, Model
-from thetahat.symbolic.expr import Expr, substitute, symbol, walk
+from thetahat.likelihood.model import Conditional, Form, Model, NewRows
+from thetahat.symbolic.expr import Expr, recip, substitute, symbol, walk
 from thetahat.symbolic.parse import parse
 
 Quantity = str | Callable[..., Any]
@@ -32,7 +33,7 @@ def _linked(natural: Callable[[Expr], Expr]) -> Expr:
 def parameter(model: Model, j: int) -> Target:
     """The value that model.names[j] names."""
     target: Target
-    if form := model.form(j):
+    if form := model.linear_form(j):
         target = Linear(form.weights, form.offset, _linked(form.natural))
     else:
         target = _numeric(model, lambda theta: model.natural(theta)[:, j])
@@ -70,7 +71,7 @@ class _Scope:
     def value(self, name: str) -> Expr:
         if name in self.model.fixed:
             return self.number(self.model.fixed[name])
-        if form := self.model.form(j := self.model.names.index(name)):
+        if form := self.model.linear_form(j := self.model.names.index(name)):
             return form.natural(self._sum(form))
         self.opaque[f"_v{j}"] = j
         return symbol(f"_v{j}")
@@ -80,10 +81,14 @@ class _Scope:
         given = self.conditional or self.model.conditionals(None)[0]
         inner = {name: self._sum(form) for name, form in given.forms.items()}
         inner |= {name: self.number(value) for name, value in given.known.items()}
+        if not given.forms:  # the formulas are in the model's own values
+            inner = {name: self.value(name) for name in self.model.names}
         params = {name: substitute(formula, inner) for name, formula in given.params.items()}
-        return Features(given.family, params | {name: inner[name] for name in inner.keys() & {"trials"}}, self.scales)
+        return Features(given.family, params | {"trials": inner.get("trials", trials)}, self.scales)
 
     def target(self, formula: Expr) -> Target:
+        if "trials" in formula.symbols:
+            raise DataError("That depends on the number of trials, which differs by row or was not given. Use p.")
         inner, outer = self.scales.get(formula) or working_scale(formula)
         forms = {name: form for name, form in self.forms.items() if name in formula.symbols}
         smooth = not self.opaque and not any(item.op.array and not item.op.partials for item in walk([formula]))
@@ -107,7 +112,13 @@ def _from_text(scope: _Scope, text: str, own_names: Sequence[str]) -> Target:
     names = scope.model.names
     if text in names and text not in scope.model.fixed:
         return parameter(scope.model, names.index(text))
-    functions = {name: (lambda name: lambda at: getattr(scope.features, name)(at))(name) for name in FUNCTIONS}
+    calls: list[str] = []
+
+    def call(name: str, at: Expr) -> Expr:
+        calls.append(name)
+        return getattr(scope.features, name)(at)
+
+    functions = {name: functools.partial(call, name) for name in FUNCTIONS}
     formula = parse(text, dict.fromkeys([*names, *own_names, *FEATURES]), functions)
 
     def meaning(name: str) -> Expr:
@@ -120,7 +131,10 @@ def _from_text(scope: _Scope, text: str, own_names: Sequence[str]) -> Target:
     if scale := scope.scales.get(formula):  # a function's argument may itself name a parameter
         scope.scales[substitute(formula, meanings)] = substitute(scale[0], meanings), scale[1]
     target = scope.target(substitute(formula, meanings))
-    target.key = formula
+    if not isinstance(target, Linear) and not calls:
+        divisors = [substitute(item.args[0], meanings) for item in walk([formula]) if item.op is recip]
+        varying = [one for one in divisors if one.symbols - scope.known.keys() and not is_positive(one)]
+        target.denominators = [scope.target(one) for one in varying]
     return target
 
 
@@ -148,7 +162,12 @@ def _from_function(model: Model, function: Callable[..., Any]) -> Target:
     return _numeric(model, lambda theta: np.array([one(values) for values in model.natural(theta)]))
 
 
-def derived(model: Model, quantity: Quantity, at: Any = None) -> list[Target]:
+def _check_rows(model: Model, at: NewRows | None) -> None:
+    if at is not None and not hasattr(model, "designs"):
+        raise DataError("Only a regression has covariates to give in `at`.")
+
+
+def derived(model: Model, quantity: Quantity, at: NewRows | None = None) -> list[Target]:
     """A formula or a function of the parameters: one target, or one for each row of the covariates `at`."""
     if not isinstance(quantity, str):
         if not callable(quantity):
@@ -158,13 +177,15 @@ def derived(model: Model, quantity: Quantity, at: Any = None) -> list[Target]:
         if at is not None:
             raise DataError("With `at`, give the quantity as text, such as 'mean' or 'sf(10)'.")
         return [_from_function(model, quantity)]
+    _check_rows(model, at)
     if at is None:
         return [_from_text(_Scope(model, None), quantity, ())]
     return [_from_text(_Scope(model, given), quantity, list(given.params)) for given in model.conditionals(at)]
 
 
-def quantiles(model: Model, probabilities: Sequence[float], at: Any = None) -> list[Target]:
+def quantiles(model: Model, probabilities: Sequence[float], at: NewRows | None = None) -> list[Target]:
     """A target for each row of the covariates `at` and, within it, each probability."""
+    _check_rows(model, at)
     targets = []
     for given in model.conditionals(at):
         for p in probabilities:

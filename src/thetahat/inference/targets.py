@@ -11,7 +11,7 @@ import numpy as np
 from thetahat.kernels.rows import evaluate, rows
 from thetahat.likelihood.model import Form
 from thetahat.symbolic.calculus import derivative, jet
-from thetahat.symbolic.expr import Expr, symbol
+from thetahat.symbolic.expr import Expr, substitute, symbol
 
 WORKING = symbol("_working")
 _GRID, _ZOOMS = np.linspace(0, 1, 17), 10
@@ -32,11 +32,15 @@ class Target:
     key: object = None
     axis: int | None = None  # the coordinate that the working value equals
     index: int | None = None  # the parameter that the reported value equals
+    denominators: Sequence["Target"] = ()  # where one of these may be 0, the target is unbounded
     monotone = True  # whether `outer` is known to be
 
     def jet(self, theta: np.ndarray, scale: np.ndarray) -> Jet:
         """The working value at (m, k) coordinates. `scale` is a moderate move in each of them."""
         raise NotImplementedError
+
+    def working(self, theta: np.ndarray) -> np.ndarray:
+        return self.jet(theta, theta)[0]
 
     def report(self, working: np.ndarray) -> np.ndarray:
         return (
@@ -82,8 +86,11 @@ class Linear(Target):
     def __init__(self, weights: np.ndarray, offset: float, outer: Expr, monotone: bool = True) -> None:
         self.weights, self.offset, self.outer, self.monotone = weights, offset, outer, monotone
         used = weights.nonzero()[0]
-        if len(used) == 1 and weights[used[0]] == 1 and offset == 0:
+        if len(used) == 1:  # search on the coordinate itself, whose bounds then apply
             self.axis = int(used[0])
+            if weights[self.axis] != 1 or offset:
+                self.outer = substitute(outer, {WORKING.value: WORKING * float(weights[self.axis]) + offset})
+                self.weights, self.offset = 1.0 * (weights != 0), 0.0
 
     def jet(self, theta: np.ndarray, scale: np.ndarray) -> Jet:
         return theta @ self.weights + self.offset, self.weights[None].repeat(len(theta), axis=0), None
@@ -121,6 +128,9 @@ class Numeric(Target):
         self._pairs = np.triu_indices(len(moved), 1)
         diagonals = axes[self._pairs[0]] + axes[self._pairs[1]]
         self._stencil = np.concatenate([np.zeros((1, box.shape[1])), axes, -axes, diagonals, -diagonals])
+
+    def working(self, theta: np.ndarray) -> np.ndarray:
+        return self.function(theta)
 
     def jet(self, theta: np.ndarray, scale: np.ndarray) -> Jet:
         (m, k), moved, (i, j) = theta.shape, self.moved, self._pairs

@@ -8,6 +8,7 @@ from thetahat.errors import DataError
 from thetahat.families.vectors import SHARE, Dirichlet
 from thetahat.kernels.rows import rows
 from thetahat.likelihood.components import ComponentModel, Constraints, Jet, check_size, diagonal
+from thetahat.likelihood.model import unpack
 from thetahat.symbolic.calculus import jet
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.special import gamma_peak
@@ -52,6 +53,11 @@ class DirichletModel(ComponentModel):
         hessian = both[:, None] + both[:, :, None] + shared2.sum(axis=1)[:, None, None]
         diagonal(hessian)[:] += own2
         return value.sum(axis=1), own + shared.sum(axis=1, keepdims=True), hessian
+
+    def tangent(self, theta: np.ndarray, fitted: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Alpha is the canonical parameter. It is scaled so that its slope at the maximum is the information."""
+        information, ratio = -unpack(self.likelihood(fitted, which), theta.shape[1])[2], np.exp(theta - fitted)
+        return (information @ (ratio - 1)[:, :, None])[:, :, 0], information * ratio[:, None], information
 
     def guess(self) -> np.ndarray:
         # Stirling's formula gives the total from the gaps. The tiniest alphas are better guessed from the mean logs.

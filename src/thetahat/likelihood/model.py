@@ -185,7 +185,10 @@ class Model:
         raise DataError(f"A {self.title} fit has no mean, quantiles or tail probabilities. Name its parameters.")
 
     def tangent(self, theta: np.ndarray, fitted: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, ...] | None:
-        """Of the canonical parameter behind r*: its (m, k) change from `fitted` to `theta`, and its slopes at each."""
+        """Of the canonical parameter behind r*: its (m, k) change from `fitted` to `theta`, and its slopes at each.
+
+        It is scaled so that its slope at `fitted` is about the information there.
+        """
         return None
 
     def row_law(self, theta: np.ndarray, which: np.ndarray) -> RowLaw | None:

@@ -6,10 +6,11 @@ a regression. `values` gives each predictor as one number a row.
 
 import functools
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from thetahat.families import lookup
 from thetahat.families.base import Family
 from thetahat.families.tails import log_tails
 from thetahat.kernels.rows import rows
@@ -27,6 +28,16 @@ class Linking(Protocol):
     def names(self) -> tuple[str, ...]: ...
 
     def linked(self, formula: Expr) -> Expr: ...
+
+
+class RowLaw(NamedTuple):
+    """The distributions of the rows of m samples. Rows with the same one may be merged."""
+
+    family: Family
+    linking: Linking
+    values: Mapping[str, np.ndarray]  # each predictor, and any trials: (m * rows,)
+    weights: np.ndarray  # (m, rows)
+    design: np.ndarray  # (rows, predictors, k): the derivatives of the predictors by the coordinates
 
 
 def _with_slopes(formula: Expr, linking: Linking) -> tuple[Expr, ...]:
@@ -60,11 +71,16 @@ def _columns(sample: Sample, values: Mapping[str, np.ndarray]) -> dict[str, Any]
     return {**values, "x": sample.x, "trials": sample.trials}
 
 
+def _is_linear_count(family: Family) -> bool:
+    """Whether the log-density is the count times a function of one parameter, plus terms in either alone."""
+    return family.name in ("bernoulli", "binomial", "geometric", "poisson") and lookup(family.name) is family
+
+
 @functools.lru_cache(maxsize=256)
 def _pivotal(family: Family, linking: Linking) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
     """How a value moves with each predictor at a fixed quantile; the log-density's slope in x, with its derivatives.
 
-    For a count with one parameter these are the move of its mean, and the log-density's step from 0 to 1.
+    For a linear count these are the move of its mean, and the log-density's step from 0 to 1.
     """
     density = family.log_density
     if family.support.discrete:
@@ -90,7 +106,7 @@ def tangent_rows(
     derivatives, at `values` and at `fitted`. Exact values move along their pivots (Fraser, Reid and Wu, 1999);
     otherwise the scores stand in for the directions and the log-likelihoods for the heights (Severini, 1999).
     """
-    if pivotal and sample.is_plain and (not family.support.discrete or (len(family.params) == 1 and family.moments)):
+    if pivotal and sample.is_plain and (not family.support.discrete or _is_linear_count(family)):
         moves, heights = _pivotal(family, linking)
         both = _on_rows(moves + heights, _columns(sample, fitted), len(sample.x))
         directions, top = both[: len(moves)], both[len(moves) :]

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError
 from thetahat.families.base import Family, Values
 from thetahat.likelihood.model import Conditional, Form, Model
 from thetahat.likelihood.replicates import batches, resampled, simulated
-from thetahat.likelihood.rowwise import tangent_rows
+from thetahat.likelihood.rowwise import RowLaw, tangent_rows
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.space import Space
 from thetahat.likelihood.terms import sufficient
@@ -30,16 +29,14 @@ class SampleInference(Model):
     def rows(self) -> int:
         return len(self.sample.x) // len(self.n)
 
-    def form(self, j: int) -> Form:
+    def linear_form(self, j: int) -> Form:
         return Form(np.eye(len(self.names))[j], 0.0, self.family.params[self.names[j]].natural)
 
     def conditionals(self, at: Any) -> list[Conditional]:
-        if at is not None:
-            raise DataError("Only a regression has covariates to give in `at`.")
         known = dict(self.fixed)
         if (trials := self.sample.trials) is not None and (trials == trials[0]).all():
             known["trials"] = float(trials[0])
-        forms = {name: self.form(j) for j, name in enumerate(self.names) if name not in known}
+        forms = {name: self.linear_form(j) for j, name in enumerate(self.names) if name not in known}
         params = {name: forms[name].natural(symbol(name)) if name in forms else symbol(name) for name in self.names}
         return [Conditional(self.family, params, forms, known)]
 
@@ -51,11 +48,26 @@ class SampleInference(Model):
         sizes, firsts = np.diff(sample.offsets), sample.offsets[:-1]
         values, tops = (dict(zip(self.names, at.T.repeat(sizes, axis=1), strict=True)) for at in (theta, fitted))
         # In an exponential family the scores give the canonical parameter exactly, with no distribution function.
-        pivotal = not self.family.support.discrete and sufficient(self.family) is None
+        pivotal = sufficient(self.family) is None
         directions, here, top = tangent_rows(self.family, self.space, sample, values, tops, pivotal)
         heights = np.concatenate([here[:1] - top[:1], here[1:], top[1:]])
         sums = np.add.reduceat(directions[:, None] * heights, firsts, axis=2).transpose(2, 0, 1)
         return sums[:, :, 0], sums[:, :, 1 : 1 + len(self.names)], sums[:, :, 1 + len(self.names) :]
+
+    def row_law(self, theta: np.ndarray, which: np.ndarray) -> RowLaw | None:
+        sample, weights, given = self.sample, self.n[which, None], {}
+        if not sample.is_plain:
+            return None
+        if sample.trials is not None:
+            own = sample.select(which)
+            trials, kind = np.unique(own.trials, return_inverse=True)  # type: ignore[call-overload]
+            cell = kind + len(trials) * np.arange(len(which)).repeat(np.diff(own.offsets))
+            weights = np.bincount(cell, own.weights, len(trials) * len(which)).reshape(len(which), -1) * 1.0
+            given = {"trials": np.tile(trials, len(which))}
+        values = self.space.by_name(theta.repeat(weights.shape[1], axis=0)) | given
+        return RowLaw(
+            self.family, self.space, values, weights, np.tile(np.eye(len(self.names)), (weights.shape[1], 1, 1))
+        )
 
     def observed(self, theta: np.ndarray) -> tuple[Family, Sample, Values]:
         values = self.estimates(theta).T

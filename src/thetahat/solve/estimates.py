@@ -71,7 +71,7 @@ def estimates(model: Model, solution: Solution) -> Estimates:
     if solution.outcome.any():
         for field in (values, cov, loglik):
             field[~solution.found] = np.nan
-    return Estimates(theta, values, cov, loglik, on_edge, status, solution.covariance)
+    return Estimates(theta, values, cov, loglik, on_edge, status, covariance)
 
 
 def _movement(model: Model, solution: Solution, sample: int) -> str:

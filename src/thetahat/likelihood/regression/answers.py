@@ -12,13 +12,13 @@ from thetahat.errors import DataError
 from thetahat.families.base import REAL, Domain, Family, Values
 from thetahat.families.links import Predictors
 from thetahat.kernels.rows import rows
-from thetahat.likelihood.model import Conditional, Form, Model
+from thetahat.likelihood.model import Conditional, Form, Model, unpack
 from thetahat.likelihood.regression.design import Design
 from thetahat.likelihood.regression.passes import Passes
 from thetahat.likelihood.regression.responses import class_probabilities
 from thetahat.likelihood.regression.setting import Covariates, Setting
 from thetahat.likelihood.replicates import batches, observation_rows, resampled_counts, simulated
-from thetahat.likelihood.rowwise import tangent_rows
+from thetahat.likelihood.rowwise import RowLaw, tangent_rows
 from thetahat.likelihood.sample import Sample
 
 MOST_WITH_ERRORS = 2000  # parameters of a MAP fit whose Hessian is formed
@@ -113,7 +113,7 @@ class RegressionAnswers(Model):
     def scores(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         return np.concatenate([scores for _, scores in self.score_blocks(theta)]), self.sample.weights
 
-    def form(self, j: int) -> Form:
+    def linear_form(self, j: int) -> Form:
         self.require_hessian()
         weights = np.zeros(len(self.names))
         weights[j] = 1
@@ -126,7 +126,7 @@ class RegressionAnswers(Model):
         if at is None:
             raise DataError("In a regression that depends on the covariates. Give them in at=, as for fit.predict.")
         self.require_hessian()
-        new = self.setting.read(at)
+        new = self.setting.read(*at)
         if new.present is not None:
             raise DataError(f"Row {new.present.argmin()} of `at` has a missing value.", int(new.present.argmin()))
         held = {self.names[j]: float(self.lower[0, j]) for j in self.domains if self.names[j] in self.fixed}
@@ -143,8 +143,9 @@ class RegressionAnswers(Model):
         return result
 
     def tangent(self, theta: np.ndarray, fitted: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, ...] | None:
-        if self.linking is None:
-            return None
+        if self.linking is None:  # a softmax's coefficients are its canonical parameter
+            slopes = -unpack(self.likelihood(fitted, which), theta.shape[1])[2]
+            return (slopes @ (theta - fitted)[:, :, None])[:, :, 0], slopes, slopes
         count, at = len(self.spans), self.fitted_rows()
         values, tops = (
             dict(zip(self.predictor_names, self.predictors(point, at).reshape(count, -1), strict=True))
@@ -161,6 +162,17 @@ class RegressionAnswers(Model):
         across = by_coordinates(directions).mT
         change = (across @ (here[0] - top[0])[:, :, None])[:, :, 0]
         return change, across @ by_coordinates(here[1:]), across @ by_coordinates(top[1:])
+
+    def row_law(self, theta: np.ndarray, which: np.ndarray) -> RowLaw | None:
+        sample = self.sample.select(which)
+        if self.linking is None or not sample.is_plain:
+            return None
+        values = dict(zip(self.predictor_names, self.predictors(theta).reshape(len(self.spans), -1), strict=True))
+        values |= {} if sample.trials is None else {"trials": sample.trials}
+        weights = (np.ones(len(sample.x)) if sample.weights is None else sample.weights).reshape(len(theta), -1)
+        order = [self.predictor_names.index(name) for name in self.linking.names]
+        design = self.weights_of(self.fitted_rows(), slice(0, self.rows))[:, order]
+        return RowLaw(self.linking.family, self.linking, values, weights, design)
 
     def observed(self, theta: np.ndarray) -> tuple[Family, Sample, Values]:
         family = self.require_family("distribution function").family

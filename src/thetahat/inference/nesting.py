@@ -1,0 +1,188 @@
+"""Whether one model is a special case of another on the same data, and how it is restricted."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.families import NAMES, lookup
+from thetahat.likelihood.model import Model
+
+# (smaller, larger): what each parameter of the larger family is in the smaller one, a number or a parameter's name.
+# One that is left out is some function of the smaller family's parameters.
+Restriction = Mapping[str, float | str]
+_INF = math.inf
+_PAIRS: dict[tuple[str, str], Restriction] = {
+    ("exponential", "weibull"): {"shape": 1},
+    ("exponential", "gamma"): {"shape": 1, "rate": "rate"},
+    ("exponential", "gompertz"): {"shape": 0, "rate": "rate"},
+    ("exponential", "lomax"): {"shape": _INF},
+    ("exponential", "gpd"): {"shape": 0, "loc": 0},
+    ("rayleigh", "weibull"): {"shape": 2},
+    ("rayleigh", "nakagami"): {"shape": 1},
+    ("half_normal", "nakagami"): {"shape": 0.5, "scale": "scale"},
+    ("chi_squared", "gamma"): {"rate": 0.5},
+    ("weibull", "weibull3"): {"shape": "shape", "scale": "scale", "loc": 0},
+    ("weibull", "generalized_gamma"): {"shape": 1},
+    ("weibull", "burr12"): {"c": "shape", "k": _INF},
+    ("frechet", "generalized_gamma"): {"shape": -1},
+    ("frechet", "gev"): {},
+    ("gamma", "generalized_gamma"): {},
+    ("inverse_gamma", "generalized_gamma"): {},
+    ("lognormal", "generalized_gamma"): {"mu": "mu", "sigma": "sigma", "shape": 0},
+    ("loglogistic", "burr12"): {"c": "shape", "k": 1, "scale": "scale"},
+    ("lomax", "burr12"): {"c": 1, "k": "shape", "scale": "scale"},
+    ("gumbel", "gev"): {"loc": "loc", "scale": "scale", "shape": 0},
+    ("normal", "student_t"): {"df": _INF, "loc": "mu", "scale": "sigma"},
+    ("cauchy", "student_t"): {"df": 1, "loc": "loc", "scale": "scale"},
+    ("normal", "skew_normal"): {"shape": 0, "loc": "mu", "scale": "sigma"},
+    ("normal", "pearson3"): {"skew": 0, "loc": "mu", "scale": "sigma"},
+    ("normal", "generalized_normal"): {"shape": 2, "loc": "mu"},
+    ("laplace", "generalized_normal"): {"shape": 1, "loc": "loc", "scale": "scale"},
+    ("binomial", "beta_binomial"): {"a": _INF},
+    ("poisson", "negative_binomial"): {"mu": "mu", "size": _INF},
+    ("geometric", "negative_binomial"): {"size": 1},
+    ("poisson", "zero_inflated_poisson"): {"mu": "mu", "zero": 0},
+    ("negative_binomial", "zero_inflated_negative_binomial"): {"mu": "mu", "size": "size", "zero": 0},
+    ("zero_inflated_poisson", "zero_inflated_negative_binomial"): {"mu": "mu", "size": _INF, "zero": "zero"},
+}
+_INVERSE_SCALE = {"exponential", "geometric"}  # the main parameter falls where that of the larger families rises
+
+
+def family_of(model: Model) -> Any:
+    return getattr(getattr(model, "linking", None) or model, "family", None)
+
+
+def _routes(small: str, large: str) -> Iterator[Restriction]:
+    """The restrictions along each chain of pairs from one built-in family to another."""
+    if (small, large) in _PAIRS:
+        yield _PAIRS[small, large]
+    for (middle, top), outer in _PAIRS.items():
+        for inner in _routes(small, middle) if top == large else ():
+            known = {name: inner.get(one) if isinstance(one, str) else one for name, one in outer.items()}
+            yield {name: one for name, one in known.items() if one is not None}
+
+
+def _same_data(small: Model, large: Model) -> bool:
+    def table(model: Any) -> list[np.ndarray] | None:
+        if (sample := getattr(model, "sample", None)) is None:
+            return [getattr(model, name) for name in ("x", "shares", "counts") if hasattr(model, name)] or None
+        columns = (sample.x, sample.x if sample.upper is None else sample.upper, *(sample.window or (-_INF, _INF)))
+        counts = (1 if column is None else column for column in (sample.weights, sample.trials))
+        return list(np.broadcast_arrays(*columns, *counts))
+
+    first, second = table(small), table(large)
+    if first is None or second is None:  # a function keeps its data to itself
+        return first is second
+    if [one.shape for one in first] != [one.shape for one in second]:
+        return False
+    if all(map(np.array_equal, first, second)):
+        return True
+    unordered = hasattr(small, "sample") and not (hasattr(small, "designs") and hasattr(large, "designs"))
+    return unordered and np.array_equal(*(np.array(one)[:, np.lexsort(one)] for one in (first, second)))
+
+
+def _predictor(model: Any, name: str | None, rng: np.random.Generator) -> np.ndarray | None:
+    """A regression's predictor, or its main one, by row at random coefficients. None if it is the same in every row."""
+    if not hasattr(model, "designs") or (name is not None and name not in model.predictor_names[: model.modelled]):
+        return None
+    theta = np.where(model.lower[0] == model.upper[0], model.lower[0], rng.standard_normal(len(model.names)))
+    return model.predictors(theta)[0 if name is None else model.predictor_names.index(name)]
+
+
+def _reaches(large: Any, a: int, wanted: np.ndarray) -> bool:
+    """Whether some coefficients make predictor `a` of the larger regression equal to these values."""
+    design, span, held = large.designs[a], large.spans[a], large.lower[0] == large.upper[0]
+    rest, free = wanted - large.predictors(np.where(held, large.lower[0], 0))[a], ~held[span]
+    inverse = np.linalg.pinv(design.gram() * np.outer(free, free), hermitian=True)
+    for _ in range(2):  # the second round removes what rounding left
+        rest = rest - design.times(design.transposed(rest[None]) @ inverse)[0]
+    return bool(np.abs(rest).max() <= 1e-6 * (np.ptp(wanted) + 1))
+
+
+def _check_terms(small: Any, large: Any, rule: Restriction) -> None:
+    """Raise unless the larger regression's terms can give every predictor that the smaller one's can."""
+    rng, size = np.random.default_rng(0), len(large.sample.x)
+    regression = hasattr(small, "designs")
+    if not hasattr(large, "designs"):
+        raise DataError("A regression is no special case of a fit with no covariates. Give the smaller fit first.")
+    sources = {0: _predictor(small, None, rng)}
+    if regression and small.linking is None:
+        sources = dict.fromkeys(range(len(large.spans)), sources[0])
+    elif regression:
+        if small.title in _INVERSE_SCALE and large.title not in (small.title, "gompertz"):
+            sources[0] = -sources[0]  # type: ignore[operator]
+        unmatched = set(small.predictor_names[1 : small.modelled])
+        for a, name in enumerate(large.predictor_names[1:], start=1):
+            own = name if small.title == large.title else rule.get(name)
+            unmatched.discard(own)
+            if a < large.modelled and not isinstance(own, str) and not _inside(family_of(large), name, own):
+                raise DataError(
+                    f"The smaller fit has {name} on an edge, where the larger fit's formula for it means nothing, so "
+                    f"no chi-squared law applies. Fit the larger model with no formula for {name}."
+                )
+            if isinstance(own, str):
+                sources[a] = _predictor(small, own, rng)
+        if unmatched:
+            raise DataError(f"The fits are not nested: only the smaller one has a formula for {unmatched.pop()}.")
+        links = [next(iter(model.linking.links.values())).name for model in (small, large)]
+        if links[0] != links[1] and np.ptp(sources[0]) > 0 and small.title != "geometric":  # type: ignore[arg-type]
+            raise DataError(f"The fits are not nested: their links differ ({links[0]} and {links[1]}).")
+    for a, wanted in sources.items():
+        if (wanted is not None or a < large.modelled) and not _reaches(
+            large, a, np.full(size, 0.7) if wanted is None else wanted
+        ):
+            raise DataError(
+                "The fits are not nested: the smaller one has a term, offset or fixed value that the larger one cannot "
+                "reproduce. Compare them by AIC."
+            )
+
+
+def _inside(family: Any, name: str, value: Any) -> bool:
+    domain = family.params.get(name) if family else None
+    return value is None or domain is None or domain.low < value < domain.high
+
+
+def restrictions(small: Model, large: Model) -> tuple[Restriction, dict[str, float]]:
+    """What the larger model's parameters are in the smaller one, and those free ones that it holds at a number."""
+    if small.n[0] != large.n[0] or not _same_data(small, large):
+        sizes = f" ({small.n[0]:g} and {large.n[0]:g} observations)" * bool(small.n[0] != large.n[0])
+        raise DataError(
+            f"The fits are to different data{sizes}, so their likelihoods cannot be compared. Fit both to the same "
+            "rows, with the same weights, censoring and truncation; a missing value can drop a row from one alone."
+        )
+    families = family_of(small), family_of(large)
+    rule: Restriction | None = {name: name for name in large.names if name in small.names}
+    if families[0] is not families[1] and not (small.title == large.title and small.title.startswith("scipy")):
+        built_in = all(model.title in NAMES and lookup(model.title) is family_of(model) for model in (small, large))
+        rule = next(_routes(small.title, large.title), None) if built_in else None
+    if rule is None or (small.title != large.title and families[0] is None):
+        raise DataError(
+            f"{small.title} is not known to be a special case of {large.title}. Fit the larger family with some "
+            "parameters fixed, or compare the two by AIC."
+        )
+    held = {name: small.fixed.get(one) if isinstance(one, str) else one for name, one in rule.items()}
+    regression = hasattr(small, "designs") or hasattr(large, "designs")
+    if regression:
+        _check_terms(small, large, rule)
+    for name, value in large.fixed.items():
+        coefficient = regression and large.names.index(name) not in getattr(large, "domains", ())
+        if held.get(name) != value and not coefficient:
+            raise DataError(
+                f"The fits are not nested: the larger one fixes {name} at {value:g} and the smaller does not."
+            )
+    return rule, {name: value for name, value in held.items() if value is not None and name not in large.fixed}
+
+
+def on_boundary(large: Model, held: Mapping[str, float]) -> list[str]:
+    """The held parameters that are at an end of their range."""
+    if family := family_of(large):
+        return [name for name, value in held.items() if not _inside(family, name, value)]
+    places = {name: large.names.index(name) for name in held}
+    return [
+        name
+        for name, j in places.items()
+        if held[name] in large.natural(np.array([large.lower[0], large.upper[0]]))[:, j]
+    ]
