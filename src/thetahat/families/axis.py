@@ -162,10 +162,10 @@ class Axis:
             elif finite:
                 near = np.maximum(np.sqrt(EPSILON * np.abs(end)) * np.sqrt(self.width), room * np.exp(-reach))
                 near = np.minimum(np.maximum(near, 1e-300), room / 4)
-                points += [end - sign * near, end - sign * 2 * near]
+                points += [end - sign * near, end - sign * np.clip(1e-30 * room, 2 * near, 1e40 * near)]
             else:
                 far = np.minimum((self._unit if any(self._finite) else self.width) * np.exp(reach), 1e305)
-                points += [self.centre + sign * far, self.centre + sign * far / 2]
+                points += [self.centre + sign * far, self.centre + sign * far * np.exp(-reach / 4)]
         return np.hstack(points)
 
     def position(self, who: np.ndarray, at: np.ndarray) -> np.ndarray:

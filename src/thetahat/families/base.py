@@ -122,6 +122,7 @@ class Family:
     log_cdf: Expr | None = None  # either of these two gives the other
     log_sf: Expr | None = None
     tails_apply: Expr | None = None  # if those hold only under a condition; elsewhere the density is integrated
+    log_between: Expr | None = None  # see tails.log_between; only where neither tail can give it
     quantile: Expr | None = None  # in `q`
     sampler: Callable[..., Any] | None = None  # (generator, size, **values); the default inverts the cdf
     moments: Sequence[Expr] = ()  # the first few of mean, variance, skewness and excess kurtosis

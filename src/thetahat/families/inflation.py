@@ -7,7 +7,7 @@ import numpy as np
 
 from thetahat.families.base import POSITIVE, PROBABILITY, Family, Values, x
 from thetahat.families.summary import Summary
-from thetahat.families.tails import log_tails
+from thetahat.families.tails import log_between, log_tails, lower, upper
 from thetahat.symbolic.expr import equal, substitute, symbol, where
 from thetahat.symbolic.functions import exp, log, log1p
 
@@ -19,6 +19,8 @@ def zero_inflated(base: Family) -> Family:
     mean, variance = base.moments
     at_zero = substitute(base.log_density, {"x": 0})
     log_cdf, log_sf = log_tails(base)
+    mixed = zero + (1 - zero) * exp(log_cdf)
+    below = where(mixed > 0.5, log1p((zero - 1) * exp(log_sf)), where(mixed > 1e-300, log(mixed), log_cdf))
 
     def start(s: Summary) -> list[Values]:
         plain = base.start(s)
@@ -37,7 +39,8 @@ def zero_inflated(base: Family) -> Family:
         base.support,
         log_density=where(equal(x, 0), log(zero + (1 - zero) * exp(at_zero)), log1p(-zero) + base.log_density),
         start=start,
-        log_cdf=log(zero + (1 - zero) * exp(log_cdf)),
+        log_cdf=below,
+        log_between=where(lower < 0, substitute(below, {"x": upper}), log1p(-zero) + log_between(base)),
         log_sf=log1p(-zero) + log_sf,
         sampler=draw,
         moments=[(1 - zero) * mean, (1 - zero) * (variance + zero * mean**2)],

@@ -195,6 +195,7 @@ class Form(NamedTuple):
     high: Expr
     log_factor: Expr
     discrete: bool
+    positive: Sequence[str]
 
     @property
     def support(self) -> Support:
@@ -202,21 +203,18 @@ class Form(NamedTuple):
 
     def integral(self, side: int, at: Expr) -> Expr:
         """The log of the integral of exp(inner) below (side 0) or above (side 1) a value of the variable."""
-        inner, inverted = self.inner, set()
         # A parameter that can be infinite enters by its reciprocal, and must be differentiated by that.
-        for name in inner.symbols - self.low.symbols - self.high.symbols - {"x"}:
-            if name not in _replaced(inner, {1 / symbol(name): _STANDARD}).symbols:
-                inner = substitute(inner, {name: 1 / symbol(name)})
-                inverted.add(name)
-        whole = _integral(inner, self.low, self.high, self.discrete)
-        return whole.op(side, ())(at, *(1 / symbol(name) if name in inverted else symbol(name) for name in whole.names))
+        parts, ends = set(walk([self.inner])), self.low.symbols | self.high.symbols
+        inverted = {name: 1 / symbol(name) for name in self.positive if 1 / symbol(name) in parts and name not in ends}
+        whole = _integral(substitute(self.inner, inverted), self.low, self.high, self.discrete)
+        return whole.op(side, ())(at, *(inverted.get(name, symbol(name)) for name in whole.names))
 
 
 def standard_form(log_density: Expr, support: Support, positive: Sequence[str] = ()) -> Form:
     """The form in which a density is integrated. `positive` names the parameters that are above 0."""
     varying, constant = _split(transform([log_density], lambda e: e.args[1] if e.op is stable else e)[0])
     u, inner, low, high = (x, varying, *support.ends) if support.discrete else _standardised(varying, support, positive)
-    return Form(u, inner, low, high, constant - log(derivative(u, "x")), support.discrete)
+    return Form(u, inner, low, high, constant - log(derivative(u, "x")), support.discrete, positive)
 
 
 def integrated_tails(log_density: Expr, support: Support, positive: Sequence[str] = ()) -> tuple[Expr, Expr]:

@@ -10,6 +10,7 @@ from thetahat.symbolic.functions import exp, floor, log, log1mexp
 
 lower, upper = symbols("_lower _upper")
 _NARROW = 1e-4  # an interval that holds less than this share of its tail is integrated, not differenced
+_HOPELESS, _BEND = 1e-10, 1e-7
 
 
 def positive_names(params: Mapping[str, Domain]) -> list[str]:
@@ -44,6 +45,8 @@ def log_tails(family: Family) -> tuple[Expr, Expr]:
 @functools.lru_cache(maxsize=256)
 def log_between(family: Family) -> Expr:
     """log P(lower < X <= upper), from whichever tail keeps the digits."""
+    if family.log_between is not None:
+        return family.log_between
     (cdf_lower, sf_lower), (cdf_upper, sf_upper) = (
         [substitute(tail, {"x": end}) for tail in log_tails(family)] for end in (lower, upper)
     )
@@ -58,4 +61,6 @@ def log_between(family: Family) -> Expr:
         substitute(family.log_density, {"x": middle + offset * half}) for offset in (-(0.6**0.5), 0, 0.6**0.5)
     )
     gauss = centre + log(half * (8 + 5 * (exp(before - centre) + exp(after - centre))) / 9)
-    return where(gap > -_NARROW, gauss, differenced)
+    # Across a corner, or a valley between two peaks, three points are too few.
+    smooth = abs(before + after - 2 * centre) < _BEND + 1e-14 * abs(centre)
+    return where(gap > where(smooth, -_NARROW, -_HOPELESS), gauss, differenced)

@@ -205,7 +205,8 @@ def faults(family: Family, sample: Sample, fixed: Mapping[str, float]) -> Iterat
     if sample.window:
         low, high = (np.broadcast_to(end, x.shape) for end in sample.window)
         top = x if sample.upper is None else sample.upper
-        unseen = (low >= high) | np.where(x == top, (x < low) | (x > high), (top <= low) | (x >= high))
+        short = top < low if family.support.discrete else top <= low
+        unseen = (low >= high) | np.where(x == top, (x < low) | (x > high), short | (x >= high))
         yield Fault(
             unseen,
             lambda i, row: (

@@ -50,10 +50,10 @@ def lower(formulas: Sequence[Expr], native: frozenset[str] = frozenset()) -> lis
             elif e.op.definition is None or e.op.name in native:
                 done[e] = e
             else:
-                done[e] = transform([lift(e.op.definition(*e.args))], expand)[0]
+                done[e] = transform([lift(e.op.definition(*e.args))], expand, done=done)[0]
         return done[e]
 
-    return transform(formulas, expand)
+    return transform(formulas, expand, done=done)
 
 
 def _stages(order: Sequence[Expr], varying: frozenset[str]) -> tuple[dict[Expr, int], int]:

@@ -11,7 +11,7 @@ import numbers
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -235,7 +235,7 @@ def polynomial(u: Expr, coefficients: Iterable[float | Fraction]) -> Expr:
     return node(POLYNOMIAL, (u,), terms) if len(terms) > 1 else lift(sum(terms))
 
 
-def walk(roots: Iterable[Expr]) -> list[Expr]:
+def walk(roots: Iterable[Expr], skip: Container[Expr] = ()) -> list[Expr]:
     """Every node under `roots` once, arguments before their users."""
     order: dict[Expr, None] = {}
     stack = [(root, False) for root in reversed(list(roots))]
@@ -243,16 +243,24 @@ def walk(roots: Iterable[Expr]) -> list[Expr]:
         item, ready = stack.pop()
         if ready:
             order[item] = None
-        elif item not in order:
+        elif item not in order and item not in skip:
             stack.append((item, True))
             stack.extend((arg, False) for arg in reversed(item.args))
     return list(order)
 
 
-def transform(roots: Sequence[Expr], change: Callable[[Expr], Operand], leaves_only: bool = False) -> list[Expr]:
-    """Rebuild `roots` from the leaves up, passing each rebuilt node (or only each leaf) through `change`."""
-    new: dict[Expr, Expr] = {}
-    for item in walk(roots):
+def transform(
+    roots: Sequence[Expr],
+    change: Callable[[Expr], Operand],
+    leaves_only: bool = False,
+    done: dict[Expr, Expr] | None = None,
+) -> list[Expr]:
+    """Rebuild `roots` from the leaves up, passing each rebuilt node (or only each leaf) through `change`.
+
+    Calls that share `done` rebuild each node once.
+    """
+    new = {} if done is None else done
+    for item in walk(roots, new):
         args = tuple(new[arg] for arg in item.args)
         if args == item.args:
             rebuilt = item

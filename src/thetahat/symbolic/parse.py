@@ -16,6 +16,7 @@ from thetahat.symbolic.expr import CONSTANT, Expr, Operand, equal, lift, symbol,
 
 LONGEST = 2000  # characters
 DEEPEST = 60  # operations inside one another
+MOST_OPERATORS = 200
 LARGEST_EXPONENT = 1000  # of a numerical power; powers of powers multiply
 
 FUNCTIONS: dict[str, Callable[..., Operand]] = {
@@ -60,10 +61,19 @@ _COMPARISONS: dict[type, Callable[..., Expr]] = {
 _WORD = re.compile(r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|`(?P<quoted>[^`]*)`|(?P<name>[^\W\d]\w*)")
 
 
+def _raised(base: Expr, exponent: Expr) -> Expr:
+    """Whole powers are multiplied out in steps, so that a negative base works in compiled code too."""
+    if exponent.op is CONSTANT and abs(exponent.value) > 64 and exponent.value % 1 == 0:
+        many, rest = divmod(int(exponent.value), 32)
+        return (base**32) ** many * base**rest if many > 0 else 1 / _raised(base, -exponent)
+    return base**exponent
+
+
 class _Reader:
     def __init__(self, text: str, names: Collection[str], functions: Mapping[str, Callable[..., Operand]]) -> None:
         self.text, self.names, self.functions = text, names, functions
         self.words: list[re.Match[str]] = []
+        self.terms = 0
 
     def refuse(self, why: str) -> DataError:
         return DataError(f"Cannot read the formula {self.text!r}: {why}.")
@@ -80,6 +90,8 @@ class _Reader:
     def leaf(self, tree: ast.Name) -> Expr:
         word = self.word(tree)
         if self.words[int(tree.id[1:])].lastgroup == "number":
+            if math.isinf(float(word)):
+                raise self.refuse("a number is too large; write inf for infinity")
             return lift(Fraction(word) if len(word) < 40 and 1e-30 < float(word) < 1e30 else float(word))
         if word in self.names:
             return symbol(word)
@@ -102,6 +114,19 @@ class _Reader:
             raise self.refuse(f"{name} does not take {len(args)} arguments") from None
         return lift(self.functions[name](*(self.read(arg, depth, power) for arg in args)))
 
+    def chain(self, tree: Any, depth: int, power: float) -> Expr:
+        """a + b - c ..., which Python's parser nests to the left although the text is flat."""
+        steps = []
+        while isinstance(tree, ast.BinOp) and type(tree.op) in _BINARY:
+            steps.append(tree)
+            tree = tree.left
+        if (terms := self.terms + len(steps)) > MOST_OPERATORS:
+            raise self.refuse(f"it has more than {MOST_OPERATORS} of the operators + - * /")
+        self.terms, result = terms, self.read(tree, depth, power)
+        for step in reversed(steps):
+            result = _BINARY[type(step.op)](result, self.read(step.right, depth, power))
+        return result
+
     def read(self, tree: Any, depth: int = 0, power: float = 1) -> Expr:
         """`power` is the product of the numerical exponents that this part is raised to."""
         if (depth := depth + 1) > DEEPEST:
@@ -116,9 +141,9 @@ class _Reader:
                 power *= max(1, abs(exponent.value)) if exponent.op is CONSTANT else 1
                 if power > LARGEST_EXPONENT:
                     raise self.refuse(f"an exponent is above the limit of {LARGEST_EXPONENT}")
-                return self.read(left, depth, power) ** exponent
-            case ast.BinOp(left, op, right) if type(op) in _BINARY:
-                return _BINARY[type(op)](self.read(left, depth, power), self.read(right, depth, power))
+                return _raised(self.read(left, depth, power), exponent)
+            case ast.BinOp(_, op, _) if type(op) in _BINARY:
+                return self.chain(tree, depth, power)
             case ast.Call(ast.Name() as function, args, []):
                 return self.call(self.word(function), args, depth, power)
         raise self.refuse("only numbers, names, + - * / ** and functions such as exp(...) are allowed")
@@ -126,6 +151,8 @@ class _Reader:
 
 def parse(text: str, names: Collection[str], functions: Mapping[str, Callable[..., Operand]] | None = None) -> Expr:
     """The formula that `text` writes in the symbols `names`. `functions` adds to, or replaces, the usual ones."""
+    if not isinstance(text, str):
+        raise DataError(f"A formula must be text, not {type(text).__name__}.")
     if len(text) > LONGEST:
         raise DataError(f"The formula has {len(text):,} characters; the limit is {LONGEST:,}.")
     reader = _Reader(text, names, FUNCTIONS | dict(functions or {}))

@@ -8,7 +8,7 @@ from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, Values, q, x
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols, where
 from thetahat.symbolic.functions import exp, log, log1mexp, log1p, softplus, stable
-from thetahat.symbolic.special import log_beta
+from thetahat.symbolic.special import log_beta, log_gumbel_tail
 
 c, k, scale = symbols("c k scale")
 z = log(x / scale)
@@ -33,6 +33,7 @@ family = Family(
     - z
     - stable((k + 1) * softplus(c * z) - c * z, softplus(-c * z) + k * softplus(c * z)),
     start=start,
+    log_cdf=log_gumbel_tail(log(k) + where(c * z < -37, c * z, log(softplus(c * z)))),
     log_sf=-k * softplus(c * z),
     quantile=scale * exp((log1mexp(log1p(-q) / k) - log1p(-q) / k) / c),
     moments=[

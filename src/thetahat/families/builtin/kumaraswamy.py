@@ -2,9 +2,9 @@
 
 from thetahat.families.base import POSITIVE, UNIT_INTERVAL, Family, Values, q, x
 from thetahat.families.summary import Summary
-from thetahat.symbolic.expr import symbols
+from thetahat.symbolic.expr import symbols, where
 from thetahat.symbolic.functions import exp, log, log1mexp, log1p
-from thetahat.symbolic.special import log_beta
+from thetahat.symbolic.special import log_beta, log_gumbel_tail
 
 a, b = symbols("a b")
 remainder = log1mexp(a * log(x))
@@ -22,6 +22,7 @@ family = Family(
     UNIT_INTERVAL,
     log_density=log(a * b) + (a - 1) * log(x) + (b - 1) * remainder,
     start=start,
+    log_cdf=log_gumbel_tail(log(b) + where(a * log(x) < -37, a * log(x), log(-remainder))),
     log_sf=b * remainder,
     quantile=exp(log1mexp(log1p(-q) / b) / a),
     moments=[m1, m2 - m1**2],
