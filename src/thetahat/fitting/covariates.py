@@ -70,7 +70,7 @@ class FormulaReader(Reader):
 def _table(data: Any) -> np.ndarray:
     """X as a two-dimensional array of numbers, which shares its memory if it can."""
     try:
-        array = data.astype(float).filled(np.nan) if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
+        array = np.ma.filled(data.astype(float), np.nan) if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
     except ValueError:
         raise DataError("X must be a table, but its rows differ in length.") from None
     array = array[:, None] if array.ndim == 1 else array
@@ -126,11 +126,9 @@ def default_names(count: int) -> tuple[str, ...]:
 class MatrixReader(Reader):
     """`headings` are the names of X's columns, if it was a frame."""
 
-    def __init__(
-        self, intercept: bool, width: int, headings: list[str] | None, count: int, extras: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, intercept: bool, width: int, headings: list[str] | None, extras: Mapping[str, Any]) -> None:
         super().__init__(extras)
-        self.intercept, self.width, self.headings, self.count = intercept, width, headings, count
+        self.intercept, self.width, self.headings = intercept, width, headings
 
     @staticmethod
     def headings_of(data: Any) -> list[str] | None:
@@ -149,6 +147,6 @@ class MatrixReader(Reader):
             )
         offsets, counts = self._extra("offset", offset, matrix.size), self._extra("trials", trials, matrix.size)
         if missing is None:
-            return Covariates([matrix] * self.count, offsets, counts)
+            return Covariates([matrix], offsets, counts)
         offsets, counts = (one if one is None else one[~missing] for one in (offsets, counts))
-        return Covariates([matrix.take(np.flatnonzero(~missing))] * self.count, offsets, counts, ~missing)
+        return Covariates([matrix.take(np.flatnonzero(~missing))], offsets, counts, ~missing)

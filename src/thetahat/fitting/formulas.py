@@ -19,10 +19,17 @@ MOST_COLUMNS = 1_000_000
 _MOST_CELLS = 2_000_000_000  # stored numbers in the matrix of a formula: 16 GB
 _MOST_CROSSED = 8  # factors of labels in one term
 _LONGEST = 100_000  # characters
+_DISGUISES = {"0": "_named_zero_", "1": "_named_one_", ".": "_named_dot_"}  # formulaic would take these for syntax
 
 Key = tuple[str, bool]  # a factor's text, and whether it is computed
 Piece = tuple[tuple[Key, bool], ...]  # factors to multiply, each with whether it drops its reference level
 Entry = tuple[Any, Any]  # in a piece: a column's number, or one a row; and its value, or one a row
+
+
+def _undisguised(text: str) -> str:
+    for name, disguise in _DISGUISES.items():
+        text = name if text == disguise else text.replace(disguise, f"`{name}`")
+    return text
 
 
 def _count(node: Any, columns: int) -> float:
@@ -44,7 +51,9 @@ def parse(text: str, columns: tuple[str, ...]) -> tuple[Key | None, tuple[tuple[
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
-    context = {"__formulaic_variables_available__": columns}
+    context = {"__formulaic_variables_available__": [_DISGUISES.get(name, name) for name in columns]}
+    for name, disguise in _DISGUISES.items():
+        text = text.replace(f"`{name}`", f"`{disguise}`")
     too_large = f"A formula may expand to at most {MOST_TERMS:,} terms. For more columns, use th.regress_xy."
     try:
         if (
@@ -64,7 +73,7 @@ def parse(text: str, columns: tuple[str, ...]) -> tuple[Key | None, tuple[tuple[
         raise DataError(too_large)
 
     def keys(term: Any) -> tuple[Key, ...]:
-        kinds = [(str(factor.expr), factor.eval_method.value) for factor in term.factors]
+        kinds = [(_undisguised(str(factor.expr)), factor.eval_method.value) for factor in term.factors]
         if any(kind == "literal" and expr != "1" for expr, kind in kinds):
             raise DataError(f"The term {term} holds a number. Put arithmetic inside I(...).")
         return tuple((expr, kind == "python") for expr, kind in kinds if kind != "literal")

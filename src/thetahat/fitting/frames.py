@@ -50,7 +50,9 @@ def as_labels(values: Any, most: int, refusal: str) -> Labels:
 
 def as_numbers(values: Any, what: str) -> np.ndarray | None:
     """A column as floats, with times and durations in seconds, or None if it holds labels. It may share memory."""
-    if _LABEL_TYPES.match(str(getattr(values, "dtype", getattr(values, "type", "")))):
+    if not isinstance(values, np.ndarray) and _LABEL_TYPES.match(
+        str(getattr(values, "dtype", getattr(values, "type", "")))
+    ):
         return None
     array = column(values, what)
     if array.dtype == object:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -28,6 +29,8 @@ from thetahat.likelihood.sample import Sample
 
 MOST_CLASSES = 100
 MOST_PARAMETERS = 5_000_000
+
+Columns = Sequence[tuple[Matrix, Sequence[str]]]
 
 
 def linking(family: Any, link: str | None, modelled: Collection[str]) -> Predictors | None:
@@ -70,8 +73,8 @@ class Outcome:
     """The responses, with their weights, trials and offset. `keep` then leaves out the rows that are missing."""
 
     def __init__(self, form: Predictors | None, name: str, y: Any, extras: Mapping[str, Any]) -> None:
-        self.form, self.name, self.labels = form, name, ()
-        self.labels: tuple[Any, ...]
+        self.form, self.name = form, name
+        self.labels: tuple[Any, ...] = ()
         if form is None or form.family.name == "bernoulli":
             if isinstance(y, Censored) or any(extras[key] is not None for key in ("event", "trials", "truncation")):
                 raise DataError(
@@ -109,7 +112,7 @@ class Outcome:
 
     def _binary(self, y: Any) -> np.ndarray:
         numbers = None if isinstance(y, Labels) else as_numbers(y, self.name)
-        self.labels = (False, True) if str(getattr(y, "dtype", "")).lower().startswith("bool") else (0, 1)
+        self.labels = (False, True) if numbers is not None and np.asarray(y[:1]).dtype == bool else (0, 1)
         if numbers is not None:
             if not len(numbers) or not (np.fmin.reduce(numbers) < 0 or np.fmax.reduce(numbers) > 1):
                 return numbers
@@ -174,7 +177,7 @@ class Outcome:
 
     def model(
         self,
-        columns: Sequence[tuple[Matrix, Sequence[str]]],
+        columns: Columns,
         read: Callable[..., Covariates],
         fixed: Any,
         prior: Any,
@@ -194,11 +197,12 @@ class Outcome:
                 f"it as I(column)."
             )
         fixed = _fixed(fixed, form, names)
-        ends = np.cumsum([0, *(matrix.width for matrix, _ in each)])
+        ends = list(itertools.accumulate((matrix.width for matrix, _ in each), initial=0))
         slopes, free = np.arange(len(names)) < ends[-1], np.ones(len(names), dtype=bool)
         slopes[ends[:-1]] = [not matrix.intercept for matrix, _ in each]
         priors, groups = prior_groups(prior, names, slopes, fixed)
-        for places in [*(places for places, _ in groups), [names.index(name) for name in fixed]]:
+        free[[names.index(name) for name in fixed]] = False
+        for places, _ in groups:
             free[places] = False
         if (open_count := free.sum() if groups else len(names)) > (MOST_WITH_ERRORS if groups else MOST_DENSE):
             raise DataError(
@@ -207,7 +211,8 @@ class Outcome:
                 f"that have one. Merge rare levels, or give every slope a prior, which needs no Hessian."
             )
         sample = self._checked(fixed)
-        masks = np.split(free, ends[1:])[:count] if form else [free[: ends[-1]].reshape(count, -1).all(axis=0)]
+        masks = [free[first:last] for first, last in itertools.pairwise(ends)]
+        masks = masks if form else [np.logical_and.reduce(masks)]
         designs: list[Design] = [
             conditioned(matrix, [prefix * bool(form) + name for name in own], mask, bool(mask[0]))
             for (matrix, own), mask, prefix in zip(columns, masks, prefixes, strict=False)

@@ -78,7 +78,7 @@ def _interval(fit: Fit, model: RegressionModel, at: Covariates, level: float) ->
                 share = np.nanmean(np.exp(evaluate(log_tail, {**values, "x": value[:, None]})), axis=1)
                 return share <= tail if side else share >= tail
 
-            result[block, side] = least_float(reached, (len(weights),))
+            result[block, side] = least_float(reached, (len(weights),)) + 0.0  # not -0.0
     return result
 
 

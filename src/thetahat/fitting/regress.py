@@ -8,15 +8,18 @@ import numpy as np
 from thetahat.errors import DataError
 from thetahat.fitting.covariates import FormulaReader, MatrixReader, default_names, read_matrix
 from thetahat.fitting.frames import Frame, Labels
-from thetahat.fitting.outcomes import MOST_PARAMETERS, Outcome, linking
+from thetahat.fitting.outcomes import MOST_PARAMETERS, Columns, Outcome, linking
 from thetahat.fitting.result import Fit
 from thetahat.likelihood.regression.model import RegressionModel
-from thetahat.solve.regression import Separated, maximum
+from thetahat.solve.regression import Separated, maximum, threading_for
 
 
-def _solved(model: RegressionModel, outcome: Outcome, method: str) -> Fit:
+def _solved(outcome: Outcome, columns: Columns, read: Any, fixed: Any, prior: Any, method: str) -> Fit:
+    width = sum(matrix.width for matrix, _ in columns) * max(len(outcome.labels) - 1, 1)
     try:
-        return Fit(model, maximum(model), outcome.n_missing, method)
+        with threading_for(len(outcome.sample.x) * width, width):
+            model = outcome.model(columns, read, fixed, prior, method)
+            return Fit(model, maximum(model), outcome.n_missing, method)
     except Separated as evidence:
         from thetahat.fitting.separated import separation_error
 
@@ -103,7 +106,7 @@ def regress(
     frame.rows = outcome.keep(frame.missing(source for one in terms for source in one.sources))
     columns = [(one.matrix(frame), one.names) for one in terms]
     read = FormulaReader(terms, {"offset": offset, "trials": trials})
-    return _solved(outcome.model(columns, read, fixed, prior, method), outcome, method)
+    return _solved(outcome, columns, read, fixed, prior, method)
 
 
 def regress_xy(
@@ -146,9 +149,9 @@ def regress_xy(
     count = len(form.links) if form else 1
     columns = [(matrix if rows is None else matrix.take(rows), ("Intercept",) * matrix.intercept + own)] * count
     read = MatrixReader(
-        matrix.intercept, matrix.width, MatrixReader.headings_of(X), count, {"offset": offset, "trials": trials}
+        matrix.intercept, matrix.width, MatrixReader.headings_of(X), {"offset": offset, "trials": trials}
     )
-    model = outcome.model(columns, read, fixed, prior, method)
-    fit = _solved(model, outcome, method)
-    model.fingerprint = fingerprint  # from here on the user can change X
+    fit = _solved(outcome, columns, read, fixed, prior, method)
+    assert isinstance(fit.model, RegressionModel)
+    fit.model.fingerprint = fingerprint  # from here on the user can change X
     return fit

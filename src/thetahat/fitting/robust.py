@@ -69,4 +69,6 @@ def sandwich(fit: Fit, clusters: Any) -> np.ndarray:
     held = bread[0].diagonal() == 0
     meat[held], meat[:, held] = 0, 0
     with np.errstate(all="ignore"):
-        return np.where(np.isnan(fit.estimates.cov[0]), np.nan, model.natural_covariance(theta, bread @ meat @ bread)[0])
+        return np.where(
+            np.isnan(fit.estimates.cov[0]), np.nan, model.natural_covariance(theta, bread @ meat @ bread)[0]
+        )

@@ -24,8 +24,8 @@ def _cause(model: RegressionModel, moved: np.ndarray, columns: str) -> str:
         return f"{columns} separates {count} rows whose likelihood rises to a limit"
     if model.linking is None:
         return f"{columns} separates some classes of {setting.response} from others (separation)"
-    if moved.all():
-        return f"{columns} separates the outcomes of {setting.response} in every row (complete separation)"
+    if len(moved) - count < len(model.names):  # the direction found passes through a few rows that it need not
+        return f"{columns} separates the outcomes of {setting.response} (separation)"
     share = f"{count} of {len(moved)} rows"
     return f"{columns} predicts {setting.response} without error in {share} (quasi-complete separation)"
 

@@ -1,13 +1,18 @@
 """A regression's maximum, found in few passes over large data, or the error that says why there is none."""
 
+import contextlib
 import copy
 import itertools
 
 import numpy as np
 
 from thetahat.errors import NoMaximumError, ThetahatError
+from thetahat.kernels.blas import one_thread
 from thetahat.likelihood.model import unpack
+from thetahat.likelihood.regression.design import MOST_DENSE
 from thetahat.likelihood.regression.model import RegressionModel
+from thetahat.likelihood.regression.passes import Passes
+from thetahat.likelihood.regression.squares import compressed
 from thetahat.solve import step
 from thetahat.solve.estimates import Estimates, estimates, failure
 from thetahat.solve.newton import Solution
@@ -70,17 +75,28 @@ def _approach(model: RegressionModel, theta: np.ndarray, inverse: np.ndarray) ->
     return theta
 
 
-def _solution(model: RegressionModel) -> Solution:
-    watched = _watched(model)
-    if (part := model.thinned()) is not None:
-        try:
-            rough = _solution(part)
-        except Separated:  # a rare level can be separated in a few rows and not in all
-            rough = None
-        if rough is not None and rough.found[0]:
-            start = _approach(model, rough.theta[0], rough.covariance[0] * part.n[0] / model.n[0])
-            if (solution := climb(watched, start[None], _SAMPLE)).found[0]:
-                return solution
+def _stand_in(model: RegressionModel, passes: Passes) -> RegressionModel:
+    """The model, with its objective computed from these rows."""
+    other, penalty = copy.copy(model), model.penalty
+    other.objective = (lambda theta, which: penalty.add(passes(theta, which), theta)) if penalty else passes
+    return other
+
+
+def _rough(model: RegressionModel) -> tuple[np.ndarray, np.ndarray] | None:
+    """The maximum for a share of the rows, and the covariance that it suggests for all of them."""
+    if (part := model.thinned()) is None or not (found := _solution(part, part)).found[0]:
+        return None
+    return found.theta[0], found.covariance[0] * (part.n[0] / model.n[0])
+
+
+def _solution(model: RegressionModel, watched: RegressionModel) -> Solution:
+    if rough := _rough(model):
+        if model.is_least_squares and (few := compressed(model.passes, rough[0], model.n[0])):
+            solution = climb(_stand_in(model, few), rough[0][None], _SAMPLE)
+        else:
+            solution = climb(watched, _approach(model, *rough)[None], _SAMPLE)
+        if solution.found[0]:
+            return solution
     return find(watched)
 
 
@@ -112,10 +128,24 @@ def _edge_of_link(model: RegressionModel, solution: Solution) -> ThetahatError |
     return None
 
 
+def threading_for(cells: int, width: int) -> contextlib.AbstractContextManager[None]:
+    """Hold BLAS to one thread for a whole fit, unless the fit is tiny or its time goes on factoring a large Hessian.
+
+    Between calls BLAS's idle threads spin, on the cores that ours need.
+    """
+    if width > 32:
+        import scipy.linalg  # noqa: F401  (so that its BLAS is held too)
+    return (
+        one_thread()
+        if cells > 8192 and (width**2 < cells or width < 1000 or width > MOST_DENSE)
+        else contextlib.nullcontext()
+    )
+
+
 def maximum(model: RegressionModel) -> Estimates:
     """The estimates of a batch of one. Raises `Separated`, or the error of any other failure."""
     with np.errstate(all="ignore"):
-        solution = _solution(model)
+        solution = _solution(model, _watched(model))
         theta, cov = solution.theta[0], solution.covariance[0]
         if solution.outcome[0] or (len(cov) and not (cov.diagonal() * model.unitless).max() < _SUSPECT):
             _refuse_separation(model, theta)
@@ -128,4 +158,8 @@ def maximum(model: RegressionModel) -> Estimates:
 
             hessian = unpack(model.likelihood(np.array([theta]), _SAMPLE), len(theta))[2][0]
             cov[:] = covariance(hessian, model.lower[0] < model.upper[0])
+        if model.penalty and model.rows * len(theta) > _LARGE:  # the log-likelihood needs no further pass
+            prior = model.penalty.add(np.zeros((1, 1 + len(theta))), solution.theta)[:, 0]
+            model, solution = copy.copy(model), solution._replace(value=solution.value - prior)
+            model.objective = model.likelihood
         return estimates(model, solution)

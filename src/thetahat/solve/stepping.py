@@ -10,6 +10,7 @@ from thetahat.errors import DataError
 from thetahat.likelihood.model import Model, Objective, unpack
 from thetahat.likelihood.regression.design import MOST_DENSE
 from thetahat.likelihood.regression.model import RegressionModel
+from thetahat.likelihood.regression.passes import Passes
 from thetahat.solve import directions, step
 from thetahat.solve.absolute import least_absolute
 from thetahat.solve.newton import Direction, Solution, maximise
@@ -67,9 +68,9 @@ class _Problem:
 
         return self.climb(model.slope, start, direction)
 
-    def _among(self, wanted: np.ndarray, theta: np.ndarray) -> tuple[Solution, np.ndarray]:
-        """Climb in the wanted coordinates and those that share their columns. The others are 0."""
-        penalty, (passes, kept) = self.model.penalty, self.model.passes.keeping(wanted)
+    def _among(self, passes: Passes, kept: np.ndarray, theta: np.ndarray) -> Solution:
+        """Climb in the `kept` coordinates, which are those of `passes`. The others are 0."""
+        penalty = self.model.penalty
         assert penalty
         if passes.k > MOST_DENSE:
             raise DataError(
@@ -84,23 +85,25 @@ class _Problem:
 
         fields = {"lower": self.lower, "upper": self.upper, "l1": penalty.l1, "corner": penalty.corner}
         direction = functools.partial(directions.sharp, **{name: field[kept] for name, field in fields.items()})
-        return self.climb(objective, theta, direction, kept), kept
+        return self.climb(objective, theta, direction, kept)
 
     def sharp(self, start: np.ndarray) -> Solution:
         """Climb in a working set of coordinates, which grows until the slope of every other is within its L1 term."""
         model, theta = self.model, start.clip(self.lower, self.upper)
         assert model.penalty
         l1, corner = model.penalty.l1, model.penalty.corner
-        kept, found = np.zeros(len(theta), dtype=bool), None
+        passes, found = model.passes, None
+        narrow, kept = passes.keeping((l1 == 0) | (theta != 0))
         for _ in range(_MOST_ROUNDS):
             wanted = (l1 == 0) | (theta != 0) | (corner != 0)
-            slope = model.slope(theta[None], self.which)[0, 1:]
-            excess = np.where(wanted | kept | (self.lower >= self.upper), 0, np.abs(slope) / l1)
+            slope = passes.gradient_from(narrow, theta[kept], self.which[0])
+            excess = np.where(wanted | (kept & (found is not None)) | (self.lower >= self.upper), 0, np.abs(slope) / l1)
             if found is not None and not excess.max() > 1 + 1e-9:
                 return self.result(theta, found.value[0], step.MAXIMUM, start, kept)
             entrants = np.argsort(-excess)[: max(_FIRST_ENTRANTS, np.count_nonzero(theta))]
             wanted[entrants[excess[entrants] > 0.9]] = True
-            found, kept = self._among(wanted, theta)
+            narrow, kept = passes.keeping(wanted)
+            found = self._among(narrow, kept, theta)
             theta[kept] = found.theta[0]
             np.copyto(theta, corner, where=(l1 > 0) & (np.abs(theta - corner) <= 4 * np.spacing(np.abs(corner))))
             if found.outcome[0]:

@@ -75,7 +75,7 @@ class RegressionAnswers(Model):
         at, points = at or self.fitted_rows(), theta.reshape(-1, theta.shape[-1])
         table = np.empty((len(self.spans), len(points), at.matrices[0].size))
         for a, (design, span) in enumerate(zip(self.designs, self.spans, strict=True)):
-            table[a] = design.on(at.matrices[a]).times(points[:, span]) if a < self.modelled else points[:, span]
+            table[a] = design.on(at.matrix(a)).times(points[:, span]) if a < self.modelled else points[:, span]
         if at.offset is not None:
             table[0] += at.offset
         return table.reshape(len(table), *theta.shape[:-1], -1)
@@ -84,7 +84,7 @@ class RegressionAnswers(Model):
         """(rows, predictors, k): what multiplies the coordinates to give these rows' predictors, less any offset."""
         weights = np.zeros((block.stop - block.start, len(self.spans), len(self.names)))
         for a, (design, span) in enumerate(zip(self.designs, self.spans, strict=True)):
-            weights[:, a, span] = design.on(at.matrices[a]).table(block) if a < self.modelled else 1
+            weights[:, a, span] = design.on(at.matrix(a)).table(block) if a < self.modelled else 1
         return weights
 
     def linked(self, predictors: np.ndarray, trials: np.ndarray | None) -> dict[Any, np.ndarray]:

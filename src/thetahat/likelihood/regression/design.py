@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -83,7 +84,18 @@ class Design:
             return whole if rows.stop - rows.start == len(whole.dense) else Block(False, whole.dense[rows])
         if self.rotation is not None:
             return self._explicit(rows)
-        return self.standardised(rows) if self._is_far else self.matrix.block(rows)
+        if self._is_far:
+            return self.standardised(rows)
+        if (block := self._kept.get((rows.start, rows.stop))) is None:
+            block = self.matrix.block(rows)
+            if block.sparse is not None and (block.dense.base is not None or not block.dense.size):
+                self._kept[rows.start, rows.stop] = block
+        return block
+
+    @functools.cached_property
+    def _kept(self) -> dict[tuple[int, int], Block]:
+        """Blocks whose sparse part is slow to cut out, and whose dense part is a view."""
+        return {}
 
     def stored(self, theta: np.ndarray) -> np.ndarray:
         """Coordinates to the coefficients of `block`."""
@@ -167,7 +179,7 @@ def _centre_and_scale(matrix: Matrix, centred: bool) -> tuple[np.ndarray, np.nda
     scale = np.abs(dense, out=dense).max(axis=1) / 2
     if not scale.all():
         unseen = np.flatnonzero(scale == 0)
-        for rows in matrix.slices(len(unseen)):
+        for rows in matrix.slices(matrix.dense_width):
             reach = np.abs(matrix.block(rows).dense[:, unseen] - centre[unseen]).max(axis=0)
             scale[unseen] = np.maximum(scale[unseen], reach)
     return centre, scale
@@ -175,7 +187,8 @@ def _centre_and_scale(matrix: Matrix, centred: bool) -> tuple[np.ndarray, np.nda
 
 def _is_well_posed(design: Design) -> bool:
     gram = design.gram()
-    gram.flat[:: len(gram) + 1] *= 1 - _WELL_POSED
+    rounding = _ROUNDING * design.matrix.size * np.minimum(np.abs(design.centre) / design.scale, _FAR) ** 2
+    gram.flat[:: len(gram) + 1] -= _WELL_POSED * gram.diagonal() + rounding
     try:
         np.linalg.cholesky(gram)
     except np.linalg.LinAlgError:
@@ -186,7 +199,7 @@ def _is_well_posed(design: Design) -> bool:
 def _collinear(names: Sequence[str], weights: np.ndarray, size: int) -> DataError:
     """The error for a last column that is a combination of earlier ones with these weights."""
     name = names[len(weights)]
-    others = [names[j] for j in np.flatnonzero(np.abs(weights) > 1e-6 * np.abs(weights).max(initial=0))]
+    others = [names[int(j)] for j in np.flatnonzero(np.abs(weights) > 1e-6 * np.abs(weights).max(initial=0))]
     listed = ", ".join(map(repr, others[:8])) + (f" and {len(others) - 8} more" if len(others) > 8 else "")
     cause = f"is a linear combination of {listed}" if others else "is constant"
     return DataError(
@@ -200,7 +213,8 @@ def _rotation(design: Design, names: Sequence[str]) -> np.ndarray:
     from scipy.linalg import solve_triangular
 
     size, width = design.matrix.size, len(design.scale)
-    upper, step = np.empty((0, width)), max(4 * width, 2048)
+    upper: Any = np.empty((0, width))
+    step = max(4 * width, 2048)
     for start in range(0, size, step):
         upper = np.linalg.qr(np.vstack([upper, design.table(slice(start, min(start + step, size)))]), mode="r")
     upper *= np.where(upper.diagonal() < 0, -1, 1)[:, None] / np.sqrt(size)

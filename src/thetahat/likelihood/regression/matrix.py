@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
+import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from thetahat.kernels import threads
+from thetahat.kernels.tiers import Tier
+
 BLOCK_CELLS = 1 << 18  # in a block of rows: it stays in cache, and the Python around each call on it is negligible
+_NARROW = 48  # columns up to which our own loops beat BLAS at a Gram matrix
+_PRODUCTS = Tier(lambda: inspect.getsource(importlib.import_module(f"{__package__}.products")), "f1 i i i i f2 f3!")
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Block:
     """Some rows: an implied column of ones if `intercept`, then the dense columns, then the sparse (CSR) ones."""
 
@@ -22,6 +30,10 @@ class Block:
     @property
     def is_plain(self) -> bool:
         return not self.intercept and self.sparse is None
+
+    @functools.cached_property
+    def _across(self) -> Any:
+        return self.sparse.T
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """(m, columns) to (m, rows). The intercept alone gives (m, 1), which broadcasts."""
@@ -44,13 +56,15 @@ class Block:
         pieces = [values.sum(axis=1, keepdims=True)] if self.intercept else []
         pieces.append(values @ self.dense)
         if self.sparse is not None:
-            pieces.append((self.sparse.T @ values.T).T)
+            pieces.append((self._across @ values.T).T)
         return np.concatenate(pieces, axis=1)
 
     def gram(self, other: Block, weights: np.ndarray) -> np.ndarray:
         """(m, rows) weights to the (m, columns, other's columns) weighted sums of products."""
         if other.intercept and other.sparse is None and not other.dense.size:
             return self.transposed(weights)[:, :, None]
+        if other is self and self.sparse is None and (found := self._narrow_gram(weights)) is not None:
+            return found
         if self.is_plain and other.is_plain and self.dense.size * other.dense.shape[1] < BLOCK_CELLS:
             return (self.dense.T * weights[:, None]) @ other.dense
         return (
@@ -58,6 +72,21 @@ class Block:
             if len(weights) == 1
             else np.array([self._gram(other, w) for w in weights])
         )
+
+    def _narrow_gram(self, weights: np.ndarray) -> np.ndarray | None:
+        (size, width), (down, across) = self.dense.shape, self.dense.strides
+        if width > _NARROW or size * width < 8192 or min(down, across) < 0 or (down | across) % 8:
+            return None
+        if (kernel := _PRODUCTS.ready() or _PRODUCTS.earned(2e-10 * weights.size * width**2)) is None:
+            return None
+        full, span = self.intercept + width, ((size - 1) * down + (width - 1) * across) // 8 + 1
+        cells, out = (
+            np.lib.stride_tricks.as_strided(self.dense, (span,), (8,)),
+            np.zeros((len(weights), *[-(-full // 3) * 3] * 2)),
+        )
+        kernel(cells, down // 8, across // 8, width, int(self.intercept), np.ascontiguousarray(weights), out)
+        out = out[:, :full, :full]
+        return np.where(np.tri(full, dtype=bool), out.mT, out)
 
     def _gram(self, other: Block, weights: np.ndarray) -> np.ndarray:
         top, left = int(self.intercept), int(other.intercept)
@@ -151,7 +180,12 @@ class Matrix:
 
     def block(self, rows: slice | np.ndarray) -> Block:
         picked = rows if self.rows is None else self.rows[rows]
-        dense = self.dense[picked] if self.columns is None else self.dense[picked].take(self.columns, axis=1)
+        if isinstance(picked, slice) or not self.dense.flags.c_contiguous:
+            dense = self.dense[picked]
+        else:
+            dense = self.dense.take(picked, axis=0)
+        if self.columns is not None:
+            dense = dense[:, self.columns] if dense.strides[0] < dense.strides[1] else dense.take(self.columns, axis=1)
         if dense.dtype != np.float64 or 8 not in dense.strides:
             dense = dense.astype(float)
         return Block(self.intercept, dense, None if self.sparse is None else _sparse_rows(self.sparse, picked))
@@ -171,8 +205,16 @@ class Matrix:
             block = self.block(rows)
             return Matrix(self.intercept, block.dense, block.sparse, self.order)
         dense = np.empty((self.dense_width, self.size)).T
-        for part in self.slices(self.dense_width):
-            dense[part] = replace(self, sparse=None).block(part).dense
+        parts, source = (
+            list(self.slices(self.dense_width if self.rows is None else self.dense.shape[1])),
+            replace(self, sparse=None),
+        )
+
+        def copy(first: int, last: int) -> None:
+            for part in parts[first:last]:
+                dense[part] = source.block(part).dense
+
+        threads.share(copy, len(parts) if self.dense_width else 0)
         sparse = self.sparse if self.rows is None or self.sparse is None else self.sparse[self.rows]
         return Matrix(self.intercept, dense, sparse, self.order)
 

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.families import lookup
 from thetahat.families.base import Domain
+from thetahat.families.distribution import Distribution
 from thetahat.kernels.rows import evaluate
 from thetahat.likelihood.edges import data_bounds
 from thetahat.likelihood.priors import typical
@@ -194,8 +196,18 @@ class RegressionModel(RegressionAnswers):
         if self.priors:  # keep the balance between the data and the prior
             sample = part.response.sample
             weights = _COARSE_SHARE * (np.ones(len(sample.x)) if sample.weights is None else sample.weights)
-            part = Passes(part.response.on(replace(sample, weights=weights)), part.designs, part.offset)
-        return RegressionModel(self.setting, part)
+            return RegressionModel(self.setting, part).on(replace(sample, weights=weights))
+        # A rare level may be absent or separated in so few rows. A faint prior on the coordinates leaves a maximum.
+        model, ones = RegressionModel(self.setting, part), np.ones(len(self.names))
+        reach = 1e3 * np.abs(model.sample.points(-np.inf, np.inf)).max() + 1
+        coefficients = np.arange(self.spans[self.modelled - 1].stop)
+        groups = [
+            (places, Distribution(lookup("normal"), {"mu": 0.0, "sigma": sigma}))
+            for unitless, sigma in ((1, 4.0), (0, 2.0 ** np.ceil(np.log2(reach))))
+            if len(places := coefficients[self.unitless[coefficients] == unitless])
+        ]
+        model.penalty, model.objective = Penalty(groups, ones, {}), model._objective
+        return model
 
     def on(self, sample: Sample, design_rows: np.ndarray | None = None) -> RegressionModel:
         """The same coordinates with other responses: a batch of samples, each for every row or for `design_rows`."""

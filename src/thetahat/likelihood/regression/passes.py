@@ -34,11 +34,21 @@ class Passes:
         for design, run in itertools.groupby(range(len(designs)), key=self.designs.__getitem__):
             own = list(run)
             self._runs.append((design, slice(own[0], own[-1] + 1), slice(ends[own[0]], ends[own[-1] + 1])))
+        self._pairs: list[tuple[int, int, list[tuple[int, int]]]] = []  # two runs, and some pairs of their predictors
+        for left, right in itertools.combinations_with_replacement(range(len(self._runs)), 2):
+            first, second = (range(len(designs))[self._runs[run][1]] for run in (left, right))
+            pairs = [(a, b) for b in second for a in first if a <= b]
+            self._pairs += [(left, right, pairs[i : i + 10]) for i in range(0, len(pairs), 10)]
         size = response.size
         width = sum(len(d.scale) if d.is_explicit else d.matrix.dense_width for d, _, _ in self._runs)
         self._row_cells = width + 4 * len(designs)
+        self._implied = [
+            (d, span)
+            for d, span in zip(designs, self.spans, strict=True)
+            if not d.is_explicit and d.matrix.width > d.matrix.intercept
+        ]
         # Blocks are a small share of the data, but long enough to be worth adding a Hessian for.
-        cells = min(max(size * self._row_cells // 40, BLOCK_CELLS // 4), BLOCK_CELLS)
+        cells = min(max(size * self._row_cells // 40, BLOCK_CELLS // 4), 2 * BLOCK_CELLS)
         step = max(cells // self._row_cells, min(self.k, 512, size // 32), 16)
         count = -(-size // step)
         self.slices = [slice(size * i // count, size * (i + 1) // count) for i in range(count)]
@@ -56,7 +66,7 @@ class Passes:
         """The passes with only some columns, among them those of the `wanted` coordinates, and the mask of all kept."""
         designs, kept = list(self.designs), np.ones(self.k, dtype=bool)
         for design, own, span in self._runs:
-            columns = wanted[span].reshape(-1, len(design.scale)).any(axis=0)
+            columns = np.logical_or.reduce(wanted[span].reshape(-1, len(design.scale)))
             columns[0] = True
             if not columns.all():
                 designs[own] = [design.keeping(columns)] * (own.stop - own.start)
@@ -65,6 +75,8 @@ class Passes:
 
     def _stored(self, theta: np.ndarray) -> list[np.ndarray]:
         """For each run, its predictors' coefficients as (predictors * m, columns)."""
+        if len(self._runs) == len(self.designs):
+            return [design.stored(theta[:, span]) for design, _, span in self._runs]
         return [
             design.stored(theta[:, span].reshape(len(theta), -1, len(design.scale)).swapaxes(0, 1)).reshape(
                 -1, len(design.scale)
@@ -73,7 +85,9 @@ class Passes:
         ]
 
     def _linear(self, blocks: list[Block], stored: list[np.ndarray], count: int) -> list[np.ndarray]:
-        products = (block.times(one) for block, one in zip(blocks, stored, strict=True))
+        products = list(map(Block.times, blocks, stored))
+        if len(products) == len(self.designs):
+            return products
         return [product[first : first + count] for product in products for first in range(0, len(product), count)]
 
     def _visit(
@@ -87,15 +101,17 @@ class Passes:
 
     def _add_slopes(self, gradient: np.ndarray, blocks: list[Block], slopes: np.ndarray) -> None:
         for block, (_, own, span) in zip(blocks, self._runs, strict=True):
+            if own.stop == own.start + 1:
+                gradient[:, span] += block.transposed(slopes[own.start])
+                continue
             sums = block.transposed(slopes[own].reshape(-1, slopes.shape[2]))
             gradient[:, span] += (
                 sums.reshape(-1, len(gradient), sums.shape[1]).swapaxes(0, 1).reshape(len(gradient), -1)
             )
 
     def _unstore(self, sums: np.ndarray) -> None:
-        for design, span in zip(self.designs, self.spans, strict=True):
-            if not design.is_explicit:
-                sums[..., span] = design.unstored(sums[..., span])
+        for design, span in self._implied:
+            sums[..., span] = design.unstored(sums[..., span])
 
     def _sum(self, stored: list[np.ndarray], which: np.ndarray, order: int, slices: Sequence[slice]) -> np.ndarray:
         k = self.k
@@ -105,18 +121,19 @@ class Passes:
             jets[:, 0] += values.sum(axis=1)
             self._add_slopes(jets[:, 1 : 1 + k], blocks, slopes)
             if order > 1:
-                hessian = unpack(jets, k)[2]
-                each = [block for block, run in zip(blocks, self._runs, strict=True) for _ in self.designs[run[1]]]
-                for b, span in enumerate(self.spans):
-                    for a in range(b + 1):
-                        hessian[:, self.spans[a], span] += each[a].gram(each[b], curvature(a, b))
+                hessian = jets[:, 1 + k :].reshape(-1, k, k)
+                for left, right, pairs in self._pairs:
+                    weights = [curvature(a, b) for a, b in pairs]
+                    products = blocks[left].gram(blocks[right], np.concatenate(weights) if pairs[1:] else weights[0])
+                    for j, (a, b) in enumerate(pairs):
+                        hessian[:, self.spans[a], self.spans[b]] += products[j * len(jets) : (j + 1) * len(jets)]
         return jets
 
     def _shared(self, work: Callable[[Sequence[slice]], np.ndarray], cells: int) -> np.ndarray:
         """The sum of `work` over groups of blocks. The groups depend on the data alone, and so does the rounding."""
-        count = min(len(self.slices) // 2, 16, max(self.response.size * self._row_cells // (64 * cells), 2)) & ~1
-        if count < 2:
+        if len(self.slices) < 4:
             return work(self.slices)
+        count = min(len(self.slices) // 2, 16, max(self.response.size * self._row_cells // (64 * cells), 2)) & ~1
         ends = [len(self.slices) * i // count for i in range(count + 1)]
 
         def piece(first: int, last: int) -> list[np.ndarray]:
@@ -134,7 +151,7 @@ class Passes:
             return np.concatenate([self(theta[i : i + step], which[i : i + step], order) for i in starts])
         jets = self._shared(functools.partial(self._sum, self._stored(theta), which, order), k**order)
         self._unstore(jets[:, 1 : 1 + k])
-        if order > 1:
+        if order > 1 and (self._implied or len(self.spans) > 1):
             hessian = unpack(jets, k)[2]
             for span in self.spans[1:]:
                 hessian[:, span, : span.start] = hessian[:, : span.start, span].swapaxes(1, 2)
@@ -142,10 +159,25 @@ class Passes:
             self._unstore(hessian.swapaxes(1, 2))
         return jets
 
-    def by_block(self, theta: np.ndarray, sample: int = 0) -> Iterator[tuple[slice, RowJets]]:
+    def gradient_from(self, narrow: Passes, theta: np.ndarray, sample: int) -> np.ndarray:
+        """The gradient at a point whose other coordinates are 0 but for `theta`, those of `narrow` from `keeping`."""
+        slopes = np.empty((len(self.designs), 1, self.response.size))
+        for rows, jets in narrow.by_block(theta, sample, 1):
+            slopes[:, :, rows] = jets[1]
+
+        def products(slices: Sequence[slice]) -> np.ndarray:
+            out = np.zeros((1, self.k))
+            for rows in slices:
+                self._add_slopes(out, [design.block(rows) for design, _, _ in self._runs], slopes[:, :, rows])
+            return out
+
+        self._unstore(gradient := self._shared(products, self.k))
+        return gradient[0]
+
+    def by_block(self, theta: np.ndarray, sample: int = 0, order: int = 2) -> Iterator[tuple[slice, RowJets]]:
         """Each block's rows and their derivatives by the predictors, at (k,) coordinates."""
         stored, which = self._stored(theta[None]), np.array([sample])
-        return ((rows, self._visit(stored, which, rows, 2)[1]) for rows in self.slices)
+        return ((rows, self._visit(stored, which, rows, order)[1]) for rows in self.slices)
 
     def curvature(self, theta: np.ndarray, sample: int) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:
         """What multiplies a vector by the Hessian at (k,) coordinates without forming it, and a rough diagonal."""

@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from thetahat.families.links import Predictors
-from thetahat.kernels.rows import Rows
+from thetahat.kernels.rows import Rows, evaluate
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.terms import parts, row_formula
 from thetahat.symbolic.calculus import jet
 from thetahat.symbolic.expr import ZERO, Expr, substitute, symbol, where
+from thetahat.symbolic.functions import exp, log
 
 # For m problems and some rows, with the weights in: the values (m, rows), the slopes (predictors, m, rows), and what
 # gives the second derivatives (m, rows) by predictors a <= b.
 RowJets = tuple[np.ndarray, np.ndarray, Callable[[int, int], np.ndarray]]
+_EXP, _LOG = exp(symbol("u")), log(symbol("u"))  # compiled, they are several times faster than NumPy's
 
 
 class Response:
@@ -102,13 +104,12 @@ class FamilyResponse(Response):
 
 def class_probabilities(predictors: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The softmax of 0 and the predictors, and its logarithm, with classes along the first axis."""
-    logs = np.zeros((len(predictors) + 1, *np.broadcast_shapes(*(one.shape for one in predictors))))
-    logs[1:] = predictors
+    logs = np.array([np.zeros(predictors[0].shape), *predictors])
     logs -= logs.max(axis=0)
-    shares = np.exp(logs)
+    shares = evaluate(_EXP, {"u": logs})
     total = shares.sum(axis=0)
-    shares /= total
-    logs -= np.log(total)
+    shares *= 1 / total
+    logs -= evaluate(_LOG, {"u": total})
     return shares, logs
 
 
@@ -127,10 +128,11 @@ class SoftmaxResponse(Response):
         return SoftmaxResponse(self.classes, sample)
 
     def jets(self, predictors: Sequence[np.ndarray], data: dict[str, Any], order: int) -> RowJets:
-        shape = np.broadcast_shapes(predictors[0].shape, data["x"].shape)
-        shares, logs = class_probabilities([np.broadcast_to(one, shape) for one in predictors])
-        seen = data["x"] == np.arange(len(self.classes), dtype=float)[:, None, None]
-        values, slopes, weighted = (logs * seen).sum(axis=0), seen[1:] - shares[1:], shares[1:]
+        if predictors[0].shape[1] == 1:  # an intercept alone
+            predictors = [one.repeat(data["x"].shape[1], axis=1) for one in predictors]
+        shares, logs = class_probabilities(predictors)
+        seen = (data["x"] == np.arange(len(self.classes), dtype=float)[:, None, None]).astype(float)
+        values, slopes, weighted = np.einsum("c...,c...->...", logs, seen), seen[1:] - shares[1:], shares[1:]
         if "_weight" in data:
             values, slopes, weighted = (one * data["_weight"] for one in (values, slopes, weighted))
         return values, slopes, lambda a, b: weighted[a] * (shares[b + 1] - (a == b))

@@ -20,6 +20,10 @@ class Covariates(NamedTuple):
     trials: np.ndarray | None
     present: np.ndarray | None = None  # which of the user's rows these are, if some had a missing value
 
+    def matrix(self, predictor: int) -> Matrix:
+        """Predictors may share one matrix, as the classes of a softmax do."""
+        return self.matrices[predictor if len(self.matrices) > 1 else 0]
+
 
 @dataclass(frozen=True, eq=False)
 class Setting:

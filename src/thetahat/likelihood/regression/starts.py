@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,11 +11,11 @@ import numpy as np
 from thetahat.families.base import Family
 from thetahat.families.links import Predictors
 from thetahat.families.summary import Summary
-from thetahat.kernels.rows import evaluate, rows
+from thetahat.kernels.rows import Rows, evaluate
 from thetahat.kernels.sums import Segments
 from thetahat.likelihood.regression.design import Design
 from thetahat.likelihood.regression.passes import Passes
-from thetahat.likelihood.regression.responses import FamilyResponse
+from thetahat.likelihood.regression.responses import FamilyResponse, ordered
 from thetahat.symbolic.expr import symbol
 
 _REWEIGHTINGS = 12  # of least squares towards least absolute error, for a start that outliers do not spoil
@@ -42,7 +43,9 @@ def _level(design: Design, values: np.ndarray) -> np.ndarray:
     """(m, columns) coordinates that make the predictor as near as it can be to each of m values."""
     width = len(design.scale)
     if design.matrix.intercept:
-        return values[:, None] * np.eye(1, width) / (1 if design.rotation is None else design.rotation[0, 0])
+        theta = np.zeros((len(values), width))
+        theta[:, 0] = values if design.rotation is None else values / design.rotation[0, 0]
+        return theta
     if width > min(_MOST_SOLVED, design.matrix.size // 2):
         return np.zeros((len(values), width))
     return values[:, None] * least_squares(design, np.ones((1, design.matrix.size)))
@@ -68,15 +71,21 @@ def _in_mean_form(family: Family, values: Mapping[str, Any]) -> Mapping[str, Any
     return {**values, "mean": mean, **({"precision": values["a"] + values["b"]} if "a" in values else {})}
 
 
+@functools.lru_cache(maxsize=256)
+def _to_predictors(form: Predictors) -> Rows:
+    return Rows([form.links.get(name, form.domains[name]).coordinate(symbol(name)) for name in ordered(form)])
+
+
 def _candidates(response: FamilyResponse, points: np.ndarray, fixed: Mapping[str, float]) -> list[np.ndarray]:
     """The family's starts for (batch, rows) values, as (predictors, batch) tables."""
     form, sample = response.form, response.sample
+    changed = not np.may_share_memory(points, sample.x)
     columns = {"x": points.ravel()} | ({} if sample.trials is None else {"trials": sample.trials})
-    found = form.family.start(Summary(Segments(columns, sample.weights, sample.offsets)).given(fixed))
-    to_predictors = rows(*(form.links.get(n, form.domains[n]).coordinate(symbol(n)) for n in response.names))
+    summary = Summary(Segments(columns, sample.weights, sample.offsets)) if changed else sample.summary
+    found = form.family.start(summary.given(fixed))
     tables = []
     for values in [found] if isinstance(found, Mapping) else found:
-        table = to_predictors({**_in_mean_form(form.family, {**values, **fixed}), **fixed})
+        table = _to_predictors(form)({**_in_mean_form(form.family, {**values, **fixed}), **fixed})
         tables.append(table.reshape(len(table), -1) + np.zeros(len(points)))
     return [t for t in tables if np.isfinite(t).all()] or [np.nan_to_num(tables[0], nan=0, posinf=0, neginf=0)]
 
