@@ -1,6 +1,6 @@
 """Fit each of SciPy's distributions to a sample of its own, and report the outcomes.
 
-    nice python scripts/scipy_survey.py [--size 300] [--seed 1] [--seconds 12] [--markdown] [NAME ...]
+    nice python scripts/scipy_survey.py [--size 300] [--seed 1] [--seconds 6] [--markdown] [NAME ...]
 
 The true shapes are those of SciPy's own tests, with loc 10 and scale 3. Whole-number shapes are fixed at the truth.
 The exit status is 1 if a fit crashes or ends below the truth's log-likelihood.
@@ -59,8 +59,8 @@ def main() -> int:
     parser.add_argument("names", nargs="*")
     parser.add_argument("--size", type=int, default=300)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--seconds", type=float, default=12, help="of processor time for each distribution")
-    parser.add_argument("--markdown", action="store_true", help="end with the table of docs/scipy.md")
+    parser.add_argument("--seconds", type=float, default=6, help="of processor time for each distribution")
+    parser.add_argument("--markdown", action="store_true", help="end with a table of the names by outcome")
     args = parser.parse_args()
 
     warnings.simplefilter("ignore")

@@ -194,3 +194,9 @@ def test_a_frozen_prior_without_a_formula():
         th.fit(COUNTS, "poisson", prior=prior)
     mu = th.fit(COUNTS, stats.poisson, prior=prior).params["mu"]
     assert COUNTS.sum() / mu - 150 + 2 / (mu - 1) - 1 == pytest.approx(0, abs=1e-6)
+
+
+def test_a_peak_between_every_two_observations():
+    truth = th.dist(stats.dgamma, a=1.1023326088288166, loc=10, scale=3)
+    x = truth.rvs(300, seed=1)
+    assert th.fit(x, stats.dgamma).loglik > truth.loglik(x)

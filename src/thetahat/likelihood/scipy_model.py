@@ -249,7 +249,21 @@ class ScipyModel(ScipyInference, NumericalModel):
             raise self._impossible(theta)
         if len(self._shapes) > 1:  # the best placing of each shape
             order = order[np.sort(np.unique(owner[order], return_index=True)[1])]
-        return theta[order[:_CLIMBED]]
+        return np.concatenate([theta[order[:_CLIMBED]], self._in_gaps(theta[order[:_CLIMBED]])])
+
+    def _in_gaps(self, starts: np.ndarray) -> np.ndarray:
+        """More starts if the density is 0 at loc, as dgamma's is, which puts a peak between every two observations."""
+        if self.family.discrete or self._ends or "loc" in self.fixed:
+            return starts[:0]
+        around = self._scipy("logpdf", np.array([[-1e-3], [0], [1e-3]]), *starts.T[: self._count])
+        if not len(split := np.flatnonzero((np.isfinite(around).T == [True, False, True]).all(axis=1))):
+            return starts[:0]
+        x = np.unique(self.sample.points(-math.inf, math.inf))
+        middles = x[1:] / 2 + x[:-1] / 2
+        places = middles[np.argsort(np.abs(middles - self._quartiles[1]))[:_MOST_SHAPES]]
+        trials = np.tile(starts[split[0]], (len(places), 1))
+        trials[:, -2] = places
+        return trials[np.argsort(-self.differences.values(trials))[: 2 * _CLIMBED]]
 
     def _impossible(self, theta: np.ndarray) -> DataError:
         """The error for data that no trial value allows, which names a value that none does if there is one."""
