@@ -18,7 +18,9 @@ from thetahat.symbolic.functions import exp, log
 Extras = Callable[[Expr], tuple[Expr, ...]]  # from a log-density to other formulas wanted at the same points
 
 EPSILON = np.finfo(float).eps
-_MAGNITUDES = 10.0 ** np.array([-100, -30, -18, *range(-12, 13, 2), 15])
+_MAGNITUDES = 10.0 ** np.array([-100, -30, -18, *range(-12, 13, 2), 15, 20, 30, 60, 100])
+_HUGE = 4  # of these are too large for a count
+_FRACTIONS = 10.0 ** np.array([-12, -7, -3, 0, 2])
 _ZOOM = np.linspace(0, 1, 9)
 _OFFSETS = 4.0 ** np.array([*range(-1, 8), *range(8, 90, 3)])
 _STEPS = np.array([1, 2, 3, 5, 8, 16, 32, 128, 512, 4096, 1e5, 1e7, 1e10, 1e16, 1e24])
@@ -123,13 +125,16 @@ class Axis:
     def _peak(self) -> tuple[np.ndarray, np.ndarray]:
         who, (has_low, has_high) = self._every, self._finite
         tried = [self._marks, self.low, self.high, self.low / 2 + self.high / 2]
-        tried += [self.low + _MAGNITUDES] if has_low else [np.where(has_high, self.high, 0) - _MAGNITUDES]
-        tried += [self.high - _MAGNITUDES] if has_high and has_low else []
-        tried += [] if has_low or has_high else [np.zeros_like(self.low) + _MAGNITUDES]
+        sizes = _MAGNITUDES[: -_HUGE if self.discrete else None]
+        for sign, end, finite in ((1, self.low, has_low), (-1, self.high, has_high)):
+            if finite:
+                tried += [end + sign * sizes, end + sign * np.abs(end) * _FRACTIONS]
+            elif not (has_low or has_high):
+                tried.append(np.zeros_like(end) + sign * sizes)
         far = 1e15 if self.discrete else 1e150
         grid = np.sort(np.clip(np.nan_to_num(np.hstack(tried), posinf=far, neginf=-far), self.low, self.high))
         centre, gap, top = np.zeros_like(self.low), np.zeros_like(self.low), np.zeros_like(self.low)
-        for _ in range(50):
+        for _ in range(70):
             heights = self._height(who, grid)
             best = heights.argmax(axis=1)[:, None]
             here = np.take_along_axis(grid, best, 1)

@@ -11,7 +11,8 @@ from thetahat.families.quadrature import REACH
 from thetahat.families.tails import log_tails
 from thetahat.kernels.rows import evaluate, rows
 
-_CELLS, _SPAN = 2048, 3.8  # of the table, whose levels run from -_SPAN to _SPAN; that is q from 2e-10 to 1 - 2e-10
+_CELLS, _SPAN = 2048, 3.5  # of the table, whose levels run from -_SPAN to _SPAN; that is q from 7e-8 to 1 - 7e-8
+_ROUGH = 64  # levels this far apart are solved first, to guide the rest
 _TABLE_FROM = 3000  # probabilities
 _BLOCK = 16384
 
@@ -30,11 +31,16 @@ def _ends(family: Family, values: dict[str, np.ndarray], count: int) -> tuple[np
     return low, high
 
 
-def _solve(family: Family, axis: Axis, who: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The position s of each level and its derivative by the level, by Newton's method within a shrinking bracket."""
+def _solve(
+    family: Family, axis: Axis, who: np.ndarray, levels: np.ndarray, guide: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The position s of each level and its derivative by the level, by Newton's method within a shrinking bracket.
+
+    `guide` holds, for each level, a start and a first bracket.
+    """
     formulas = rows(*log_tails(family), family.log_density)
-    s, rate, moved = np.zeros(len(who)), np.zeros(len(who)), np.full(len(who), np.inf)
-    low, high, left = np.full(len(who), -1e25), np.full(len(who), 1e25), np.arange(len(who))
+    s, low, high = np.repeat([[0], [-1e25], [1e25]], len(who), axis=1) if guide is None else guide
+    rate, moved, left = np.zeros(len(who)), np.full(len(who), np.inf), np.arange(len(who))
     for _ in range(200):
         here = s[left]
         at, stretch = axis.place(who[left], here[:, None])
@@ -63,7 +69,7 @@ def _count(family: Family, axis: Axis, who: np.ndarray, q: np.ndarray, low: np.n
     while len(left := left[high[left] - low[left] > np.maximum(1, EPSILON * np.minimum(high[left], 1e308))]):
         a, b, c, width = low[left], high[left], centre[left], axis.width[who[left], 0]
         outward = np.where(a >= c, a + 2 * (a - c) + width, np.where(b <= c, b - 2 * (c - b) - width, c))
-        middle = np.floor(np.where((outward > a) & (outward < b), outward, a / 2 + b / 2))
+        middle = np.floor(np.where((outward >= a + 1) & (outward < b), outward, a / 2 + b / 2))
         at = {**axis.given(who[left]), "x": middle[:, None]}
         reached = ~(evaluate(log_tails(family)[0], at)[:, 0] < target[left])
         low[left], high[left] = np.where(reached, a, middle), np.where(reached, middle, b)
@@ -88,7 +94,10 @@ class _Table:
             self.counts = _direct(family, self.axis, who[::2], 1 / (1 + np.exp(-np.sinh(levels[::2]))))
             self.sound = self.counts[1:] == self.counts[:-1]
             return
-        s, rate = _solve(family, self.axis, who, levels)
+        rough = levels[::_ROUGH], _solve(family, self.axis, who[::_ROUGH], levels[::_ROUGH])[0]
+        step = levels[_ROUGH] - levels[0]
+        guide = np.array([np.interp(levels + shift, *rough) for shift in (0, -2 * step, 2 * step)])
+        s, rate = _solve(family, self.axis, who, levels, guide)
         rise, (first, last) = np.diff(s[::2]), np.array([rate[:-1:2], rate[2::2]]) * (2 * _SPAN / _CELLS)
         self.cubics = np.array([s[:-1:2], first, 3 * rise - 2 * first - last, first + last - 2 * rise])
         self.sound = np.abs([1, 1 / 2, 1 / 4, 1 / 8] @ self.cubics - s[1::2]) < 1e-11 * rate[1::2]

@@ -34,6 +34,16 @@ def _crossing(
     return is_lower, first if is_lower else np.nextafter(first, -np.inf)
 
 
+def beyond_limits(sample: Sample, points: np.ndarray, widest: tuple[float, float]) -> np.ndarray:
+    """Stand-ins moved past their censoring limits, so that a support which ends on them leaves those rows possible."""
+    assert sample.upper is not None
+    firsts = sample.offsets[:-1]
+    span = np.maximum.reduceat(points, firsts) - np.minimum.reduceat(points, firsts)
+    margin = np.repeat(span, np.diff(sample.offsets)) / 10
+    above, below = np.minimum(sample.upper, widest[1]) == np.inf, np.maximum(sample.x, widest[0]) == -np.inf
+    return points + margin * above - margin * below
+
+
 def level_parameters(family: Family, sample: Sample, settled: Collection[str]) -> list[str]:
     """Those that only move the support, as t in a uniform on (t, t + 1): any value that admits the data is a maximum.
 

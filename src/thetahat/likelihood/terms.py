@@ -121,6 +121,16 @@ def _tally(data: Segments) -> Segments:
     return Segments(dict(zip(data.columns, values, strict=True)), counts[seen].astype(float), np.array([0, len(seen)]))
 
 
+def _repeats_together(data: Segments) -> Segments:
+    """One sample's rows sorted, if they look like a few intervals in any order, as binned data and counts do."""
+    columns = list(data.columns.values())
+    if len(data.offsets) > 2 or data.typical < _TALLY_FROM or not 1 < len(np.unique(columns[0][:_TALLY_FROM])) < 50:
+        return data
+    order = np.lexsort(columns)
+    weights = None if data.weights is None else data.weights[order]
+    return Segments({name: column[order] for name, column in data.columns.items()}, weights, data.offsets)
+
+
 def _merge_runs(data: Segments) -> Segments:
     """Neighbouring equal rows as one, with weights. Shared limits of censoring and truncation then cost one row."""
     size = data.offsets[-1]
@@ -141,7 +151,7 @@ def reduced_rows(family: Family, sample: Sample, part: Part) -> Segments:
     """A part's rows, repeats merged where that is cheap, with its sign in the weights."""
     data = sample.segments(part.columns, part.mask)
     if part.kind != "exact":
-        data = _merge_runs(data)
+        data = _merge_runs(_repeats_together(data))
     elif family.support.discrete and family.widest[0] >= 0 and len(data.offsets) == 2 and data.typical > _TALLY_FROM:
         data = _tally(data)
     if part.sign > 0:

@@ -13,7 +13,7 @@ from thetahat.families.distribution import Distribution
 from thetahat.families.summary import Summary
 from thetahat.kernels.rows import evaluate, rows
 from thetahat.kernels.sums import Sums
-from thetahat.likelihood.edges import data_bounds, level_parameters
+from thetahat.likelihood.edges import beyond_limits, data_bounds, level_parameters
 from thetahat.likelihood.model import total
 from thetahat.likelihood.priors import prior_term, typical
 from thetahat.likelihood.sample import Sample
@@ -126,7 +126,10 @@ class SampleModel(SampleInference):
     def _summary(self) -> Summary:
         if self.sample.upper is None:
             return self.sample.summary.given(self.fixed)
-        return Summary(self.sample.segments({"x": self.sample.points(*self.family.widest)})).given(self.fixed)
+        points = self.sample.points(*self.family.widest)
+        if self.family.moving_support:
+            points = beyond_limits(self.sample, points, self.family.widest)
+        return Summary(self.sample.segments({"x": points})).given(self.fixed)
 
     @functools.cached_property
     def _guesses(self) -> np.ndarray:
@@ -160,9 +163,10 @@ class SampleModel(SampleInference):
 
     def starts(self) -> np.ndarray:
         theta = self.space.coordinates(self._guesses)
+        theta = theta if np.isfinite(theta).all() else np.where(np.isfinite(theta), theta, 0.0)
         for j in map(self.names.index, self._level):
             theta[..., j] = np.where(np.isfinite(self.lower[:, j]), self.lower[:, j], self.upper[:, j])
-        return theta if np.isfinite(theta).all() else np.where(np.isfinite(theta), theta, 0.0)
+        return theta
 
     def coarse(self) -> SampleModel | None:
         size = len(self.sample.x)

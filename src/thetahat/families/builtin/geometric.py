@@ -1,8 +1,8 @@
 """Geometric: failures before the first success, counted from 0."""
 
 from thetahat.families.base import COUNTS, PROBABILITY, Family, x
-from thetahat.symbolic.expr import symbol
-from thetahat.symbolic.functions import log, log1p, xlog1py
+from thetahat.symbolic.expr import symbol, where
+from thetahat.symbolic.functions import log, log1mexp, log1p, xlog1py
 
 p = symbol("p")
 family = Family(
@@ -12,6 +12,7 @@ family = Family(
     log_density=log(p) + xlog1py(x, -p),
     start=lambda s: {"p": 1 / (1 + s.mean)},
     closed_form=True,
+    log_cdf=where(p < 1, log1mexp((x + 1) * log1p(-p)), where(x < 1, log(p), 0)),  # finite derivatives at p = 1
     log_sf=(x + 1) * log1p(-p),
     sampler=lambda rng, size, p: rng.geometric(p, size) - 1,
     moments=[(1 - p) / p, (1 - p) / p**2],
