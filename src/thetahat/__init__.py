@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from thetahat.fitting.result import Fit as Fit
     from thetahat.integrations.loss import loss as loss
     from thetahat.report.table import Table as Table
+    from thetahat.simulation.designs import design as design
     from thetahat.simulation.estimator import estimator as estimator
     from thetahat.simulation.result import Study as Study
     from thetahat.simulation.study import HeavyTailWarning as HeavyTailWarning
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "HeavyTailWarning": "simulation.study",
     "Study": "simulation.result",
+    "design": "simulation.designs",
     "estimator": "simulation.estimator",
     "study": "simulation.study",
     "Censored": "fitting.inputs",

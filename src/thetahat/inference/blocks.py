@@ -1,6 +1,5 @@
 """Replicates in fixed, separately seeded blocks, so that one seed gives one answer wherever the blocks are run."""
 
-import functools
 import itertools
 import numbers
 from collections import deque
@@ -14,7 +13,7 @@ from thetahat.kernels import threads
 
 T = TypeVar("T")
 R = TypeVar("R")
-_BLOCKS_A_THREAD = 4  # between two chances to report progress or be interrupted
+_BLOCKS_A_THREAD = 8  # between two reports of progress
 _IN_FLIGHT = 256  # tasks that an executor holds at once
 
 
@@ -43,8 +42,27 @@ def _runs(items: Iterable[T], size: int) -> Iterator[list[T]]:
     return iter(lambda: list(itertools.islice(source, size)), [])
 
 
-def _each(work: Callable[[T], R], blocks: Sequence[T], first: int = 0, last: int | None = None) -> list[R]:
-    return [work(block) for block in blocks[first:last]]
+def _each(work: Callable[[T], R], blocks: Sequence[T]) -> list[R]:
+    return [work(block) for block in blocks]
+
+
+def _on_threads(work: Callable[[T], R], blocks: Sequence[T]) -> list[R]:
+    """Each thread takes the next block that is left. An error or Ctrl-C in one leaves none for the others."""
+    left, done = deque(enumerate(blocks)), {}
+
+    def take(first: int, last: int) -> None:
+        try:
+            while True:
+                try:
+                    place, block = left.popleft()
+                except IndexError:
+                    return
+                done[place] = work(block)
+        finally:
+            left.clear()
+
+    threads.share(take, len(blocks))
+    return [done[place] for place in range(len(blocks))]
 
 
 def _on_executor(work: Callable[[T], R], tasks: Iterator[list[T]], executor: Any) -> Iterator[R]:
@@ -77,6 +95,7 @@ def mapped(
     elif not threaded:
         yield from map(work, blocks)
     else:
-        for run in _runs(blocks, _BLOCKS_A_THREAD * threads.count()):
-            for part in threads.share(functools.partial(_each, work, run), len(run)):
-                yield from part
+        rest = iter(blocks)
+        yield from map(work, itertools.islice(rest, 1))  # alone, so that it derives and compiles what the others need
+        for run in _runs(rest, _BLOCKS_A_THREAD * threads.count()):
+            yield from _on_threads(work, run)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from thetahat.report.values import number
 from thetahat.simulation import summary, theory
+from thetahat.simulation.fits import Fitted
 from thetahat.simulation.result import Study, table_of
 from thetahat.simulation.summary import Row
 from thetahat.simulation.tally import Plan, Tally
@@ -32,8 +34,8 @@ def _some(notes: Sequence[str]) -> list[str]:
 class Assembly:
     """`add` takes the scenes of one truth after another. `label` holds the columns that tell the truths apart."""
 
-    def __init__(self, estimators: Mapping[Any, Any]) -> None:
-        self.estimators, self.names = estimators, list(estimators)
+    def __init__(self, names: Sequence[Any]) -> None:
+        self.names = names
         self.rows: list[Row] = []
         self.tables: dict[str, list[Row]] = defaultdict(list)
         self.notes: dict[str, list[str]] = defaultdict(list)
@@ -61,8 +63,8 @@ class Assembly:
         scene, rows, single = plan.scene, [], plan.scene.noise is None
         for i, (name, kept) in enumerate(zip(self.names, np.concatenate(tally.kept, axis=2), strict=True)):
             key, kept = {"estimator": name, **label, "n": scene.n}, kept[:, ~np.isnan(kept).any(axis=0)]
-            row = summary.row(scene, tally, i, kept, bounds[i] / scene.n)
-            rows.append(key | row | ({"true_value": scene.values[0]} if single else {}))
+            row = summary.row(scene, tally, i, kept, bounds[i])
+            rows.append(key | row | ({"target_value": scene.values[0]} if single else {}))
             self._remark(key, row, tally, i, kept)
             self.estimates.append(kept[0] if single else kept.T)
             self.truths.append(scene.values[0] if single else scene.values)
@@ -72,9 +74,9 @@ class Assembly:
         self.tables["comparisons"] += [{**label, "n": scene.n, **pair} for pair in pairs]
         return rows
 
-    def add(self, label: Row, plans: Sequence[Plan], tallies: Iterator[Tally], bounds: Sequence[float]) -> None:
+    def add(self, label: Row, plans: Sequence[Plan], tallies: Iterator[Tally]) -> None:
         rows: list[Row] = []
-        for plan, tally in zip(plans, tallies, strict=True):
+        for plan, tally, bounds in zip(plans, tallies, theory.bounds(plans), strict=True):
             with np.errstate(all="ignore"):
                 rows += self._add_scene(label, plan, tally, bounds)
         for i, name in enumerate(self.names if len(plans) > 1 else ()):
@@ -83,14 +85,6 @@ class Assembly:
         self.rows += rows
         self.plans.append(plans)
         self.keys = ["estimator", *label, "n"]
-
-    def _exact(self) -> list[dict[str, float] | None]:
-        found: list[dict[str, float] | None] = []
-        for plans in self.plans:
-            scenes, each = [plan.scene for plan in plans], zip(self.estimators.values(), plans[0].methods, strict=True)
-            by_estimator = [theory.exact(scenes, given, method.known) for given, method in each]
-            found += [one for by_size in zip(*by_estimator, strict=True) for one in by_size]
-        return found
 
     @property
     def warning(self) -> str:
@@ -104,19 +98,27 @@ class Assembly:
         notes = ["mcse, printed after ±, is the Monte Carlo standard error."]
         if self.methods:
             methods = ", ".join(name for name, _ in self.methods.most_common())
-            first = min(self.plans[0][0].interval_reps, self.plans[0][0].reps)
-            notes.append(f"Coverage and width are of {100 * level:g}% intervals ({methods}), on {first:,} replicates.")
+            most = max(row["intervals"] for row in self.rows)
+            first = f"{'up to ' * any(0 < row['intervals'] < most for row in self.rows)}{most:,} replicates"
+            notes.append(f"Coverage and width are of {100 * level:g}% intervals ({methods}), on {first}.")
         if not all(np.isnan(row["cramer_rao"]) for row in self.rows):
             notes.append("Efficiency is the Cramér-Rao bound over the MSE. A biased estimator can exceed 1.")
+        for name, method in zip(self.names, self.plans[0][0].methods, strict=True):
+            if isinstance(method, Fitted) and method.borrows_names:
+                notes.append(f"{name} fits another family, whose own {method.target} is compared with the truth's.")
         if self.tables["points"]:
-            notes.append("Each value is a mean over the test points: error = bias_squared + variance + noise.")
+            notes.append("Each value is a mean over the test points. error = bias_squared + variance + noise.")
         return [*notes, *_some(self.notes["failed"]), *_some(self.notes["infinite"]), *filter(None, [self.warning])]
 
     def study(self, title: str, level: float) -> Study:
         plan, tables = self.plans[0][0], self.tables
         result = Study({name: [row[name] for row in self.rows] for name in self.rows[0]}, title=title)
         result.notes = tuple(self._notes(level))
-        result.estimates, result.truths, result.find_exact = self.estimates, np.array(self.truths), self._exact
+        result.estimates, result.truths, result.find_exact = (
+            self.estimates,
+            np.array(self.truths),
+            functools.partial(theory.exact, self.plans),
+        )
         result.target, result.reps, result.level, result.keys = plan.scene.target, plan.reps, level, self.keys
         result.comparisons = table_of(
             tables["comparisons"],

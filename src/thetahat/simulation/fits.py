@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from thetahat.errors import ConvergenceError, DataError, ThetahatError
+from thetahat.errors import ConvergenceError, DataError, NoMaximumError, ThetahatError
 from thetahat.families import canonical
 from thetahat.fitting.fit import fit, single_number_family
 from thetahat.fitting.inputs import Censored
 from thetahat.fitting.refits import refit
-from thetahat.fitting.validation import faults, fixed_values, on_circle
+from thetahat.fitting.result import Fit
+from thetahat.fitting.validation import check, faults, fixed_values, on_circle
 from thetahat.inference.bias import bias_corrected
 from thetahat.inference.bootstrap import Refit, bootstrap_intervals, maximum
 from thetahat.inference.intervals import intervals as bounds_of
 from thetahat.inference.quantities import derived
 from thetahat.inference.targets import Target
-from thetahat.likelihood.model import Model
+from thetahat.likelihood.model import Model, NewRows
 from thetahat.likelihood.priors import checked_priors
-from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.univariate import SampleModel
 from thetahat.simulation.estimator import Estimator
 from thetahat.simulation.outcomes import Method, Outcome
@@ -29,20 +30,44 @@ from thetahat.simulation.scenes import Batch, Scene
 from thetahat.solve.estimates import Estimates
 from thetahat.solve.moments import by_moments
 
+FEW_INTERVALS = 200  # where each takes many fits of its own
 _BOOTSTRAP_REPS = 1999
 
 
 class Fitted(Method):
     """What is done with the estimates of any model: the target's value, its correction and its interval."""
 
+    foreign = False  # whether the family differs from the truth's
+
     def __init__(self, spec: Estimator, scene: Scene, level: float) -> None:
         self.spec, self.level, self.points = spec, level, len(scene.values)
+        self._true_names = set(scene.params)
         self.target, self.at_maximum = spec.target or scene.target, spec.method != "moments"
         if spec.method == "bias_corrected" or spec.interval == "bootstrap":
             self.piece = 8 if spec.interval == "bootstrap" or scene.censoring or spec.prior else 1024
+        if spec.interval == "bootstrap":
+            self.intervals = FEW_INTERVALS
+
+    @property
+    def borrows_names(self) -> bool:
+        """Whether the target names a parameter that may mean something else in the fitted family."""
+        return (
+            self.foreign and not self.spec.target and not self._true_names.isdisjoint(re.findall(r"\w+", self.target))
+        )
+
+    def read_targets(self, model: Model, at: NewRows | None = None) -> list[Target]:
+        try:
+            return derived(model, self.target, at)
+        except DataError as error:
+            if not self.borrows_names:
+                raise
+            raise DataError(
+                f"A {model.title} fit has no {self.target}. Use a target that both families have, such as 'mean' or "
+                f"'quantile(0.9)', or say what stands for it with th.estimator(..., target='{model.names[0]}')."
+            ) from error
 
     def targets(self, model: Model) -> list[Target]:
-        return derived(model, self.target)
+        return self.read_targets(model)
 
     def values(self, model: Model, found: Estimates, again: Refit, rng: np.random.Generator) -> np.ndarray:
         """(points, batch). Those of the samples with no estimate mean nothing."""
@@ -109,24 +134,32 @@ class Batched(Fitted):
         bad = np.zeros(count, dtype=bool)
         for fault in faults(self.family, rows, self.fixed):
             bad |= fault.mask.reshape(count, n).any(axis=1)
-        outcome.failed += Counter({DataError.status: int(bad.sum())})
+        if bad.any():
+            try:
+                check(self.family, on_circle(self.family, batch.take([bad.argmax()]).sample()), self.fixed)
+            except DataError as error:
+                outcome.messages[error.status] = str(error)
+            outcome.failed[DataError.status] += int(bad.sum())
         return np.flatnonzero(~bad)
 
     def __call__(self, batch: Batch, intervals: int, rng: np.random.Generator) -> Outcome:
-        batch = batch._replace(x=np.ascontiguousarray(batch.x, dtype=float))
-        outcome = Outcome.blank(self.points, len(batch.x), intervals * (self.spec.interval is not None))
+        trials = batch.trials if self.family.has_trials else None
+        batch = Batch(np.ascontiguousarray(batch.x, dtype=float), batch.side, trials)
+        outcome = Outcome.blank(self.points, len(batch.x), intervals := intervals * (self.spec.interval is not None))
         usable = self._usable(batch, outcome)
-        left = [usable] if len(usable) else []
-        if self.spec.interval == "bootstrap":  # it takes one sample at a time
-            left = [*usable[usable < intervals, None], usable[usable >= intervals]]
-        while left:
-            if not len(own := left.pop(0)):
-                continue
+        # The bootstrap takes one sample at a time.
+        alone = int(usable.searchsorted(intervals)) if self.spec.interval == "bootstrap" else 0
+        left = [*usable[:alone, None], usable[alone:]]
+        for own in left:
             try:
-                part = batch if len(own) == len(batch.x) else batch.take(own)
-                outcome.put(own, self._solved(part, int(own.searchsorted(outcome.ends.shape[2])), rng))
+                if len(own):
+                    part = batch if len(own) == len(batch.x) else batch.take(own)
+                    outcome.put(own, self._solved(part, int(own.searchsorted(intervals)), rng))
             except ConvergenceError as error:  # from the bootstrap that corrects one sample's bias
-                left += list(own[:, None]) if len(own) > 1 else outcome.fail(error.status, error) or []  # type: ignore[func-returns-value]
+                if len(own) == 1:
+                    outcome.fail(error.status, error)
+                else:
+                    left.extend(own[:, None])
         return outcome
 
 
@@ -134,7 +167,8 @@ class SampleFit(Batched):
     def __init__(self, spec: Estimator, scene: Scene, level: float, family: Any) -> None:
         super().__init__(spec, scene, level)
         self.family, self.fixed = family, fixed_values(family, spec.fixed)
-        if family is scene.family:  # such as a threshold, which is part of how the data came about
+        self.foreign = family is not scene.family
+        if not self.foreign:  # such as a threshold, which is part of how the data came about
             self.fixed |= {name: scene.params[name] for name in family.defaults if name not in (spec.fixed or ())}
             self.known = self.fixed
         self.priors = checked_priors(family, spec.prior, self.fixed)
@@ -144,35 +178,37 @@ class SampleFit(Batched):
     def model(self, batch: Batch) -> Model:
         return SampleModel(self.family, on_circle(self.family, batch.sample()), self.fixed, self.priors)
 
-    def __call__(self, batch: Batch, intervals: int, rng: np.random.Generator) -> Outcome:
-        return super().__call__(batch if self.family.has_trials else batch._replace(trials=None), intervals, rng)
-
 
 class SingleFits(Fitted):
     """SciPy's families and the vector families, which `th.fit` takes one sample at a time."""
 
     def __init__(self, spec: Estimator, scene: Scene, level: float, family: Any) -> None:
         super().__init__(spec, scene, level)
-        self.family, self.piece = family, 8
+        self.family, self.piece, self.intervals = family, 8, FEW_INTERVALS
         self.options = {"fixed": spec.fixed, "prior": spec.prior, "method": "mle" if self.at_maximum else "moments"}
         if isinstance(family, str) and canonical(family) == "categorical" == scene.family:
             self.options["categories"] = list(scene.truth.params)
+        self.foreign = (canonical(family) if isinstance(family, str) else family) != scene.family
+        try:  # so that a mistake in the options is an error, and not a failure of every replicate
+            self.targets(self._fit(scene.draw(np.random.default_rng(0), 1)).model)
+        except (NoMaximumError, ConvergenceError):
+            pass
+        except DataError as error:
+            if error.row is None and scene.n > len(scene.params):
+                raise
 
-    def _data(self, one: Batch) -> Any:
-        sample: Sample | None = None if one.side is None else one.sample()
-        return one.x[0] if sample is None or sample.upper is None else Censored(sample.x, sample.upper)
+    def _fit(self, one: Batch) -> Fit:
+        sample = None if one.side is None else one.sample()
+        data = one.x[0] if sample is None or sample.upper is None else Censored(sample.x, sample.upper)
+        return fit(data, self.family, **self.options)
 
     def __call__(self, batch: Batch, intervals: int, rng: np.random.Generator) -> Outcome:
         outcome = Outcome.blank(1, len(batch.x), intervals * (self.spec.interval is not None))
         for i in range(len(batch.x)):
             try:
-                one = fit(self._data(batch.take([i])), self.family, **self.options)
-            except ThetahatError as error:
-                outcome.fail(error.status, error)
-                continue
-            try:
+                one = self._fit(batch.take([i]))
                 part = self.estimated(one.model, one.estimates, refit(one), rng)
-            except ConvergenceError as error:
+            except ThetahatError as error:
                 outcome.fail(error.status, error)
                 continue
             if i < intervals:

@@ -44,6 +44,7 @@ class Method:
     # Replicates to take between two reports of progress. A method that sets it is slow or is the user's own code, and
     # so stays on the calling thread.
     piece: int | None = None
+    intervals = 2000  # replicates that get an interval, unless the user says otherwise
     known: Mapping[str, float] | None = None  # the parameters that it takes as known, if it fits the truth's family
 
     def __call__(self, batch: Batch, intervals: int, rng: np.random.Generator) -> Outcome:

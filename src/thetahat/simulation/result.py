@@ -14,7 +14,7 @@ from thetahat.report.values import number
 
 _EXACT = {"exact_bias": "bias", "exact_variance": "variance", "exact_mse": "mse"}
 _ALWAYS_SHOWN = ("estimator", "n", "bias", "variance", "mse")
-_NOT_SHOWN = ("intervals", "interval", "cramer_rao", "true_value")
+_NOT_SHOWN = ("intervals", "interval", "cramer_rao", "target_value")
 
 
 def table_of(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = (), **options: Any) -> Table:
@@ -24,7 +24,7 @@ def table_of(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = (), **o
 
 def _with_error(value: float, error: float) -> str:
     """Both to the second digit of the error."""
-    if not (0 < error < math.inf and math.isfinite(value)):
+    if not 1e-14 * abs(value) < error < math.inf:
         return number(value, 4)
     place = math.floor(math.log10(error)) - 1
     if -8 <= place <= 0 and abs(value) < 1e7:

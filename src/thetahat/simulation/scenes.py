@@ -14,10 +14,17 @@ from thetahat.families.distribution import Distribution, draw
 from thetahat.families.from_scipy import ScipyDistribution, ScipyFamily, thawed
 from thetahat.families.vectors import VectorDistribution
 from thetahat.inference.features import FEATURES
+from thetahat.inference.information import cramer_rao
+from thetahat.inference.quantities import derived
 from thetahat.kernels.rows import evaluate
 from thetahat.likelihood.sample import Sample
+from thetahat.likelihood.space import space_of
+from thetahat.likelihood.univariate import SampleModel
+from thetahat.solve.moments import family_moments
 from thetahat.symbolic.expr import Expr
 from thetahat.symbolic.parse import parse
+
+_CENSORED_ROWS = 200_000  # whose curvature stands in for the expected information
 
 
 class Batch(NamedTuple):
@@ -54,18 +61,20 @@ def as_distribution(given: Any) -> Any:
 def _values(source: Any, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     if not isinstance(source, Distribution):
         return source.rvs(shape, rng)
-    if shape[0] < shape[1] or np.ndim(source.params.get("trials")):
+    if shape[0] < shape[1] or np.ndim(source.params.get("trials", 0)):
         return draw(source.family, source.params, shape, rng)
     # With the replicates adjacent in memory, NumPy reduces many short samples several times faster.
     return draw(source.family, source.params, shape[::-1], rng).T
 
 
 class Censoring:
-    """Limits below and above which a value is not seen. Each is None, a number, or a distribution drawn for each row."""
+    """Limits below and above which a value is not seen: each None, a number, or a distribution to draw from."""
 
     def __init__(self, given: Any) -> None:
         pair = tuple(given) if isinstance(given, tuple | list) else (None, given)
-        self.ends = [end if end is None or isinstance(end, numbers.Real) else as_distribution(end) for end in pair]
+        self.ends: list[Any] = [
+            end if end is None or isinstance(end, numbers.Real) else as_distribution(end) for end in pair
+        ]
         usable = [end == end and not isinstance(end, VectorDistribution | bool) for end in self.ends]
         if len(pair) != 2 or not all(usable) or self.ends.count(None) != sum(end is None for end in pair):
             raise DataError(
@@ -81,10 +90,11 @@ class Censoring:
     def recorded(self, x: np.ndarray, trials: Any, rng: np.random.Generator) -> Batch:
         if not self:
             return Batch(x, None, trials)
-        low, high = (
-            default if end is None else end if isinstance(end, numbers.Real) else _values(end, x.shape, rng)  # type: ignore[arg-type]
-            for end, default in zip(self.ends, (-np.inf, np.inf), strict=True)
-        )
+        limits: list[Any] = [-np.inf, np.inf]
+        for i, end in enumerate(self.ends):
+            if end is not None:
+                limits[i] = end if np.isscalar(end) else _values(end, (len(x), x.shape[1]), rng)
+        low, high = limits
         side = np.where(x > high, 1, np.where(x <= low, -1, 0)).astype(np.int8)
         return Batch(np.where(side > 0, high, np.where(side < 0, low, x)), side, trials)
 
@@ -105,8 +115,6 @@ def _feature(truth: Any, name: str) -> float:
     order = ("mean", "variance").index(name)
     if isinstance(truth, ScipyDistribution):
         return truth.to_scipy().stats()[order]
-    from thetahat.solve.moments import family_moments
-
     return family_moments(truth.family, truth.params, order + 1)[order]
 
 
@@ -145,6 +153,8 @@ def only_target(target: Any, names: list[str]) -> str:
 class Scene:
     """Independent draws from one distribution. `values` holds the target's true value at each point: here, one."""
 
+    family: Any  # as `th.fit` takes it
+    trials: Any
     noise: np.ndarray | None = None  # in a study of predictions, the variance of a new response at each point
 
     def __init__(self, truth: Any, n: int, censoring: Censoring, target: Any) -> None:
@@ -169,3 +179,21 @@ class Scene:
 
     def draw(self, rng: np.random.Generator, count: int) -> Batch:
         return self.censoring.recorded(_values(self.truth, (count, self.n), rng), self.trials, rng)
+
+    def information_bound(self, known: frozenset[str]) -> float:
+        """The Cramér-Rao bound, with the parameters in `known` taken as known. NaN or `DataError` if there is none."""
+        if not isinstance(self.truth, Distribution):
+            return math.nan
+        family, space = self.family, space_of(self.family)
+        fixed = {name: self.params[name] for name in (*family.defaults, *known)}
+        free = np.array([name not in fixed for name in family.params])
+        theta = space.coordinates(np.array([self.params[name] for name in family.params]))
+        moving = any(end.symbols & (family.params.keys() - fixed.keys()) for end in family.support.ends)
+        if (theta == space.range_coordinates)[:, free].any() or (self.censoring and (moving or family.kink)):
+            return math.nan
+        size = self.n if np.ndim(self.trials) else 1
+        probe = Scene(self.truth, size, self.censoring, self.target)
+        sample = probe.draw(np.random.default_rng(0), -(-_CENSORED_ROWS // size) if self.censoring else 2).sample()
+        model = SampleModel(family, sample.take(slice(None)), fixed)
+        model.curvature_is_expected = bool(self.censoring)
+        return cramer_rao(model, theta, derived(model, self.target)).item() * model.n[0] / self.n

@@ -61,7 +61,7 @@ class Function(Method):
                 return np.full((self.points, 1), np.nan)
             array = np.ma.asarray(result)
             if array.dtype.kind in "biufO" and (count == 1 or array.shape[:1] == (count,)):
-                return array.astype(float).filled(np.nan).reshape(count, self.points).T
+                return np.ma.filled(array.astype(float), np.nan).reshape(count, self.points).T
         wanted = "one number" if self.points == 1 else f"{self.points} predictions"
         got = f"an array of shape {result.shape}" if isinstance(result, np.ndarray) else repr(result)[:80]
         raise DataError(f"{self.name!r} must return {wanted} for each sample, but from {count} it returned {got}.")
@@ -71,7 +71,7 @@ class Function(Method):
         if "axis" in self.takes:
             try:
                 result = self._call(batch, rng, axis=1 if batch.x.ndim > 2 else -1)
-            except Exception:  # noqa: S110 - one at a time, below, only the replicates at fault fail
+            except Exception:  # one at a time, below, only the replicates at fault fail
                 pass
             else:
                 return Outcome(self._numbers(result, count), np.empty((2, self.points, 0)))

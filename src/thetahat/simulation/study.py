@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,12 @@ from thetahat.kernels.tiers import compiling
 from thetahat.likelihood.replicates import MOST_SIMULATED
 from thetahat.report.progress import progress
 from thetahat.report.values import plain
-from thetahat.simulation import theory
 from thetahat.simulation.assembly import Assembly
+from thetahat.simulation.designs import Regression
 from thetahat.simulation.estimator import Estimator
 from thetahat.simulation.fits import distribution_fit
 from thetahat.simulation.outcomes import Method
+from thetahat.simulation.regressions import RegressionFit, RegressionScene
 from thetahat.simulation.result import Study
 from thetahat.simulation.scenes import Censoring, Scene, as_distribution
 from thetahat.simulation.statistics import Function, Statistic
@@ -37,7 +38,7 @@ class HeavyTailWarning(UserWarning):
 
 
 def _listed(given: Any, what: str) -> list[Any]:
-    several = isinstance(given, Iterable) and not isinstance(given, str | Mapping) and getattr(given, "ndim", 1)
+    several = isinstance(given, Iterable) and not isinstance(given, str | Mapping) and getattr(given, "shape", 1) != ()
     items = [plain(item) for item in itertools.islice(given, MOST_ROWS + 1)] if several else [given]
     if not items:
         raise DataError(f"{what} is empty.")
@@ -45,6 +46,8 @@ def _listed(given: Any, what: str) -> list[Any]:
 
 
 def _varied(truth: Any, values: Mapping[str, Any]) -> Any:
+    if isinstance(truth, Regression):
+        return truth.with_params(values)
     family = getattr(truth, "family", None)
     return dist(getattr(family, "generator", family) or truth.name, **{**truth.params, **values})
 
@@ -55,7 +58,8 @@ def _truths(given: Any, grid: Any, room: int) -> list[tuple[dict[str, Any], Any]
         raise DataError(f"grid is a dict of lists by parameter name, such as {{'shape': [1, 2]}}, not {grid!r}.")
     bases, axes = [], [_listed(values, f"The grid of {name}") for name, values in grid.items()]
     for one in _listed(given, "truth"):
-        if (base := as_distribution(one)) is None:
+        # A design is read afresh, as its estimators will read it, in case its data have changed since it was made.
+        if (base := replace(one) if isinstance(one, Regression) else as_distribution(one)) is None:
             raise DataError(f"The truth is a th.dist(...), a th.design(...) or a list of them, not {one!r}.")
         bases.append(base)
     if len(bases) * math.prod(map(len, axes)) > room:
@@ -92,28 +96,28 @@ def _method(name: Any, given: Any, scene: Scene, level: float) -> Method:
     if isinstance(given, str):
         return Statistic(name, given, scene)
     if isinstance(given, Estimator):
+        if isinstance(scene, RegressionScene):
+            return RegressionFit(given, scene, level)
         return distribution_fit(given, scene, level)
     if not callable(given):
         raise DataError(f"{name!r} must be a th.estimator(...), a statistic as text or a function, not {given!r}.")
     return Function(name, given, scene)
 
 
-def _scene(truth: Any, n: Any, censoring: Censoring, target: Any) -> Scene:
-    if n is None:
+def _scene(truth: Any, n: Any, censoring: Censoring, target: Any, at: Any) -> Scene:
+    if isinstance(truth, Regression):
+        scene: Scene = RegressionScene(truth, n, censoring, target, at)
+    elif at is not None:
+        raise DataError("Only a regression has test points to give in `at`. Use th.design(...) as the truth.")
+    elif n is None:
         raise DataError("Give the sample size as n=, or a list of sizes.")
-    with np.errstate(all="ignore"), compiling("never"):
+    else:
         scene = Scene(truth, n, censoring, target)
     if scene.width > MOST_SIMULATED:
         raise DataError(f"One sample would hold {scene.width:,} numbers, and the limit is {MOST_SIMULATED:,}.")
     if not np.isfinite(scene.values).all():
         raise DataError(f"The true value of {scene.target} under {truth} is not finite, so errors have no size.")
     return scene
-
-
-def _bounds(plan: Plan) -> list[float]:
-    """The Cramér-Rao bound times n, for each estimator."""
-    bound = functools.cache(lambda known: theory.bound_of_one(plan.scene, known))
-    return [bound(frozenset(method.known or ())) for method in plan.methods]
 
 
 def study(
@@ -126,38 +130,44 @@ def study(
     seed: Any = 0,
     grid: Mapping[str, Any] | None = None,
     censor: Any = None,
+    at: Any = None,
     level: float = 0.95,
-    interval_reps: int = 2000,
+    interval_reps: int | None = None,
     executor: Any = None,
 ) -> Study:
     """Judge estimators by simulation: bias, variance, MSE and coverage, each with its Monte Carlo error.
 
-    truth: a `th.dist`, a `th.design` or fitted regression, or a list of them.
+    truth: a `th.dist`, a frozen SciPy distribution, a `th.design`, or a list of them.
     target: a parameter, or a formula as in `fit.derived`, such as "shape / rate", "mean" or "quantile(0.99)".
-    n: the sample size, or a list of sizes.
+    n: the sample size, or a list of sizes. A design is cut or repeated to that many rows.
     estimators: by name, each a `th.estimator`, a statistic as text such as "2*mean(x)", or a function of the sample,
         which is given many samples at once if it takes `axis`. All see the same samples. The default is the MLE.
     reps, seed: the number of samples at each size. One seed gives one table, on any number of threads or workers.
     grid: lists of true values by parameter name. Every combination is studied.
     censor: the limit above which a value is not seen, as a number or a distribution, or a pair (low, high) of them.
-    level, interval_reps: the level of the intervals, and the number of replicates on which they are computed.
+    at: a regression's test points, at which the error of its predictions is split into bias², variance and noise.
+    level, interval_reps: the level of the intervals, and the number of replicates on which they are computed:
+        by default 2,000, or 200 where they are slow, shared among any test points.
     executor: a `concurrent.futures` executor or a Dask client to run the replicates.
     """
     normal_point(level)
-    reps, interval_reps = whole_number(reps, "reps", 2), whole_number(interval_reps, "interval_reps", 0)
+    reps = whole_number(reps, "reps", 2)
+    interval_reps = None if interval_reps is None else whole_number(interval_reps, "interval_reps", 0)
     sizes = [None] if n is None else list(dict.fromkeys(whole_number(size, "n", 1) for size in _listed(n, "n")))
     named, censoring, root = _estimators(estimators), Censoring(censor), root_seed(seed)
     truths = _truths(truth, {} if grid is None else grid, MOST_ROWS // (len(sizes) * len(named)))
-    plans = []
-    for _, one in truths:
-        scenes = [_scene(one, size, censoring, target) for size in sizes]
-        methods = [_method(name, given, scenes[0], level) for name, given in named.items()]
-        plans.append([Plan(scene, methods, reps, interval_reps, root) for scene in scenes])
 
-    assembly = Assembly(named)
+    def plan(one: Any, size: int | None) -> Plan:
+        scene = _scene(one, size, censoring, target, at)
+        methods = [_method(name, given, scene, level) for name, given in named.items()]
+        return Plan(scene, methods, reps, interval_reps, root)
+
+    with np.errstate(all="ignore"), compiling("never"):  # nothing here repays compiling
+        plans = [[plan(one, size) for size in sizes] for _, one in truths]
+    assembly = Assembly(list(named))
     with progress("Simulating", reps * len(truths) * len(sizes)) as advance:
         for (label, _), own in zip(truths, plans, strict=True):
-            assembly.add(label, own, (plan.run(executor, advance) for plan in own), _bounds(own[0]))
+            assembly.add(label, own, (one.run(executor, advance) for one in own))
     if assembly.warning:
         warnings.warn(assembly.warning, HeavyTailWarning, stacklevel=2)
     source = f" of {truths[0][1]}" if len(truths) == 1 else ""

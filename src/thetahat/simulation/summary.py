@@ -94,7 +94,7 @@ def points(scene: Scene, tally: Tally, i: int) -> Iterator[Row]:
     each = _accuracy(tally, i)
     for p, (truth, noise) in enumerate(zip(scene.values, scene.noise, strict=True)):
         own = {name: np.nan if tally.infinite[i].any() else values[p] for name, values in each.items()}
-        yield {"point": p, "true_value": truth, **own, "noise": noise, "error": own["mse"] + noise}
+        yield {"point": p, "target_value": truth, **own, "noise": noise, "error": own["mse"] + noise}
 
 
 def comparisons(tally: Tally, names: Sequence[Any], rows: Sequence[Row]) -> Iterator[Row]:

@@ -96,7 +96,7 @@ class Plan:
     scene: Scene
     methods: Sequence[Method]
     reps: int
-    interval_reps: int
+    interval_reps: int | None
     root: int
 
     @property
@@ -106,7 +106,8 @@ class Plan:
 
     def _outcome(self, method: Method, batch: Batch, first: int, advance: Callable[[float], None] | None) -> Outcome:
         count, rng = len(batch.x), generator(self.root, self.scene.n, first, 1)
-        intervals = min(max(self.interval_reps - first, 0), count)
+        wanted = -(-method.intervals // len(self.scene.values)) if self.interval_reps is None else self.interval_reps
+        intervals = min(max(wanted - first, 0), count)
         if method.piece is None:
             return method(batch, intervals, rng)
         outcome = Outcome.blank(len(self.scene.values), count, intervals)

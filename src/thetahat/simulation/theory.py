@@ -1,63 +1,69 @@
 """What theory says beside a simulation: the Cramér-Rao bound, and exact moments."""
 
+import functools
 import math
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from thetahat.errors import DataError
 from thetahat.families.distribution import Distribution
-from thetahat.inference.information import cramer_rao
-from thetahat.inference.quantities import derived
 from thetahat.kernels.tiers import compiling
-from thetahat.likelihood.univariate import SampleModel
-from thetahat.simulation.estimator import Estimator
+from thetahat.simulation.fits import SampleFit
+from thetahat.simulation.outcomes import Method
 from thetahat.simulation.scenes import Scene
+from thetahat.simulation.statistics import Statistic
+from thetahat.simulation.tally import Plan
 
-_CENSORED_ROWS = 200_000
+_SECONDS_EACH, _SECONDS_IN_ALL = 3.0, 8.0  # for the algebra
 
 
-def bound_of_one(scene: Scene, known: Mapping[str, float] | None) -> float:
-    """The Cramér-Rao bound times n, with the parameters in `known` taken as known. NaN where it does not apply."""
-    truth = scene.truth
-    if not isinstance(truth, Distribution):
-        return math.nan
-    family = truth.family
-    fixed = {name: scene.params[name] for name in (*family.defaults, *(known or ()))}
-    moving = any(end.symbols & (family.params.keys() - fixed.keys()) for end in family.support.ends)
-    if scene.censoring and (moving or family.kink):
-        return math.nan
-    size = scene.n if np.ndim(scene.trials) else 1
-    with np.errstate(all="ignore"), compiling("never"):  # one pass does not repay compiling
-        probe = Scene(truth, size, scene.censoring, scene.target)
-        sample = probe.draw(np.random.default_rng(0), -(-_CENSORED_ROWS // size) if scene.censoring else 2).sample()
-        model = SampleModel(family, sample.take(slice(None)), fixed)
-        model.curvature_is_expected = bool(scene.censoring)  # in a sample this large
-        theta = model.space.coordinates(np.array([scene.params[name] for name in model.names]))
-        if np.isin(theta, model.space.range_coordinates).any():
-            ends = (theta == model.space.range_coordinates).any(axis=0)
-            if any(on_end and name not in fixed for on_end, name in zip(ends, model.names, strict=True)):
-                return math.nan
+def bounds(plans: Sequence[Plan]) -> Iterator[list[float]]:
+    """For each size of one truth, the Cramér-Rao bound of each estimator. NaN where it does not apply."""
+
+    @functools.cache
+    def bound(scene: Scene, known: frozenset[str]) -> float:
+        if scene is not plans[0].scene and type(scene) is Scene:  # alike observations add their information
+            return bound(plans[0].scene, known) * plans[0].scene.n / scene.n
         try:
-            bound = cramer_rao(model, theta, derived(model, scene.target)).item() * model.n[0]
+            with np.errstate(all="ignore"), compiling("never"):  # one pass does not repay compiling
+                found = scene.information_bound(known)
         except DataError:
             return math.nan
-    return bound if 0 < bound < math.inf else math.nan
+        return found if 0 < found < math.inf else math.nan
+
+    for plan in plans:
+        yield [bound(plan.scene, frozenset(method.known or ())) for method in plan.methods]
 
 
-def exact(scenes: Sequence[Scene], given: Any, known: Mapping[str, float] | None) -> list[dict[str, float] | None]:
-    """Bias, variance and MSE of one estimator at each size of one truth, where the algebra finds them."""
-    scene, options = scenes[0], None
-    if isinstance(scene.truth, Distribution) and not scene.censoring and not np.ndim(scene.trials):
-        if isinstance(given, str):
-            options = {"statistic": given}
-        elif isinstance(given, Estimator) and given.method == "mle" and known is not None and given.target is None:
-            may_solve = scene.family.closed_form or len(scene.family.params) - len(known) == 1
-            true = all(scene.params[name] == value for name, value in known.items())
-            options = {"fixed": dict(known), "prior": given.prior} if may_solve and true else None
-    if options is None:
-        return [None] * len(scenes)
-    from thetahat.derivation.exact import exact_moments
+def _question(scene: Scene, method: Method) -> dict[str, Any] | None:
+    """What to ask `exact_moments`, unless it is plain that there is no formula."""
+    if not isinstance(scene.truth, Distribution) or scene.censoring or np.ndim(scene.trials):
+        return None
+    if isinstance(method, Statistic):
+        return {"statistic": method.text}
+    if not isinstance(method, SampleFit) or method.known is None or method.spec.method != "mle":
+        return None
+    may_solve = scene.family.closed_form or len(scene.family.params) - len(method.known) == 1
+    true = method.target == scene.target and all(scene.params[name] == one for name, one in method.known.items())
+    return {"fixed": dict(method.known), "prior": method.spec.prior} if may_solve and true else None
 
-    return exact_moments(scene.truth, scene.target, [one.n for one in scenes], **options)  # type: ignore[arg-type]
+
+def exact(plans_by_truth: Sequence[Sequence[Plan]]) -> list[dict[str, float] | None]:
+    """Bias, variance and MSE for each row of a study, where the algebra finds them in time."""
+    found: list[dict[str, float] | None] = []
+    deadline = time.monotonic() + _SECONDS_IN_ALL
+    for plans in plans_by_truth:
+        scene, sizes, each = plans[0].scene, [plan.scene.n for plan in plans], []
+        for method in plans[0].methods:
+            question, seconds = _question(scene, method), min(deadline - time.monotonic(), _SECONDS_EACH)
+            if question is None or seconds <= 0:
+                each.append([None] * len(sizes))
+                continue
+            from thetahat.derivation.exact import exact_moments
+
+            each.append(exact_moments(scene.truth, scene.target, sizes, time_limit=seconds, **question))  # type: ignore[arg-type]
+        found += [one for by_size in zip(*each, strict=True) for one in by_size]
+    return found
