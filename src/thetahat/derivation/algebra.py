@@ -45,7 +45,9 @@ def _factor_roots(factor: Any, unknown: sp.Symbol) -> list[Any] | None:
     if set(generators) == {sine, cosine} and sp.expand(factor - factor.coeff(sine) * sine).coeff(cosine, 0) == 0:
         a, b = factor.coeff(sine), factor.coeff(cosine)
         return [sp.atan2(-b, a), sp.atan2(b, -a)]
-    if generators != [unknown] and (factor.atoms(sp.Function) - {*factor.atoms(sp.exp, sp.log)}).intersection(generators):
+    if generators != [unknown] and (factor.atoms(sp.Function) - {*factor.atoms(sp.exp, sp.log)}).intersection(
+        generators
+    ):
         return None
     if len(generators) > 1 and unknown in generators:
         return None  # such as u + log(u), which no elementary function inverts

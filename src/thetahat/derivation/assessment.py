@@ -97,7 +97,7 @@ def _confirmed(expect: Expectations, statistic: Any, mean: Any, variance: Any, n
     problem = expect.problem
     scalable = [name for name, d in problem.domains.items() if d.low == 0 and d.high == math.inf]
     for factor, point in itertools.product((1, 0.1, 5), expect.points):
-        values = {**point, **{name: factor * point[name] for name in scalable}, problem.n.name: _SIZE}
+        values = {**point, **{name: factor * point[name] for name in scalable}, "n": _SIZE}
         if all(scalar(need, values) for need in needs):
             truth = distribution(problem.family, {name: values[name] for name in problem.symbols})
             draws = np.asarray(numeric(statistic, {**values, "x": truth.rvs((_REPLICATES, _SIZE), seed=5)}))
@@ -122,7 +122,9 @@ def _assessment(
     doubt = "; a simulation could not confirm them" if confirmed is False else ""
     lines = [(words(w), "=" if exact else "~", f) for w, f in zip(("bias", "variance", "MSE"), formulas, strict=True)]
     kind = "exact" if exact else "the leading order in 1/n"
-    shown = step(f"Moments of {name} as an estimator of {target}", f"These are {kind}, from {how}{where}{doubt}.", *lines)
+    shown = step(
+        f"Moments of {name} as an estimator of {target}", f"These are {kind}, from {how}{where}{doubt}.", *lines
+    )
     bias, variance, mse = map(plain, formulas)
     return Assessment(bias, variance, mse, exact, tuple(map(plain, needs)), bool(confirmed), shown)
 
@@ -161,7 +163,9 @@ def assess(problem: Problem, statistic: Any, target: Any, name: str, information
     limit, shift, spread = found
     offset, variance = simplest(problem, limit - target), simplest(problem, spread / problem.n)
     consistent = offset == 0 or all(abs(scalar(offset, point)) < 1e-12 for point in sampling.expect.points)
-    formulas = [simplest(problem, shift / problem.n), variance, variance] if consistent else [offset, variance, offset**2]
+    formulas = (
+        [simplest(problem, shift / problem.n), variance, variance] if consistent else [offset, variance, offset**2]
+    )
     return _assessment(name, target, how, formulas, _needs(sampling.expect, name), None)
 
 

@@ -86,7 +86,7 @@ def cases(problem: Problem, use_prior: bool) -> list[Case]:
             data = np.asarray(truth.rvs(size, seed=rng), dtype=float)
             found = fit_with(problem, data, values, use_prior)
             edge = frozenset(n for n, on in zip(found.model.names, found.estimates.on_edge[0], strict=True) if on)
-            case = Case(values | found.params | {"x": data, problem.n.name: size}, edge & found.params.keys())
+            case = Case(values | found.params | {"x": data, "n": size}, edge & found.params.keys())
             expected = {s.name for s in (*problem.moving, *(problem.priors if use_prior else ()))}
             (regular if case.on_edge <= expected else others).append(case)
         if len(regular) == len(_SIZES):

@@ -136,7 +136,9 @@ def _smoothed(work: Derivation, term: Any, labels: list[Any] | None, prior: Any)
     effect = "add-one smoothing" if alphas is not None and (alphas == 2).all() else "smoothing"
     sentence = f"A Dirichlet prior whose alpha_k sum to A amounts to {effect}: imagined extra counts in each class."
     imagined = log_prior.coeff(sp.log(p))
-    work.steps.append(step("Prior", sentence, (PENALTY, "=", over_classes(-log_prior)), (count, "->", count + imagined)))
+    work.steps.append(
+        step("Prior", sentence, (PENALTY, "=", over_classes(-log_prior)), (count, "->", count + imagined))
+    )
     mode = _constrained(work, term + log_prior, Mark("(l - penalty)", r"\left(\ell - \operatorname{penalty}\right)"))
     if not _agrees(mode, np.array([1.5, 2.0, 4.0]) if alphas is None else alphas):
         return work.stop("The algebra for the posterior disagrees with the numerical fit, so it is withheld.")

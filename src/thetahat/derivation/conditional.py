@@ -32,7 +32,12 @@ def _varying(expression: Any, by: sp.Symbol) -> Any:
 def _kind(loss: Any, y: sp.Symbol, predicted: sp.Symbol) -> str | None:
     """The usual name of a loss of this form, up to a constant factor."""
     weights = [loss.coeff(sp.log(predicted)), loss.coeff(sp.log(1 - predicted))]
-    if weights[0] == -y and weights[1] != 0 and sp.expand(loss - weights[0] * sp.log(predicted)).coeff(sp.log(1 - predicted), 0) == 0 and not sum(weights).has(y):
+    if (
+        weights[0] == -y
+        and weights[1] != 0
+        and sp.expand(loss - weights[0] * sp.log(predicted)).coeff(sp.log(1 - predicted), 0) == 0
+        and not sum(weights).has(y)
+    ):
         return "cross-entropy"
     base, power = sp.expand_power_base(loss).as_independent(predicted, as_Add=False)[1].as_base_exp()
     residual = base.args[0] if isinstance(base, sp.Abs) else base

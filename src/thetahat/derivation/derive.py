@@ -38,7 +38,9 @@ def _maximise(work: Derivation, problem: Problem, use_prior: bool) -> Solution |
     values = solution.values()
     formulas = {p.name: plain(problem.with_means(values[p])) if p in values else None for p in problem.free}
     (work.map if use_prior else work.mle).update(formulas)
-    (work.map_equations if use_prior else work.equations).update({p.name: plain(e) for p, e in solution.equations.items()})
+    (work.map_equations if use_prior else work.equations).update(
+        {p.name: plain(e) for p, e in solution.equations.items()}
+    )
     work.steps += recipe.maximum(problem, solution, posterior.POSTERIOR if use_prior else ELL)
     if not use_prior:
         curvature = recipe.curvature(problem, solution, solver.cases)
@@ -104,7 +106,9 @@ def derive(
         if not problem.free:
             raise DataError(f"Every parameter of {family.name} is fixed, so there is nothing to derive.")
         if problem.fixed:
-            work.title += printable(f" with {listed([f'{key} = {value:.15g}' for key, value in problem.fixed.items()])}")
+            work.title += printable(
+                f" with {listed([f'{key} = {value:.15g}' for key, value in problem.fixed.items()])}"
+            )
         job = functools.partial(_one_number, work, problem)
     try:
         with compiling("never"):  # the trial fits are small

@@ -58,7 +58,7 @@ def exact_moments(
         found = None if formula is None else exactly(sampling, formula, target_of(problem, target), "It")
         if found is None or not found.confirmed:
             return [None] * len(sizes)
-        rows = [found.at(**values, **{problem.n.name: size}) for size in sizes]
+        rows = [found.at(**values, n=size) for size in sizes]
         return [row if all(map(math.isfinite, row.values())) else None for row in rows]
 
     try:

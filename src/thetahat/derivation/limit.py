@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from thetahat.errors import DataError, ThetahatError
 
 T = TypeVar("T")
-TIME_LIMIT = 20.0  # seconds, by default
+TIME_LIMIT = 30.0  # seconds, by default
 _POLL = 0.05
 
 

@@ -57,7 +57,11 @@ def value_of(expression: Any, data: np.ndarray, known: Mapping[str, Any]) -> np.
         if not item.is_Matrix:
             return float(item.subs({n: len(data), d: data.shape[1]}))
         parts = [value(arg) for arg in item.args]
-        return parts[0].T if isinstance(item, sp.Transpose) else functools.reduce(np.add if item.is_MatAdd else np.dot, parts)
+        return (
+            parts[0].T
+            if isinstance(item, sp.Transpose)
+            else functools.reduce(np.add if item.is_MatAdd else np.dot, parts)
+        )
 
     return value(expression)
 
@@ -102,7 +106,12 @@ def _derive(work: Derivation, fixed: list[str]) -> None:
         second = n * (slope.xreplace({row: sp.ZeroMatrix(d, 1)}).doit().xreplace({mu: sp.Identity(d)})).doit()
         sentence = "Set the gradient in mu to zero and multiply by the covariance: the solution is the sample mean."
         work.steps.append(
-            step("Score equation for mu", sentence, (partial(ELL, mu), "=", summed, "=", 0), (hat(mu), "=", formulas["mu"]))
+            step(
+                "Score equation for mu",
+                sentence,
+                (partial(ELL, mu), "=", summed, "=", 0),
+                (hat(mu), "=", formulas["mu"]),
+            )
         )
         checks.append((Mark("H_mu", r"H_{\mu}"), "=", second))
         informations.append((-second).doit().xreplace({precision: sp.Inverse(covariance)}))
@@ -112,7 +121,10 @@ def _derive(work: Derivation, fixed: list[str]) -> None:
         centred = X - ones * formulas.get("mu", mu).T
         formulas["covariance"] = sp.MatMul(solved.as_coeff_matrices()[0], sp.Transpose(centred), centred)
         sentence = "Set the gradient in Lambda to zero: the solution is the scatter about the mean, with divisor n."
-        lines = (partial(ELL, precision), "=", slope, "=", 0), (hat(covariance), "=", solved, "=", formulas["covariance"])
+        lines = (
+            (partial(ELL, precision), "=", slope, "=", 0),
+            (hat(covariance), "=", solved, "=", formulas["covariance"]),
+        )
         work.steps.append(step("Score equation for covariance", sentence, *lines))
         change = sp.MatrixSymbol("D", d, d)  # the inverse of Lambda changes by -covariance D covariance
         curve = slope.xreplace({covariance: -covariance * change * covariance, scatter: sp.ZeroMatrix(d, d)})
@@ -130,7 +142,10 @@ def _derive(work: Derivation, fixed: list[str]) -> None:
             "same for every covariance, so this is the only maximum.",
             *checks,
         ),
-        step("Edges", f"The likelihood falls to zero far from the data{', and ' + edge if 'covariance' in formulas else ''}."),
+        step(
+            "Edges",
+            f"The likelihood falls to zero far from the data{', and ' + edge if 'covariance' in formulas else ''}.",
+        ),
         agreement(_SAMPLES, closed=True),
         step(
             "Fisher information",

@@ -136,7 +136,9 @@ _NUMERIC: dict[str, Callable[..., Any]] = {
     "besseli": scipy.special.iv,
     "factorial": lambda a: scipy.special.gamma(a + 1),
     "harmonic": lambda a, m=1: (
-        scipy.special.digamma(a + 1) + np.euler_gamma if m == 1 else scipy.special.zeta(m) - scipy.special.zeta(m, a + 1)
+        scipy.special.digamma(a + 1) + np.euler_gamma
+        if m == 1
+        else scipy.special.zeta(m) - scipy.special.zeta(m, a + 1)
     ),
     "loggamma": scipy.special.gammaln,
     "zeta": scipy.special.zeta,

@@ -56,7 +56,9 @@ def prior_steps(problem: Problem) -> Iterator[Step]:
             if problem.family.support.discrete and problem.high == 1 and (count, value) == (2, 1):
                 kind = "add-one smoothing: one imagined success and one imagined failure"
             lines.append((problem.n, "->", problem.n + count, ",", total, "->", total + value))
-        sentence = f"The prior on {param}, {prior}, amounts to {kind or 'subtracting this penalty from the likelihood'}."
+        sentence = (
+            f"The prior on {param}, {prior}, amounts to {kind or 'subtracting this penalty from the likelihood'}."
+        )
         yield step(f"Prior on {param}", sentence, *lines)
     total = sp.Add(*(penalty(prior, param) for param, prior in problem.priors.items()))
     yield step(
@@ -80,4 +82,6 @@ def limit_step(problem: Problem, mle: dict[sp.Symbol, Any], mode: dict[sp.Symbol
     if any(masked(sp.factor, limit(mode[p]) - limit(mle[p]), problem.sign) != 0 for p in mle):
         return None
     lines = ((hat(param), "->", problem.with_means(mle[param])) for param in problem.free)
-    return step("Large samples", "As n grows the data outweigh the prior, and the MAP estimate tends to the MLE.", *lines)
+    return step(
+        "Large samples", "As n grows the data outweigh the prior, and the MAP estimate tends to the MLE.", *lines
+    )

@@ -104,8 +104,7 @@ class Problem:
         self.symbols |= {name: number(value) for name, value in self.fixed.items()}
         if family.has_trials:
             self.symbols["trials"] = number(self.trials) if self.trials else sp.Symbol("trials", positive=True)
-        size = next(name for name in ("n", "N", "n" + "_".join(family.params)) if name not in family.params)
-        self.n = sp.Symbol(size, positive=True, integer=True)
+        self.n = sp.Symbol("n", positive=True, integer=True)
         self.low, self.high = (to_sympy(end, self.symbols) for end in family.support.ends)
         above_zero = "nonnegative" if family.support.discrete else "positive"
         self.x = sp.Symbol("x", **{above_zero if self.low.is_nonnegative else "real": True})
@@ -122,7 +121,7 @@ class Problem:
         free = [symbol.name for symbol in self.free]
         definite = {name: one for name, one in prior.items() if name not in free or not isinstance(one, str | Family)}
         checked_priors(self.family, definite, known)
-        avoid = {*self.symbols, self.n.name, "x"}
+        avoid = {*self.symbols, "n", "x"}
         return {self.symbols[name]: symbolic_prior(one, self.domains, avoid) for name, one in prior.items()}
 
     @functools.cached_property

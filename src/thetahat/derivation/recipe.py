@@ -61,7 +61,10 @@ def likelihood(problem: Problem) -> Iterator[Step]:
 
 def _exponential(term: Any) -> Any:
     """exp(term), in powers if the term is a multiple of logarithms."""
-    if any(f.is_Add and f.has(sp.log) for f in sp.Mul.make_args(term)) and (opened := sp.expand_mul(term, deep=False)).is_Add:
+    if (
+        any(f.is_Add and f.has(sp.log) for f in sp.Mul.make_args(term))
+        and (opened := sp.expand_mul(term, deep=False)).is_Add
+    ):
         return sp.Mul(*map(_exponential, opened.args))
     logs = [f for f in sp.Mul.make_args(term) if isinstance(f, sp.log | sp.loggamma)]
     if len(logs) != 1:

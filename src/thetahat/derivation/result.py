@@ -72,8 +72,7 @@ class Derivation:
         found = fit(x, self.family, trials=stated if trials is None else trials, **options)
         sample, params = getattr(found.model, "sample", None), dict(found.params)
         if isinstance(self.family, Family) and sample is not None and sample.is_plain:
-            size = Problem(self.family).n.name
-            values = {**params, "x": sample.x, size: len(sample.x)}
+            values = {**params, "x": sample.x, "n": len(sample.x)}
             values |= {} if sample.trials is None else {"trials": sample.trials.mean()}
             for name, formula in (self.mle if prior is None else self.map).items():
                 if formula is not None and math.isclose(value := scalar(formula, values), params[name], rel_tol=1e-9):

@@ -129,7 +129,13 @@ def step(title: str, sentence: str, *lines: Any, proved: bool = True) -> Step:
     """A step from lines, each a sequence of expressions, relations and marks."""
     marked = [[mark(piece) for piece in line] for line in lines]
     text = "\n".join(" ".join(m.text for m in line).replace(" , ", ",  ") for line in marked)
-    return Step(printable(title), printable(sentence), text, "\n".join(" ".join(m.latex for m in line) for line in marked), proved)
+    return Step(
+        printable(title),
+        printable(sentence),
+        text,
+        "\n".join(" ".join(m.latex for m in line) for line in marked),
+        proved,
+    )
 
 
 def listed(items: Any) -> str:

@@ -4,7 +4,9 @@ Automatic differentiation would pass NaN back through the branch of a `where` th
 slope where a formula switches at 0. So a library only evaluates formulas, and is told their symbolic derivatives.
 """
 
+import contextlib
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,6 +20,7 @@ from thetahat.kernels.source import TEMPLATES, lower
 from thetahat.symbolic.expr import CONSTANT, Expr, transform, walk
 
 _ELEMENTWISE = ("abs", "atan", "cos", "exp", "expm1", "floor", "log", "log1p", "sign", "sin", "sqrt")
+_SMOOTH = ("add", "exp", "log_factorial", "mul", "neg", "softplus", "subtract", "subtract_product")
 _FACTORIALS = 1024  # entries in the table of log(k!)
 
 
@@ -72,7 +75,7 @@ class Backend:
         """Constants are folded first, since an array library's functions may refuse plain numbers."""
 
         def fold(e: Expr) -> Any:
-            if e.op is CONSTANT or e.symbols or e.op.name not in (*TEMPLATES, *_NUMPY.library):
+            if e.op is CONSTANT or e.symbols or e.op.name not in (*TEMPLATES, *self.library):
                 return e
             with np.errstate(all="ignore"):
                 return float(ArrayProgram([e], [], _NUMPY.library).run()[0])
@@ -124,6 +127,9 @@ class _Torch(Backend):
         import torch
 
         self.torch = torch
+        self.factorials = torch.tensor(
+            [math.lgamma(k + 1) for k in range(_FACTORIALS)], dtype=torch.float64, device="cpu"
+        )
         return {
             **{name: getattr(torch, name) for name in _ELEMENTWISE},
             **{name: getattr(torch.special, name) for name in ("expit", "i0e", "i1e", "log_ndtr")},
@@ -131,6 +137,7 @@ class _Torch(Backend):
             "lgamma_1": torch.digamma,
             "log_factorial": self.log_factorial,
             "softplus": functools.partial(torch.nn.functional.softplus, threshold=40),
+            "subtract_product": functools.partial(torch.addcmul, value=-1),
         }
 
     def where(self, condition: Any, a: Any, b: Any) -> Any:
@@ -140,27 +147,27 @@ class _Torch(Backend):
         return self.torch.where(condition, a, b)
 
     def log_factorial(self, k: Any) -> Any:
-        """For many small whole numbers, a table is several times quicker than lgamma."""
+        """For many small whole numbers, none of them negative, a table is several times quicker than lgamma."""
         torch = self.torch
-        if k.is_cpu and k.numel() > 4 * _FACTORIALS and (limits := self.limits(k)) and limits[1] < _FACTORIALS:
-            index = k.to(torch.int32)
-            if limits[0] >= 0 and float(torch.frac(k).max()) == 0:
-                table = torch.lgamma(torch.arange(1, _FACTORIALS + 1, dtype=k.dtype))
-                return table.index_select(0, index.reshape(-1)).reshape(k.shape)
+        if k.is_cpu and not k.requires_grad and not torch.compiler.is_compiling() and k.numel() > _FACTORIALS:
+            with contextlib.suppress(IndexError, RuntimeError):  # a count beyond the table, or no values under vmap
+                if torch.frac(k).sum().item() == 0:
+                    return self.factorials.to(k.dtype).index_select(0, k.reshape(-1).int()).reshape(k.shape)
         return torch.lgamma(k + 1)
 
     def limits(self, values: Any) -> tuple[float, float] | None:
         if self.torch.compiler.is_compiling():
             return None
         try:
-            low, high = self.torch.aminmax(values.detach())
+            low, high = values.aminmax()
             return low.item(), high.item()
         except RuntimeError:  # under vmap, or on the meta device
             return None
 
     def cross_entropy(self, labels: Any, logits: Any) -> Any:
-        flat = logits.reshape(-1, logits.shape[-1])
-        return self.torch.nn.functional.cross_entropy(flat, labels.reshape(-1), reduction="none").reshape(labels.shape)
+        if labels.ndim != 1:
+            return self.cross_entropy(labels.reshape(-1), logits.reshape(-1, logits.shape[-1])).reshape(labels.shape)
+        return self.torch.nn.functional.cross_entropy(logits, labels, reduction="none")
 
     def log_softmax(self, logits: Any) -> Any:
         return logits.log_softmax(-1)
@@ -173,6 +180,8 @@ class _Torch(Backend):
         self, loss: RowLoss, names: tuple[str, ...], by: tuple[str, ...] = ()
     ) -> Callable[..., Any]:
         torch, run = self.torch, self.program(loss, names, by)
+        if all(e.op.name in _SMOOTH or not e.args or not e.symbols for e in walk([loss.derivative(by)])):
+            return run  # PyTorch's own derivatives are right for these, and cost no call back into Python
 
         def slope(j: int, args: Sequence[Any]) -> Any:
             return self.function(loss, names, (*by, names[j]))(*args)
@@ -223,7 +232,11 @@ class _Jax(Backend):
         }
 
     def limits(self, values: Any) -> tuple[float, float] | None:
-        return None if isinstance(values, self.jax.core.Tracer) else (float(np.min(host := np.asarray(values))), float(np.max(host)))
+        return (
+            None
+            if isinstance(values, self.jax.core.Tracer)
+            else (float(np.min(host := np.asarray(values))), float(np.max(host)))
+        )
 
     def log_softmax(self, logits: Any) -> Any:
         return self.jax.nn.log_softmax(logits)
@@ -257,5 +270,11 @@ def backend_of(xp: Any) -> Backend:
     """The backend for an array API namespace."""
     if array_api_compat.is_numpy_namespace(xp):
         return _NUMPY
-    kind = _Torch if array_api_compat.is_torch_namespace(xp) else _Jax if array_api_compat.is_jax_namespace(xp) else Backend
+    kind = (
+        _Torch
+        if array_api_compat.is_torch_namespace(xp)
+        else _Jax
+        if array_api_compat.is_jax_namespace(xp)
+        else Backend
+    )
     return kind(xp)

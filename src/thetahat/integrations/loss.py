@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import array_api_compat
 import numpy as np
@@ -21,7 +21,9 @@ _COEFFICIENT = "_coefficient"
 
 
 class _Arrays:
-    """One call's library, device and precision, taken from the model's outputs."""
+    """The library, device and precision of a call, which are those of the model's outputs."""
+
+    _known: ClassVar[dict[Any, "_Arrays"]] = {}
 
     def __init__(self, outputs: Sequence[Any]) -> None:
         arrays = [value for value in outputs if array_api_compat.is_array_api_obj(value)]
@@ -29,22 +31,33 @@ class _Arrays:
         first = arrays[0] if arrays else np.zeros(())
         self.xp = xp = array_api_compat.array_namespace(first)
         self.backend: Backend = backend_of(xp)
-        self.device = None if array_api_compat.is_jax_namespace(xp) else array_api_compat.device(first)
-        self._kind = type(first)
+        is_jax = array_api_compat.is_jax_namespace(xp)
+        self.device, self.index = (None, xp.int32) if is_jax else (array_api_compat.device(first), xp.int64)
+        self._kind = np.ndarray if isinstance(first, np.generic) else type(first)
         dtypes = {array.dtype for array in arrays if xp.isdtype(array.dtype, "real floating")}
         self.dtype = dtypes.pop() if len(dtypes) == 1 else xp.result_type(*dtypes) if dtypes else xp.asarray(0.0).dtype
         self.working = xp.float32 if xp.finfo(self.dtype).bits < 32 else self.dtype
+
+    @classmethod
+    def of(cls, outputs: Sequence[Any]) -> "_Arrays":
+        """Working these out takes longer than the loss of a small batch, so they are kept."""
+        key = tuple((type(v), getattr(v, "dtype", None), getattr(v, "device", None)) for v in outputs)
+        if key not in cls._known:
+            cls._known[key] = cls(outputs)
+        return cls._known[key]
 
     def own(self, value: Any, what: str) -> Any:
         """The value as an array of this library."""
         if isinstance(value, self._kind):
             return value
+        if array_api_compat.is_array_api_obj(value) and array_api_compat.array_namespace(value) is self.xp:
+            return value if not isinstance(value, np.generic) else np.asarray(value)
         try:
-            if not array_api_compat.is_array_api_obj(value) or isinstance(value, np.ndarray | np.generic):
-                value = np.asarray(value)
-                value = value if value.dtype.kind in "biuf" else value.astype(float)
-            return self.xp.asarray(value, device=self.device, copy=None if self.xp is np else True)
-        except (TypeError, ValueError) as error:
+            array = np.asarray(value)
+            return self.xp.asarray(
+                array.astype(array.dtype if array.dtype.kind in "biuf" else float), device=self.device
+            )
+        except (TypeError, ValueError, RuntimeError) as error:
             raise DataError(f"{what} must be an array of numbers: {error}") from None
 
     def real(self, value: Any, what: str) -> Any:
@@ -55,14 +68,16 @@ class _Arrays:
         """An array that broadcasts to the shape of y. One that would enlarge y is nearly always a mistake."""
         array = self.real(value, what)
         own = tuple(array.shape)
-        if own != shape and (len(own) > len(shape) or any(a not in (1, b) for a, b in zip(own[::-1], shape[::-1], strict=False))):
+        if own != shape and (
+            len(own) > len(shape) or any(a not in (1, b) for a, b in zip(own[::-1], shape[::-1], strict=False))
+        ):
             raise DataError(f"{what} has shape {own}, which does not match the rows, of shape {shape}. Reshape it.")
         return array
 
     def check(self, values: Any, what: str, low: float, high: float, closed: tuple[bool, bool] = (True, True)) -> None:
         if math.prod(values.shape) and (limits := self.backend.limits(values)):
-            for value, inside in zip(limits, (limits[0] >= low, limits[1] <= high), strict=True):
-                if not (inside and math.isfinite(value)) or value in np.compress(np.logical_not(closed), (low, high)):
+            for value, margin, may_touch in zip(limits, (limits[0] - low, high - limits[1]), closed, strict=True):
+                if not (math.isfinite(value) and (margin >= 0 if may_touch else margin > 0)):
                     need = requirement(low, high, closed) if math.isfinite(value) else "finite and not missing"
                     raise DataError(f"{what} must be {need}, but one value is {value:g}.")
 
@@ -78,6 +93,7 @@ class Loss:
 
     def __init__(self, family: Any, prior: Any = None, link: str | None = None, fixed: Any = None) -> None:
         self._arguments = family, prior, link, fixed
+        self._functions: dict[Any, Any] = {}
         if isinstance(family, str) and canonical(family) == "categorical":
             if link is not None or fixed is not None:
                 raise DataError("The categorical loss takes no link and no fixed values: its link is the softmax.")
@@ -86,7 +102,9 @@ class Loss:
             self._form = form = predictors(lookup(family), link)
             if fixed is not None and not isinstance(fixed, Mapping):
                 raise DataError(f"fixed must be a dict of values by parameter name, not {fixed!r}.")
-            self._fixed = {name: self._checked(name, v) for name, v in {**form.family.defaults, **(fixed or {})}.items()}
+            self._fixed = {
+                name: self._checked(name, v) for name, v in {**form.family.defaults, **(fixed or {})}.items()
+            }
             self.family, self.outputs = form.family.name, tuple(name for name in form.names if name not in self._fixed)
             self.links = {name: form.links[name].name for name in self.outputs}
             if not self.outputs:
@@ -103,7 +121,9 @@ class Loss:
 
     def _checked_priors(self, prior: Any) -> dict[str, RowLoss]:
         penalties = {}
-        for name, one in (prior if isinstance(prior, Mapping) else {} if prior is None else {_COEFFICIENT: prior}).items():
+        for name, one in (
+            prior if isinstance(prior, Mapping) else {} if prior is None else {_COEFFICIENT: prior}
+        ).items():
             if name != _COEFFICIENT and (self._form is None or name not in self.outputs):
                 raise unknown("parameter for a prior", name, self.outputs if self._form else ())
             if not isinstance(one, Distribution) or one.family.support.discrete:
@@ -140,7 +160,7 @@ class Loss:
             raise unknown("reduction", reduction, _REDUCTIONS)
         if not 1 <= len(outputs) <= len(self.outputs):
             raise DataError(f"{self!r} takes y and then 1 to {len(self.outputs)} outputs, but got {len(outputs)}.")
-        arrays = _Arrays(outputs)
+        arrays = _Arrays.of(outputs)
         xp = arrays.xp
         if self._form is not None:
             rows = self._rows(arrays, y, outputs, event, trials)
@@ -152,17 +172,20 @@ class Loss:
         if weights is not None:
             weights = xp.broadcast_to(arrays.column(weights, "weights", tuple(rows.shape)), rows.shape)
             arrays.check(weights, "weights", 0, math.inf)
-            rows, count = xp.where((weights == 0) & ~xp.isfinite(rows), xp.zeros_like(rows), rows) * weights, xp.sum(weights)
-        if reduction != "none":
-            rows = rows.sum() if hasattr(rows, "sum") else xp.sum(rows)
+            rows, count = (
+                xp.where((weights == 0) & ~xp.isfinite(rows), xp.zeros_like(rows), rows) * weights,
+                xp.sum(weights),
+            )
+        if reduction == "mean" and weights is None:
+            if not count:
+                raise DataError("There are no rows to take the mean loss of.")
+            rows = xp.mean(rows)
+        elif reduction != "none":
+            rows = xp.sum(rows) / count if reduction == "mean" else xp.sum(rows)
         if self._penalties or coefficients is not None:
             if reduction == "none":
                 raise DataError("A prior belongs to no single row, so it needs reduction='mean' or 'sum'.")
-            rows = rows + self._penalty(arrays, outputs, coefficients)
-        if reduction == "mean":
-            if isinstance(count, int) and not count:
-                raise DataError("There are no rows to take the mean loss of.")
-            rows = rows / count
+            rows = rows + self._penalty(arrays, outputs, coefficients) / (count if reduction == "mean" else 1)
         return rows if rows.dtype == arrays.dtype else xp.astype(rows, arrays.dtype)
 
     def _rows(self, arrays: _Arrays, y: Any, outputs: Sequence[Any], event: Any, trials: Any) -> Any:
@@ -183,9 +206,12 @@ class Loss:
         if event is not None:
             columns[EVENT] = arrays.column(event, "event", shape)
             arrays.check(columns[EVENT], "event", 0, 1)
-        unset = {name: substitute(form.natural[name], {name: ZERO}) for name in self.outputs[len(outputs) :]}
-        formula = row_loss(form, tuple((self._fixed | unset).items()), event is not None)
-        rows = arrays.backend.function(formula, tuple(columns))(*columns.values())
+        key = arrays.backend, *columns
+        if key not in self._functions:
+            unset = {name: substitute(form.natural[name], {name: ZERO}) for name in self.outputs[len(outputs) :]}
+            formula = row_loss(form, tuple((self._fixed | unset).items()), event is not None)
+            self._functions[key] = arrays.backend.function(formula, tuple(columns))
+        rows = self._functions[key](*columns.values())
         return rows if tuple(rows.shape) == shape else arrays.xp.broadcast_to(rows, shape)
 
     def _penalty(self, arrays: _Arrays, outputs: Sequence[Any], coefficients: Any) -> Any:
@@ -212,12 +238,14 @@ def _cross_entropy(arrays: _Arrays, y: Any, logits: Any) -> Any:
         logs = arrays.backend.log_softmax(logits)
         return -xp.sum(y * xp.where((y == 0) & xp.isinf(logs), xp.zeros_like(logs), logs), axis=-1)
     if not shape or tuple(y.shape) != shape[:-1]:
-        raise DataError(f"The logits have shape {shape}, but need that of y, {tuple(y.shape)}, and a last axis of classes.")
+        raise DataError(
+            f"The logits have shape {shape}, but need that of y, {tuple(y.shape)}, and a last axis of classes."
+        )
     arrays.check(y, "y, as class numbers,", 0, shape[-1] - 1)
-    if xp.isdtype(y.dtype, "real floating") and math.prod(y.shape) and (arrays.backend.limits(y % 1) or (0, 0))[1]:
+    is_real = y.dtype != arrays.index and xp.isdtype(y.dtype, "real floating")
+    if is_real and math.prod(y.shape) and (arrays.backend.limits(y % 1) or (0, 0))[1]:
         raise DataError("y must hold whole class numbers or, in the shape of the logits, probabilities.")
-    index = xp.int32 if array_api_compat.is_jax_namespace(xp) else xp.int64
-    return arrays.backend.cross_entropy(y if y.dtype == index else xp.astype(y, index), logits)
+    return arrays.backend.cross_entropy(y if y.dtype == arrays.index else xp.astype(y, arrays.index), logits)
 
 
 def loss(family: Any, prior: Any = None, *, link: str | None = None, fixed: Any = None) -> Loss:

@@ -9,7 +9,7 @@ from fractions import Fraction
 
 from thetahat.families.base import x
 from thetahat.families.distribution import Distribution
-from thetahat.families.links import Predictors
+from thetahat.families.links import Predictors, default_link
 from thetahat.likelihood.priors import log_prior
 from thetahat.likelihood.terms import row_formula
 from thetahat.symbolic.calculus import derivative
@@ -33,8 +33,8 @@ from thetahat.symbolic.expr import (
     walk,
     where,
 )
-from thetahat.symbolic.functions import exp, expit, expm1, log, log1p, softplus
-from thetahat.symbolic.special import lgamma, ndtr
+from thetahat.symbolic.functions import exp, expit, expm1, log, log1mexp, log1p, softplus
+from thetahat.symbolic.special import lgamma, log_gumbel_tail, ndtr
 
 EVENT = "_event"
 _MOST_TERMS = 24
@@ -42,6 +42,7 @@ _MOST_TERMS = 24
 # Operations that array libraries do in one pass. They enter a formula last, after all differentiation.
 subtract = define("subtract")
 divide = define("divide")
+subtract_product = define("subtract_product", definition=lambda a, b, c: subtract(a, b * c))
 log_factorial = define("log_factorial", definition=lambda k: lgamma(k + 1))
 
 # log(exp(a) + exp(b)). Either may be -inf, as the logarithm of a count of 0 is.
@@ -84,6 +85,8 @@ def in_logs(formula: Expr, outputs: frozenset[str], positive_data: bool, gammas:
             return recip(e.args[0].args[0]) * recip(e.args[0].args[1])
         if e.op is log and (found := logarithm(e.args[0])) is not None:
             return found
+        if e.op is log1mexp and (-e.args[0]).op is exp:
+            return log_gumbel_tail((-e.args[0]).args[0])
         if e.op is log1p and (found := logarithm(e.args[0])) is not None:
             return logaddexp(0, found)
         if gammas and e.op is lgamma and (found := logarithm(e.args[0])) is not None:
@@ -125,7 +128,9 @@ def _fused(formula: Expr) -> Expr:
         for op, inverse, both in ((add, neg, subtract), (mul, recip, divide)):
             for a, b in (e.args, e.args[::-1]) if e.op is op else ():
                 if b.op is inverse:
-                    return both(a, b.args[0])
+                    other = b.args[0]
+                    of_arrays = op is add and other.op is mul and all(e.symbols for e in (a, *other.args))
+                    return subtract_product(a, *other.args) if of_arrays else both(a, other)
         return e
 
     return transform([formula], change)[0]
@@ -173,7 +178,8 @@ def row_loss(form: Predictors, known: tuple[tuple[str, Operand], ...], censored:
     exact = row_formula(family, "exact")
     printed = linked(textbook(exact), gammas=True)
     has_gamma = any(e.op is lgamma and e.symbols & outputs for e in walk([printed]))
-    short = family.support.discrete and not has_gamma
+    usual = all(link is default_link(form.domains[name]) for name, link in form.links.items())
+    short = family.support.discrete and usual and not has_gamma
     ends = zip(family.support.ends, (x.__lt__, x.__gt__), strict=True)
     return RowLoss(
         (printed,) if short else (linked(exact), printed) if has_gamma else (linked(exact),),
