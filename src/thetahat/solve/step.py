@@ -21,7 +21,7 @@ OUTCLASSED = 6  # abandoned, far below a maximum that a rival start has reached
 # Rows of a problem's `points`.
 THETA, ORIGIN, STEP, LOWER, UPPER = range(5)
 # Entries of a problem's `record`. FIRM is the least pivot, or 0 without negative curvature.
-VALUE, SIZE, FIRST_VALUE, DECREMENT, FIRM, WAS_FIRM, LENGTH, BOOST, DETOUR = range(9)
+VALUE, SIZE, FIRST_VALUE, DECREMENT, FIRM, VOLUME, LENGTH, BOOST, DETOUR = range(9)
 EVALUATIONS, QUIET, DRIFT, IDLE, WALLS, STEADY, LEADER, BEST = range(9, 17)
 
 MOST_EVALUATIONS = 400
@@ -30,7 +30,7 @@ EPSILON = 2.220446049250313e-16
 TOLERANCE = 1e-14
 NOISE_FLOOR = 1e-8  # a decrement that stays below this, 1e-4 of a standard error, is rounding in the objective
 SINGULAR = 1e-14  # the smallest trusted pivot of the Hessian scaled to a unit diagonal
-WELL_CURVED = 1e-3  # a smaller least pivot must hold steady over several steps
+WELL_CURVED = 1e-3  # a smaller least pivot is watched for one more step
 FAR = 15.0  # in a unitless coordinate: a factor of millions
 
 
@@ -149,13 +149,12 @@ def _verdict(
     floor = max(NOISE_FLOOR * min(size, 1.0), 10 * TOLERANCE * size)
     # An ascent to infinity shrinks the decrement by a steady factor, and Newton's method near a peak by a growing one.
     converging = decrement <= 1e-3 * before or record[VALUE] - record[FIRST_VALUE] <= floor
-    # At a first point the curvature itself may be rounding, and only a negligible step can be trusted.
-    converging = converging and record[WAS_FIRM] > 0
-    settled, graininess, brink, stride = True, 0.0, 0.0, 0.0
+    exact, settled, graininess, brink, stride = record[EVALUATIONS] == 1, True, 0.0, 0.0, 0.0
     for j in range(len(unitless)):
         spacing = EPSILON * max(abs(points[THETA, j]), unitless[j])
         reach = max(abs(points[THETA, j] - points[ORIGIN, j]), unitless[j])
-        small = abs(points[STEP, j]) <= max(1e-4 * reach, (4 if record[WAS_FIRM] else 1e3) * spacing)
+        small = abs(points[STEP, j]) <= max(1e-4 * reach, 4 * spacing)
+        exact = exact and abs(points[STEP, j]) <= 1e3 * spacing
         modest = scale[j] == 0 or abs(points[STEP, j]) <= 1e-3 * math.sqrt(size) * scale[j]
         settled = settled and (small or (converging and modest and unitless[j] == 0))
         stride = max(stride, unitless[j] * abs(points[STEP, j]))
@@ -167,9 +166,10 @@ def _verdict(
         return RUNS_AWAY  # a peak narrower than the spacing of floats is rounding's picture of a spike
     record[QUIET] = record[QUIET] + 1 if decrement <= floor + 4 * graininess else 0
     record[DRIFT] = record[DRIFT] + 1 if record[QUIET] and stride > 0.1 else 0
-    # Beside a ridge of equal maxima the least pivot is as small as the distance to it, and changes with every step.
-    record[STEADY] = record[STEADY] + 1 if abs(record[FIRM] - record[WAS_FIRM]) < 0.05 * record[FIRM] else 0
-    curved = record[FIRM] > WELL_CURVED or record[STEADY] >= 2
+    # Beside a ridge of equal maxima the determinant is as small as the distance to it, and changes with every step.
+    # So it must hold steady, unless the start was already exact.
+    needed = 2 if record[FIRM] < WELL_CURVED else 0 if exact else 1
+    curved = record[FIRM] > 0 and record[STEADY] >= needed
     if curved and settled and (decrement <= TOLERANCE * size or record[QUIET] >= 3):
         return MAXIMUM
     if record[QUIET] >= 12 or record[DRIFT] >= 3:  # further out, rounding could pass for a peak
@@ -245,15 +245,22 @@ def _visit(
         # Far down an exponential slope Newton's steps are all one length, so lengthen them while they fall short.
         short = record[LENGTH] == record[BOOST] and slope > 0.1 * record[DECREMENT] / record[BOOST] ** 2
         record[BOOST] = 2 * record[BOOST] if short and slope > 10 * size else 1.0
-    record[VALUE], record[WAS_FIRM], before = jet[0], record[FIRM], record[DECREMENT]
+    record[VALUE], before = jet[0], record[DECREMENT]
     for j in range(k):
         points[THETA, j] = trial[j]
     if len(given):
         for j in range(k):
             points[STEP, j] = given[j]
-        record[DECREMENT], record[FIRM] = given[k], given[k + 1]
+        record[DECREMENT], record[FIRM], record[STEADY] = given[k], given[k + 1], 2
     else:
         _newton(jet, points, record, work)
+        volume = 0.0  # half the logarithm of the determinant
+        for j in range(k):
+            volume += math.log(math.sqrt(work[j, j]) / work[k, j]) if work[k, j] > 0 else 0.0
+        if record[QUIET] and 0 < record[FIRM] < 1e-8 and volume < record[VOLUME] - 3:
+            return FLAT  # the curvature vanished with the score, and what is left of it is rounding
+        steady = not first and record[FIRM] > 0 and abs(volume - record[VOLUME]) < 0.03
+        record[VOLUME], record[STEADY] = volume, record[STEADY] + 1 if steady else 0
     if record[IDLE] >= 4 or not math.isfinite(record[DECREMENT]):
         return _give_up(points, record, unitless)
     scale = work[len(work) - 1]

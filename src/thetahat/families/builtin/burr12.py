@@ -43,5 +43,6 @@ family = Family(
     ],
     scipy=lambda stats, c, k, scale: stats.burr12(c, k, scale=scale),
     main="scale",
+    limit=k < 1e-6,
     no_maximum="As k grows the limit is 'weibull', and as c grows it is 'pareto': fit that one.",
 )
