@@ -22,6 +22,7 @@ def _run(arguments: list[str]) -> int:
     import typer
 
     from thetahat.cli.app import app
+    from thetahat.cli.wording import for_command
 
     try:
         with warnings.catch_warnings(action="ignore"):  # what a user should know is in the notes
@@ -31,10 +32,16 @@ def _run(arguments: list[str]) -> int:
     except typer.TyperException as error:
         return _fail(error.format_message(), 2)
     except ThetahatError as error:
-        return _fail(error, _EXIT_CODES.get(error.status, 1))
-    except (ImportError, MemoryError, OSError) as error:
+        return _fail(for_command(str(error)), _EXIT_CODES.get(error.status, 1))
+    except (ImportError, MemoryError) as error:
+        return _fail(str(error) or "There is not enough memory for this job.", 1)
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try again, on exit, to write what is buffered
-        return 1 if isinstance(error, BrokenPipeError) else _fail(str(error) or "There is not enough memory.", 1)
+        return 1 if isinstance(error, BrokenPipeError) else _fail(error, 1)
+    except Exception as error:
+        if os.environ.get("THETAHAT_TRACEBACK"):
+            raise
+        return _fail(f"An internal fault, {error!r}. THETAHAT_TRACEBACK=1 shows where it arose.", 1)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -13,6 +13,7 @@ FLAG_PAIRS = (
     ("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f"),
     ("ja", "nein"), ("wahr", "falsch"), ("oui", "non"), ("vrai", "faux"),
 )  # fmt: skip
+FLAGS = {word: float(word == yes) for yes, no in (*FLAG_PAIRS, ("1", "0")) for word in (yes, no)}
 
 _CURRENCY = "[$€£¥₹₩₽]"
 _SPACE = "[ \u00a0\u202f\u2009]"
@@ -118,10 +119,9 @@ def kind(text: pl.Series, notation: Notation) -> str:
 
 def parse_flags(text: pl.Series, notation: Notation) -> pl.Series:
     """1.0 for yes, TRUE or 1, and 0.0 for their opposites."""
-    words = {word: float(word == yes) for yes, no in (*FLAG_PAIRS, ("1", "0")) for word in (yes, no)}
     distinct = text.drop_nulls().unique()
     spelled = _present(distinct, notation).str.to_lowercase().str.replace("^([01])[.,]0+$", "$1")
-    values = spelled.replace_strict(words, default=None, return_dtype=pl.Float64)
+    values = spelled.replace_strict(FLAGS, default=None, return_dtype=pl.Float64)
     if bad := distinct.filter(values.is_null() & spelled.is_not_null()).to_list():
         _refuse(text.is_in(bad), f"is not yes/no, TRUE/FALSE or 1/0. {_LEAVE_OUT}")
     return values.gather(positions(text, distinct))

@@ -174,6 +174,9 @@ def assemble(head: Rows, header: int | None, start: int, frame: pl.DataFrame, ro
     for column in others:
         if len(empty):
             empty = empty.filter(~_has_text(column.gather(empty)))
+    if grid.frame.width == 1 and len(empty) < frame.height:  # there, a blank line among the values is an empty cell
+        filled = _has_text(first).arg_true()
+        empty = empty.filter((empty < (0 if grid.has_header else filled[0])) | (empty > filled[-1]))
     if len(empty):
         grid.keep(pl.repeat(True, frame.height, eager=True).scatter(empty, False))
     if len(grid.rows) and (gaps := grid.rows[-1] - grid.rows[0] + 1 - len(grid.rows)):

@@ -2,7 +2,7 @@
 
 import shlex
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,7 @@ from thetahat.report.values import printable
 def match_name(kind: str, name: str, names: list[str]) -> int:
     """The position of `name` in `names`, forgiving letter case and stray spaces where that leaves one match."""
     matches = [index for index, other in enumerate(names) if other == name]
-    matches = matches or [index for index, other in enumerate(names) if _key(other) == _key(name)]
+    matches = matches or [index for index, other in enumerate(names) if name_key(other) == name_key(name)]
     if not matches:
         raise DataError(printable(unknown(kind, name, names)))
     if len(matches) > 1:
@@ -26,8 +26,9 @@ def match_name(kind: str, name: str, names: list[str]) -> int:
     return matches[0]
 
 
-def _key(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+def name_key(name: str) -> str:
+    """What all the spellings of a name have in common. An underscore counts as a space."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 class Sheet:
@@ -49,17 +50,22 @@ class Sheet:
         """The file's number, from 1, for the row at a 0-based position in the columns."""
         return self._grid.rows[int(position)]
 
+    def rows(self) -> np.ndarray:
+        """`row`, for every position."""
+        return self._grid.rows.to_numpy()
+
     def find(self, name: str) -> str:
         """The column's name as the file spells it."""
         return self.names[self._index(name)]
 
-    def default_column(self) -> str:
-        """The only column, or else the only column of numbers."""
-        choices = self.names
+    def default_column(self, taken: Collection[str] = ()) -> str:
+        """The only column, or else the only column of numbers, apart from those `taken` for other uses."""
+        choices = [name for name in self.names if name not in taken] or self.names
         if len(choices) > 1:
             heads = (column.drop_nulls().head(HEAD_ROWS) for column in self._grid.frame)
             numeric = (len(head) and self._kind(head) == "numbers" for head in heads)
-            choices = [name for name, wanted in zip(self.names, numeric, strict=True) if wanted] or choices
+            pairs = zip(self.names, numeric, strict=True)
+            choices = [name for name, wanted in pairs if wanted and name not in taken] or choices
         if len(choices) > 1:
             listed = printable(", ".join(choices[:20])) + (", ..." if len(choices) > 20 else "")
             raise DataError(f"Choose a column with --column: {listed}.")
@@ -111,7 +117,7 @@ class Sheet:
             return match_name("column", name, self.names)
         except DataError as error:
             for position, row in enumerate(self._grid.frame.head(20).rows() if self._free_form else ()):
-                if any(isinstance(cell, str) and _key(cell) == _key(name) for cell in row):
+                if any(isinstance(cell, str) and name_key(cell) == name_key(name) for cell in row):
                     hint = f"If row {self.row(position)} holds the names, pass --header-row {self.row(position)}."
                     raise DataError(f"{error} {hint}") from None
             if self._grid.has_header:

@@ -1,7 +1,5 @@
 """th.family_table: the built-in families as a reader looks them up. Tests check each density and each SciPy call."""
 
-import math
-
 from thetahat.families import NAMES, lookup
 from thetahat.families.base import Domain, Support
 from thetahat.report.table import Table
@@ -139,7 +137,7 @@ _VECTORS = (
     (
         "multivariate_normal",
         "rows of numbers",
-        "mu, covariance",
+        "mu, a vector; covariance, a matrix",
         "exp(-(x - mu)' inverse(covariance) (x - mu) / 2) / sqrt(det(2*pi * covariance))",
         "multivariate_normal(mu, covariance)",
         "mvtnorm::dmvnorm(x, mean=mu, sigma=covariance)",
@@ -158,7 +156,7 @@ _VECTORS = (
 def _between(low: str, name: str, high: str, closed: tuple[bool, bool]) -> str:
     left, right = ("<=" if end else "<" for end in closed)
     if high == "inf" and not closed[1]:
-        return name if low == "-inf" else f"{name} {left.replace('<', '>')} {low}"
+        return f"{name} real" if low == "-inf" else f"{name} {left.replace('<', '>')} {low}"
     return f"{low} {left} {name} {right} {high}"
 
 
@@ -173,7 +171,7 @@ def _support(support: Support) -> str:
     low, high = (end.value if end.op is SYMBOL else f"{float(end.value):g}" for end in support.ends)
     if support.discrete:
         return "0, 1" if high == "1" else "0, 1, 2, ..." + ("" if high == "inf" else f", {high}")
-    return "any x" if (low, high) == (str(-math.inf), "inf") else _between(low, "x", high, support.closed)
+    return _between(low, "x", high, support.closed)
 
 
 def family_table() -> Table:

@@ -1,0 +1,144 @@
+"""The fit and compare commands."""
+
+from typing import Any
+
+import numpy as np
+
+import thetahat as th
+from thetahat.cli import values
+from thetahat.cli.arguments import Observed
+from thetahat.cli.output import Answer, as_text, table_record, worded
+from thetahat.cli.questions import Asked, add, fit_answer
+from thetahat.cli.source import Source
+from thetahat.cli.wording import for_command
+from thetahat.errors import DataError, ThetahatError
+from thetahat.report.progress import progress
+from thetahat.report.table import Table
+
+
+def _data(source: Source, columns: list[str] | None, observed: Observed, family: Any = None) -> dict[str, Any]:
+    beside = source.beside(observed)
+    vector = isinstance(family, str)
+    return {"x": source.vectors(columns, observed, family) if vector else source.response(columns, observed), **beside}
+
+
+def _about(source: Source, answer: Answer) -> Answer:
+    answer.notes = source.sheet.notes
+    add(answer, "columns", source.roles.get("column") or source.roles["columns"])
+    return answer
+
+
+def _gof(fit: th.Fit, asked: Asked, answer: Answer) -> None:
+    test = fit.gof(**asked.simulation)
+    verdict = "speak against" if test.pvalue < 1 - asked.level else "do not speak against"
+    add(answer, "gof", vars(test), f"{test}. At the {100 - 100 * asked.level:.6g}% level, the data {verdict} it.")
+
+
+def _categories(given: list[str] | None, labels: Any) -> list[Any] | None:
+    """As numbers, if that is what the column's labels are."""
+    if not given:
+        return None
+    if any(isinstance(label, int | float) for label in set(labels) if isinstance(labels, np.ndarray)):
+        return [
+            int(v) if (v := values.number(text, "--categories")).is_integer() else v for text in values.items(given)
+        ]
+    return values.items(given)
+
+
+def fit(
+    source: Source, columns: list[str] | None, observed: Observed, asked: Asked, by: Any, gof: bool, **model: Any
+) -> Answer:
+    keys = source.keys(by) if by else None
+    data = _data(source, columns, observed, model["family"])
+    model["categories"] = _categories(model["categories"], data["x"] if model["family"] == "categorical" else ())
+    with source.locating():
+        if keys is not None:
+            return _about(source, _groups(source, data, keys, model, asked, gof))
+        found = th.fit(**data, **model)
+    answer = fit_answer(found, asked, asked.estimates(found))
+    if gof:
+        _gof(found, asked, answer)
+    return _about(source, answer)
+
+
+def _taken(value: Any, rows: np.ndarray) -> Any:
+    if isinstance(value, th.Censored):
+        return th.Censored(value.lower[rows], value.upper[rows])
+    if isinstance(value, dict):
+        return {name: _taken(part, rows) for name, part in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_taken(part, rows) for part in value)
+    return value[rows] if isinstance(value, np.ndarray) else value
+
+
+def _of_one_group(found: th.Fit, asked: Asked, gof: bool) -> dict[str, float]:
+    row = {}
+    if not asked.is_default:
+        ends = asked.intervals(found)[0]
+        row = {f"{name}_{end}": ends[end][j] for j, name in enumerate(found.names) for end in ("low", "high")}
+    for label, one in asked.estimates(found).items():
+        name = f"{label}_estimate" if label in found.names else label
+        row |= {name: one.value, f"{name}_low": one.low, f"{name}_high": one.high}
+    return row | ({"gof_pvalue": found.gof(**asked.simulation).pvalue} if gof else {})
+
+
+def _groups(source: Source, data: Any, keys: np.ndarray, model: dict[str, Any], asked: Asked, gof: bool) -> Answer:
+    from thetahat.fitting.keys import factorise
+
+    table = th.fit_groups(**data, **model, by=keys)
+    reasons = [why and for_command(source.located(why)) for why in table["reason"]]
+    fitted = np.flatnonzero(~np.isnan(table["loglik"]))
+    names = [", ".join(map(str, key)) if isinstance(key, tuple) else key for key in table["group"]]
+    if not len(fitted):
+        kind = next((k for k in ThetahatError.__subclasses__() if k.status == table["status"][0]), DataError)
+        raise kind(f"No group could be fitted. {names[0]}: {reasons[0]}")
+    more: dict[str, np.ndarray] = {}
+    if asked.quantities or gof or not asked.is_default:  # these need each group's whole fit
+        codes = factorise(keys, len(keys))[0]
+        members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes + 1)))[1:]
+        errors = []
+        with progress("Intervals of each group", len(fitted)) as advance:
+            for group in fitted:
+                try:
+                    row = _of_one_group(th.fit(**_taken(data, members[group]), **model), asked, gof)
+                except ThetahatError as error:
+                    row, reasons[group] = {}, for_command(source.located(str(error), members[group]))
+                    errors.append(error)
+                for name, value in row.items():
+                    more.setdefault(name, np.full(len(table), np.nan))[group] = value
+                advance(1)
+        if len(errors) == len(fitted):
+            raise DataError(reasons[fitted[0]])
+    own = {name: table[name] for name in table.columns}
+    ending = {name: own.pop(name) for name in ("loglik", "status")} | {"reason": reasons}
+    del own["reason"]
+    notes = [f"Columns that end in _low and _high hold {100 * asked.level:.10g}% intervals."]
+    notes = [*table.notes, *notes * any(name.endswith("_low") for name in more)]
+    table = Table(own | {"group": names} | more | ending, title=table.title, notes=notes)
+    name = getattr(model["family"], "name", model["family"])
+    return Answer([table], lambda: table_record(table, family=name, by=source.roles["by"]), table)
+
+
+def compare(source: Source, columns: list[str] | None, observed: Observed, asked: Asked, **options: Any) -> Answer:
+    with source.locating():
+        ranking = th.compare(**_data(source, columns, observed), **options, seed=asked.simulation["seed"])
+    reasons = [why and for_command(source.located(why)) for why in ranking["reason"]]
+    if not ranking.fits:
+        raise th.NoMaximumError(f"No family could be fitted. {reasons[0]}")
+    # Families that fit about equally well can differ far out in a tail, so each one's quantile is shown.
+    fits = [ranking.fits.get(name) for name in ranking["family"]]
+    quantiles = {
+        label: [np.nan if one is None else float(one.distribution.ppf(p)) for one in fits]
+        for label, p in asked.quantities.items()
+        if not isinstance(p, str)
+    }
+    table = worded(ranking, reason=reasons, **quantiles)
+    best = fit_answer(ranking.best, asked, asked.estimates(ranking.best))
+    unused = [name for name in ("aic", "aicc", "bic") if name != ranking.criterion]
+    shown = as_text(worded(table, weight=[w == w and f"{w:.3f}" or "" for w in table["weight"]]), without=unused)
+
+    def record() -> dict[str, Any]:
+        return table_record(table, criterion=ranking.criterion, best=best.record())
+
+    blocks = [shown, "The best of them:", *best.blocks]
+    return _about(source, Answer(blocks, record, table, ranking, estimates=best.estimates))

@@ -1,0 +1,96 @@
+"""Printing a result, and writing its files."""
+
+import io
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from thetahat.cli.arguments import Outputs
+from thetahat.cli.wording import for_command
+from thetahat.errors import DataError, require
+from thetahat.fitting.result import FORMAT
+from thetahat.report import files
+from thetahat.report.table import MAX_PRINTED_ROWS, Table
+from thetahat.report.values import jsonable, printable
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+@dataclass
+class Answer:
+    """What a command found: as text, as JSON, as one table, and as the library's result, to plot and report."""
+
+    blocks: list[Any]
+    record: Callable[[], dict[str, Any]]
+    table: Table | None = None
+    result: Any = None
+    notes: list[str] = field(default_factory=list)  # about the file
+    estimates: dict[str, Any] = field(default_factory=dict)
+    document: str | None = None  # for --output, where there is no table
+
+
+def check(outputs: Outputs, inputs: Iterable[str | None] = (), suffixes: Sequence[str] = files.TABLE_SUFFIXES) -> None:
+    """Refuse, before the work starts, what could not be written after it."""
+    wanted = ((outputs.output, suffixes), (outputs.plot, _PICTURES), (outputs.report, (".html", ".htm")))
+    files.check_outputs((path for path, _ in wanted), filter(None, inputs))
+    for path, allowed in wanted:
+        if path is not None:
+            files.check_suffix(path, allowed)
+    if outputs.plot_kind is not None and outputs.plot is None:
+        raise DataError("--plot-kind needs a file to draw to, as in --plot fit.png.")
+    if outputs.plot is not None or outputs.report is not None:
+        require("matplotlib", "plot").use("agg")  # no window, whatever the user's settings
+
+
+def worded(table: Table, **columns: Any) -> Table:
+    """The table with its notes as the command words them, and with these columns replaced or added."""
+    own = {name: table[name] for name in table.columns}
+    return Table(own | columns, title=table.title, notes=[for_command(note) for note in table.notes])
+
+
+def as_text(table: Table, without: Sequence[str] = ()) -> str:
+    """For a terminal, where a column of reasons would be too wide: they go underneath."""
+    notes = list(table.notes)
+    if "reason" in table:
+        failed = [f"{key}: {why}" for key, why in zip(table[table.columns[0]], table["reason"], strict=True) if why]
+        more = len(failed) - MAX_PRINTED_ROWS
+        notes += failed[:MAX_PRINTED_ROWS] + [f"And {more:,} more."] * (more > 0)
+    shown = {name: table[name] for name in table.columns if name not in ("reason", *without)}
+    return str(Table(shown, title=table.title, notes=notes)).replace("to_pandas() has", "--output and --json have")
+
+
+def table_record(table: Table, **more: Any) -> dict[str, Any]:
+    return {"format": FORMAT, **more, "rows": table.to_dicts(), "notes": list(table.notes)}
+
+
+def _picture(result: Any, kind: str | None, suffix: str) -> bytes:
+    buffer = io.BytesIO()
+    result.plot(kind).figure.savefig(buffer, format=suffix[1:], dpi=150)
+    return buffer.getvalue()
+
+
+def deliver(answer: Answer, outputs: Outputs) -> None:
+    """Everything is rendered before anything is written, so that a mistake leaves no file behind."""
+    contents = {}
+    if outputs.plot is not None:
+        contents[outputs.plot] = _picture(answer.result, outputs.plot_kind, files.check_suffix(outputs.plot, _PICTURES))
+    if outputs.report is not None:
+        options = {"estimates": answer.estimates} if answer.estimates else {}
+        contents[outputs.report] = answer.result.report(**options).encode()
+    if outputs.output is not None and answer.document is not None:
+        contents[outputs.output] = answer.document.encode()
+    if outputs.json:
+        record = answer.record()
+        record["notes"] = [*map(for_command, record.get("notes", ())), *answer.notes]
+        record = {key: value.to_dicts() if isinstance(value, Table) else value for key, value in record.items()}
+        text = json.dumps(jsonable(record), indent=2, allow_nan=False)
+    else:
+        blocks = (as_text(block) if isinstance(block, Table) else str(block) for block in answer.blocks)
+        text = "\n\n".join(filter(None, [*blocks, "\n".join(map(printable, answer.notes))]))
+    if outputs.output is not None and answer.table is not None:
+        files.write_table(outputs.output, answer.table)
+    for path, content in contents.items():
+        with files.atomic(path) as file:
+            file.write(content)
+    print(text)

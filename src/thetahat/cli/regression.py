@@ -1,0 +1,229 @@
+"""The regress command."""
+
+import itertools
+import keyword
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import thetahat as th
+from thetahat.cli import values
+from thetahat.cli.arguments import Observed
+from thetahat.cli.cells import FLAGS
+from thetahat.cli.output import Answer
+from thetahat.cli.questions import Asked, add, fit_answer
+from thetahat.cli.sheet import match_name, name_key
+from thetahat.cli.source import Source
+from thetahat.errors import DataError, unknown
+from thetahat.fitting.factors import Factor
+from thetahat.fitting.formulas import parse
+from thetahat.fitting.uncertainty import Estimate
+from thetahat.report.table import Table
+
+MOST_POINTS = 1000  # combinations of the values in --at
+Columns = dict[str, bool]  # by the file's name, whether a formula takes it as labels
+
+
+def spelled(formula: str, names: Sequence[str]) -> str:
+    """The formula with each column as the file spells it, in backticks where it needs them."""
+    typed = name_key(formula)
+    present = [n for n in names if re.search(r"[^\W\d]", n) and all(word in typed for word in name_key(n).split())]
+    loose = (r"[\s_]+".join(map(re.escape, name_key(n).split())) for n in sorted(present, key=len, reverse=True))
+    exact = "|".join([*loose, *map(re.escape, present)]) or "(?!)"
+    # Not a function, a keyword argument, or a part of a longer word.
+    pattern = rf"""`([^`]*)`|(?<![\w.])({exact})(?![\w.]|\s*\(|\s*=[^=])|'[^']*'|"[^"]*\""""
+
+    def written(match: re.Match[str]) -> str:
+        if (text := match[1] or match[2]) is None:
+            return match[0]
+        name = names[match_name("column", text, list(names))]
+        return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"
+
+    return re.sub(pattern, written, formula, flags=re.IGNORECASE)
+
+
+def _read_by(keys: Iterable[tuple[str, bool]], source: Source) -> Columns:
+    columns: Columns = {}
+    for name, labelled in (one for key in keys for one in Factor(*key).sources):
+        columns[source.sheet.find(name)] = columns.get(name, True) and labelled
+    return columns
+
+
+def _frame(source: Source, columns: Columns) -> dict[str, np.ndarray]:
+    return {name: source.labels(name) if labelled else source.sheet.column(name) for name, labelled in columns.items()}
+
+
+def _default_family(source: Source, response: tuple[str, bool], observed: Observed) -> str:
+    """For the responses that leave no doubt."""
+    if replace(observed, weights=None) != Observed():
+        raise DataError("Name a family with --family, such as weibull for lifetimes or binomial for trials.")
+    if response[1]:
+        return "normal"
+    if source.sheet.kind(response[0]) == "labels":
+        return "bernoulli" if len(set(source.sheet.labels(response[0])) - {None}) <= 2 else "categorical"
+    y = source.sheet.numbers(response[0])
+    return "bernoulli" if np.all((y == 0) | (y == 1) | np.isnan(y)) else "normal"
+
+
+class Regression:
+    """A model and its columns, from the formulas as typed. `covariates` are the columns on their right."""
+
+    def __init__(self, source: Source, formulas: list[str], observed: Observed, offset: str | None, **model: Any):
+        self.source, names = source, source.sheet.names
+        if observed.detected is not None or observed.lower is not None:
+            raise DataError("In a regression, give a response's bounds in the formula: 'Censored(lower, upper) ~ x'.")
+        if not formulas:
+            raise DataError("Give a formula after the file, such as 'y ~ x + z', in quotes.")
+        main, seconds = spelled(formulas[0], names), {}
+        for text in formulas[1:]:
+            name, tilde, right = (part.strip() for part in text.partition("~"))
+            if not (name and tilde) or name in seconds:
+                raise DataError(f"Each further formula models one more parameter, as in 'scale ~ x'; got {text!r}.")
+            seconds[name] = "~ " + spelled(right, names)
+        response = parse(main.partition("~")[0] + "~ 1" if "`" not in main else main, tuple(names))[0]
+        if response is None or "~" not in main:
+            raise DataError(f"The formula needs a response, as in 'y ~ x', but it is {formulas[0]!r}. Is it in quotes?")
+        left = _read_by([response], source)
+        source.roles["column"] = list(left)
+        beside = {**source.beside(observed), "event": source.event(observed)}
+        beside["offset"] = source.numbers("offset", offset)
+        others = tuple(name for name in names if name not in source.taken)
+        terms = (term for text in (main, *seconds.values()) for term in parse(text, others)[1])
+        self.covariates = _read_by((key for term in terms for key in term), source)
+        model["family"] = model["family"] or _default_family(source, response, observed)
+        left = dict.fromkeys(left, model["family"] == "categorical" and not response[1])
+        self.data = _frame(source, self.covariates | left)
+        self.arguments = {"formula": main, "formulas": seconds, **beside, **model}
+        self.extras = {"offset": offset, "trials": observed.trials}
+
+    def fit(self, **changes: Any) -> th.Fit:
+        with self.source.locating():
+            return th.regress(data=self.data, **self.arguments | changes)
+
+    def coefficients(self, text: str, names: list[str]) -> list[str]:
+        """Those of a term or, if there is no such term, of every term with that column in it."""
+        terms = {name: re.sub(r"\[.*?\](?=:|$)", "", name) for name in names}
+        wanted = name_key(spelled(text, self.source.sheet.names).replace("`", "")).replace(" ", "")
+        plain = {name: name_key(term.replace("`", "")).replace(" ", "") for name, term in terms.items()}
+        found = [name for name, term in plain.items() if sorted(term.split(":")) == sorted(wanted.split(":"))]
+        within = re.compile(rf"(?<![\w.]){re.escape(wanted)}(?![\w.(])")
+        if not (found := found or [name for name, term in plain.items() if wanted and within.search(term)]):
+            raise unknown("term in --test", text, terms.values())
+        return found
+
+    def test(self, text: str, fit: th.Fit) -> dict[str, Any]:
+        """Holding coefficients at 0, in place of dropping their terms, keeps the rows the same."""
+        if fit.method != "mle":
+            raise DataError("--test compares maximum likelihoods, so it takes no --prior and no --method firth.")
+        shared = getattr(getattr(fit.model, "linking", None), "domains", {})
+        names = [name for name in fit.names if name not in shared or name in self.covariates]
+        held = dict.fromkeys((name for term in values.split(text, "+") for name in self.coefficients(term, names)), 0.0)
+        found = th.lr_test(self.fit(fixed=(self.arguments["fixed"] or {}) | held), fit)
+        return {"test": text, "statistic": found.statistic, "df": found.df, "pvalue": found.pvalue, "zero": list(held)}
+
+    def _value(self, name: str, text: str) -> Any:
+        column = self.data[name]
+        if column.dtype == object:
+            levels = {str(level): level for level in set(column) - {None}}
+            return list(levels.values())[match_name(f"level of {name},", text, list(levels))]
+        return FLAGS[text.lower()] if text.lower() in FLAGS else values.number(text, f"--at {name}")
+
+    def points(self, given: list[str]) -> list[tuple[str, dict[str, Any]]]:
+        """Every combination of the values in --at: its description, and the arguments that give it to a fit."""
+        lists: dict[str, list[str]] = {}
+        current = ""
+        for part in values.items(given):
+            name, equals, text = (piece.strip() for piece in part.rpartition("="))
+            if not (equals or lists):
+                raise DataError(f"--at takes NAME=VALUE, such as year=2030 or year=1950,2030; got {part!r}.")
+            current = self.source.sheet.find(name) if equals else current
+            lists.setdefault(current, []).append(text)
+        roles = {self.source.roles[role][0]: role for role in self.extras if role in self.source.roles}
+        if strangers := [name for name in lists if name not in self.covariates and name not in roles]:
+            raise DataError(f"--at names {strangers[0]!r}, which is not a covariate of the model.")
+        if lacking := [name for name in (*self.covariates, *roles) if name not in lists]:
+            listed = " ".join(f"--at '{name}=VALUE'" for name in lacking[:10])
+            raise DataError(f"In a regression, a mean or a quantile depends on the covariates. Give them: {listed}.")
+        if np.prod([float(len(texts)) for texts in lists.values()]) > MOST_POINTS:
+            raise DataError(f"--at gives over {MOST_POINTS:,} combinations, which is the limit. Use --predict.")
+        points = []
+        for texts in itertools.product(*lists.values()):
+            pairs = dict(zip(lists, texts, strict=True))
+            at = {name: self._value(name, pairs[name]) for name in self.covariates}
+            extras = {role: values.number(pairs[name], f"--at {name}") for name, role in roles.items()}
+            place = ", ".join(f"{name} = {text}" for name, text in pairs.items())
+            points.append((place and f" at {place}", {"at": at or {"": 0}, **extras}))
+        return points
+
+    def predictions(self, fit: th.Fit, new: Source, asked: Asked) -> Table:
+        """For each row of another file: its covariates, and what the model expects of its response."""
+        frame = _frame(new, self.covariates)
+        extras = {role: new.numbers(role, name, role == "trials") for role, name in self.extras.items() if name}
+        rows = frame or {"": np.zeros(len(new.sheet))}
+        with new.locating():
+            if fit.classes:
+                chances = fit.predict(rows, "probabilities", **extras)
+                found = {f"p({label})": column for label, column in zip(fit.classes, chances.T, strict=True)}
+            else:
+                low, high = fit.predict(rows, "interval", level=asked.level, **extras).T
+                found = {"mean": fit.predict(rows, **extras), "low": low, "high": high}
+                for label, p in asked.quantities.items():
+                    if not isinstance(p, str):
+                        found[label] = fit.predict(rows, q=p, **extras)
+        columns = {f"{name}_given" if name in (*found, "row") else name: column for name, column in frame.items()}
+        notes = [f"A new value has a {100 * asked.level:.10g}% chance to lie from low to high."] * ("low" in found)
+        return Table({"row": new.sheet.rows(), **columns, **found}, title="Predictions", notes=notes)
+
+
+def _open_intervals(error: th.NoMaximumError) -> th.NoMaximumError:
+    """With what the data do say of the coefficients that have no estimate."""
+    ends = [(name, low, high) for name, (low, high) in error.intervals.items() if np.isinf(low) != np.isinf(high)]
+    shown = ", ".join(f"{name} > {low:.4g}" if high > 1e300 else f"{name} < {high:.4g}" for name, low, high in ends[:5])
+    return th.NoMaximumError(f"{error} The 95% profile intervals are one-sided: {shown}.") if ends else error
+
+
+def regress(
+    model: Regression,
+    asked: Asked,
+    tests: list[str],
+    at: list[str],
+    new: Source | None,
+    robust: bool,
+    cluster: str | None,
+) -> Answer:
+    source = model.source
+    if at and not asked.quantities:
+        asked.quantities["mean"] = "mean"
+    only_quantiles = not any(isinstance(one, str) for one in asked.quantities.values())
+    needs_at = any(not isinstance(one, str) for one in asked.quantities.values()) and not new
+    points = model.points(at) if at or needs_at or (asked.quantities and not model.covariates) else []
+    clusters = None if cluster is None else source.labels(cluster)
+    try:
+        fit = model.fit()
+    except th.NoMaximumError as error:
+        raise _open_intervals(error) from None
+    estimates: dict[str, Estimate] = {}
+    for place, arguments in points:
+        estimates |= {label + place: one for label, one in asked.estimates(fit, **arguments).items()}
+    if not (points or only_quantiles):
+        formulas = (one for one in asked.quantities.values() if isinstance(one, str))
+        estimates = {one: fit.derived(one, **asked.options) for one in formulas}
+    errors = list(fit.robust_se(clusters).values()) if robust or cluster else None
+    answer = fit_answer(fit, asked, estimates, errors)
+    answer.notes = source.sheet.notes + (new.sheet.notes if new else [])
+    if errors and (estimates or tests or new):
+        answer.notes.append("Only the coefficients' errors are robust. The other results assume the family.")
+    add(answer, "formulas", [model.arguments["formula"], *(f"{k} {v}" for k, v in model.arguments["formulas"].items())])
+    if tests:
+        rows = [model.test(text, fit) for text in tests]
+        shown = {name: [row[name] for row in rows] for name in rows[0]}
+        shown["zero"] = [", ".join(names[:6]) + ", ..." * (len(names) > 6) for names in shown["zero"]]
+        title = "Likelihood ratio tests. A small p-value says that the coefficients are not all zero."
+        add(answer, "tests", rows, Table(shown, title=title))
+    if new:
+        table = answer.table = model.predictions(fit, new, asked)
+        add(answer, "predictions", table, table)
+    return answer
