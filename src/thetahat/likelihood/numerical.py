@@ -56,7 +56,7 @@ class NumericalModel(Model):
     def linear_form(self, j: int) -> Form | None:
         return Form(np.eye(len(self.names))[j], 0.0, lift)
 
-    def is_limit(self, theta: np.ndarray) -> bool:
+    def is_open_end(self, theta: np.ndarray) -> bool:
         """Whether (k,) coordinates stand for an end of a range that is not itself allowed."""
         return False
 

@@ -308,7 +308,7 @@ class ScipyModel(ScipyInference, NumericalModel):
             return None
         return Form(self.natural(np.eye(len(self.names)))[:, j], 0.0, lift)
 
-    def is_limit(self, theta: np.ndarray) -> bool:
+    def is_open_end(self, theta: np.ndarray) -> bool:
         return any(
             not closed and abs(value - end) < 1e-12 and name not in self.fixed
             for name, value in zip(self.family.shapes, theta, strict=False)

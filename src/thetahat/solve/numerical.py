@@ -182,7 +182,7 @@ def _settle(model: NumericalModel, theta: np.ndarray) -> tuple[Solution, np.ndar
             if touching.any():
                 theta, pinned = np.select(list(touching), list(function.box), theta), pinned | touching.any(axis=0)
                 continue
-            if _holds(function, theta, held, pinned) and not model.is_limit(theta):
+            if _holds(function, theta, held, pinned) and not model.is_open_end(theta):
                 return found, pinned
             if not pinned.any() or found.value[0] <= seen + _CLEAR * function.noise(seen):
                 break
@@ -226,7 +226,7 @@ def _running(model: NumericalModel, ascent: _Ascent, start: np.ndarray, measure:
     for j in np.flatnonzero(running | (travel > 5)):  # to close in on a bound that is allowed is not to run off
         point = theta.copy()
         point[j] = function.box[int(theta[j] > start[j]), j]
-        if np.isfinite(function.values(point[None])[0]) and not model.is_limit(point):
+        if np.isfinite(function.values(point[None])[0]) and not model.is_open_end(point):
             travel[j], running[j] = 0, False
     far = travel > max(5, travel.max() / 4)
     return far if far.any() and not on_corner else running
