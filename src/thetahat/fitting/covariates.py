@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError
+from thetahat.fitting.frames import Frame
 from thetahat.fitting.inputs import floats, per_row
 from thetahat.likelihood.regression.fingerprint import Fingerprint
 from thetahat.likelihood.regression.matrix import Matrix
@@ -49,8 +50,6 @@ class FormulaReader(Reader):
         self.terms = terms
 
     def __call__(self, new: Any, offset: Any = None, trials: Any = None) -> Covariates:
-        from thetahat.fitting.frames import Frame
-
         frame = Frame(new)
         extras = [
             self._extra(name, given, frame.size, lambda key: frame.raw(key) if key in frame.names else ())

@@ -7,6 +7,8 @@ import numpy as np
 
 from thetahat.errors import DataError
 from thetahat.fitting.covariates import FormulaReader, MatrixReader, default_names, read_matrix
+from thetahat.fitting.factors import Coded, Factor
+from thetahat.fitting.formulas import Terms, parse
 from thetahat.fitting.frames import Frame, Labels
 from thetahat.fitting.outcomes import MOST_PARAMETERS, Columns, Outcome, linking
 from thetahat.fitting.result import Fit
@@ -27,8 +29,6 @@ def _solved(outcome: Outcome, columns: Columns, read: Any, fixed: Any, prior: An
 
 
 def _response(key: tuple[str, bool], frame: Frame) -> Any:
-    from thetahat.fitting.factors import Coded, Factor
-
     factor = Factor(*key)
     y = factor.evaluate(frame)
     y = y.labels if isinstance(y, Coded) else y
@@ -75,8 +75,6 @@ def regress(
 
     Raises `DataError`, `NoMaximumError` or `ConvergenceError`; it never returns a point that is not a maximum.
     """
-    from thetahat.fitting.formulas import Terms, parse
-
     formulas = {} if formulas is None else formulas
     if not isinstance(formulas, Mapping) or not all(isinstance(text, str) for text in (formula, *formulas.values())):
         raise DataError("A formula is text, such as 'y ~ x', and formulas is a dict, such as {'sigma': '~ x'}.")
@@ -87,11 +85,9 @@ def regress(
     extras = {name: frame.raw(value) if isinstance(value, str) else value for name, value in given.items()}
     extras["truncation"] = [frame.raw(end) if isinstance(end, str) else end for end in ends] or truncation
 
-    key = parse(formula.partition("~")[0] + "~ 1" if "`" not in formula else formula, tuple(frame.names))[0]
+    key = parse(formula, ("_",))[0]  # the response first, since it is no part of "."
     if key is None:
         raise DataError(f"The formula needs a response on the left, such as 'y ~ x', but it is {formula[:200]!r}.")
-    from thetahat.fitting.factors import Factor
-
     taken |= {name for name, _ in Factor(*key).sources}
     others = tuple(name for name in frame.names if name not in taken)
     terms = [Terms(parse(formula, others)[1])]

@@ -30,14 +30,19 @@ def _cause(model: RegressionModel, moved: np.ndarray, columns: str) -> str:
     return f"{columns} predicts {setting.response} without error in {share} (quasi-complete separation)"
 
 
-def _intervals(model: RegressionModel, theta: np.ndarray) -> dict[str, tuple[float, float]]:
+def _intervals(model: RegressionModel, evidence: Separated) -> dict[str, tuple[float, float]]:
     """Profile intervals, infinite on each side that the data leave open. A large problem gets none."""
     if model.priors or model.rows * len(model.names) ** 3 > _MOST_WORK or not model.has_profile:
         return {}
     names = [name for name in model.names if name not in model.fixed]
     with np.errstate(all="ignore"):
-        level = climb(model, theta[None], np.zeros(1, dtype=np.int64)).theta[0]
-    return dict(zip(names, one_sided(model, level, parameters(model)), strict=True))
+        level = climb(model, evidence.theta[None], np.zeros(1, dtype=np.int64)).theta[0]
+    found = dict(zip(names, one_sided(model, level, parameters(model)), strict=True))
+    if model.linking and evidence.found.moved.all():  # every row can be fitted perfectly, whatever the rest are
+        unmoved = (name for name, move in zip(model.names, evidence.found.direction, strict=True) if move == 0)
+        slopes = set(model.names[model.designs[0].matrix.intercept : model.spans[0].stop]) & found.keys()
+        found |= dict.fromkeys(slopes.intersection(unmoved), (-np.inf, np.inf))
+    return found
 
 
 def separation_error(model: RegressionModel, evidence: Separated) -> NoMaximumError:
@@ -55,5 +60,5 @@ def separation_error(model: RegressionModel, evidence: Separated) -> NoMaximumEr
     return NoMaximumError(
         f"The {model.title} likelihood has no maximum: {_cause(model, moved, columns)}, so it keeps rising as "
         f"coefficients go to infinity. {firth} a prior, such as prior={example}.",
-        _intervals(model, evidence.theta),
+        _intervals(model, evidence),
     )

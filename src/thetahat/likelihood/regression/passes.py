@@ -48,7 +48,8 @@ class Passes:
             if not d.is_explicit and d.matrix.width > d.matrix.intercept
         ]
         # Blocks are a small share of the data, but long enough to be worth adding a Hessian for.
-        cells = min(max(size * self._row_cells // 40, BLOCK_CELLS // 4), 2 * BLOCK_CELLS)
+        least = BLOCK_CELLS // (4 if designs[0].matrix.sparse is None else 1)  # a sparse product has a high overhead
+        cells = min(max(size * self._row_cells // 40, least), 2 * BLOCK_CELLS)
         step = max(cells // self._row_cells, min(self.k, 512, size // 32), 16)
         count = -(-size // step)
         self.slices = [slice(size * i // count, size * (i + 1) // count) for i in range(count)]
