@@ -20,7 +20,7 @@ def work(name):
     return th.derive("uniform", fixed={"low": 0}) if name == "from_zero" else th.derive(name)
 
 
-root_ratio = sp.sqrt(2 / n) * sp.gamma(n / 2) / sp.gamma((n - 1) / 2)
+root_ratio = sp.sqrt(2) / sp.sqrt(n) * sp.gamma(n / 2) / sp.gamma((n - 1) / 2)
 EXACT = [
     ("from_zero", "max(x)", "high", -high / (n + 1), n * high**2 / ((n + 1) ** 2 * (n + 2))),
     ("from_zero", "(n+1)/n * max(x)", "high", 0, high**2 / (n * (n + 2))),
@@ -143,6 +143,7 @@ def test_numbers_for_a_study():
     assert moments(uniform, "high", [5], fixed={"low": 0}) == [pytest.approx(of_max)]
     (smooth,) = moments(th.dist("bernoulli", p=0.3), "p", [8], prior=th.dist("beta", a=2, b=2))
     assert smooth["bias"] == pytest.approx(0.04)
+    assert moments(th.dist("bernoulli", p=0.3), "p", [8], prior=th.dist("beta", a=0.5, b=2)) == [None]
     small, large = moments(th.dist("exponential", rate=2), "rate", [2, 10**9])
     assert (small, large["bias"]) == (None, pytest.approx(2e-9))
     assert moments(th.dist("gamma", shape=2, rate=1), "shape", [5]) == [None]

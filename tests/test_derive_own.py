@@ -1,6 +1,7 @@
 """Densities that are not built in, against answers worked by hand."""
 
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -15,7 +16,8 @@ HALF_LINE, T = (0, inf), {"t": "positive"}
 
 # density, support, parameters, the estimates, and the information (None where the support moves or it is not compared)
 DENSITIES = {
-    "maxwell": ("sqrt(2/pi) * x**2 * exp(-x**2/(2*t**2)) / t**3", HALF_LINE, T, lambda x: [np.sqrt(np.mean(x**2) / 3)], 6 * n / t**2),
+    "maxwell": ("sqrt(2/pi) * x**2 * exp(-x**2/(2*t**2)) / t**3", HALF_LINE, T,
+                lambda x: [np.sqrt(np.mean(x**2) / 3)], 6 * n / t**2),
     "power": ("t * x**(t-1)", (0, 1), T, lambda x: [-1 / np.log(x).mean()], n / t**2),
     "erlang": ("t**2 * x * exp(-t*x)", HALF_LINE, T, lambda x: [2 / x.mean()], 2 * n / t**2),
     "levy": ("sqrt(t/(2*pi)) * exp(-t/(2*x)) / x**1.5", HALF_LINE, T, lambda x: [1 / np.mean(1 / x)], n / (2 * t**2)),
@@ -32,7 +34,8 @@ DENSITIES = {
     "peaked": ("exp(-2*abs(x - t))", (-inf, inf), {"t": "real"}, lambda x: [np.median(x)], 4 * n),
     "topp_leone": ("2*t*(1-x) * (x*(2-x))**(t-1)", (0, 1), T, lambda x: [-1 / np.log(x * (2 - x)).mean()], n / t**2),
     "ramp": ("2*x / t**2", (0, "t"), T, lambda x: [x.max()], None),
-    "shifted": ("r * exp(-r*(x-t))", ("t", inf), {"t": "real", "r": "positive"}, lambda x: [x.min(), 1 / (x.mean() - x.min())], None),
+    "shifted": ("r * exp(-r*(x-t))", ("t", inf), {"t": "real", "r": "positive"},
+                lambda x: [x.min(), 1 / (x.mean() - x.min())], None),
     "symmetric": ("1/(2*t)", ("-t", "t"), T, lambda x: [np.abs(x).max()], None),
     "doubled": ("1/t", ("t", "2*t"), T, lambda x: [x.max() / 2], None),
     "inverse_square": ("t / x**2", ("t", inf), T, lambda x: [x.min()], None),
@@ -79,6 +82,14 @@ def test_a_density_that_vanishes_at_its_moving_end_is_solved_by_its_score():
     estimate = work.evaluate(data)["t"]
     assert work.mle == {"t": None}
     assert np.sum(1 / (estimate - data)) == pytest.approx(6 / estimate)
+
+
+def test_a_numerical_normaliser_stays_a_function():
+    work = th.derive(th.family("tilted", loss="x**4 - t*x", params={"t": "real"}))
+    assert work.complete, work.message
+    assert work.mle == {"t": None}
+    assert str(work.equations["t"]) == "-A_1(t) + mean(x)"
+    assert pickle.loads(pickle.dumps(work)).information == n * sp.Function("A_11")(t)
 
 
 def test_the_noise_that_a_cubed_error_assumes():

@@ -64,7 +64,7 @@ def roots(equation: Any, unknown: sp.Symbol) -> list[Any]:
         return []
     found: list[Any] = []
     for factor in sp.Mul.make_args(sp.factor(sp.together(equation).as_numer_denom()[0])):
-        base, power = factor.as_base_exp()
+        base = factor.as_base_exp()[0]
         if base.has(unknown) and not base.is_positive:
             if (more := _factor_roots(base, unknown)) is None:
                 return []

@@ -47,7 +47,7 @@ def _constrained(work: Derivation, term: Any, objective: Mark) -> Any:
     work.steps += [
         step(
             "Lagrange multiplier",
-            "The probabilities must sum to 1, so subtract a multiple of that constraint and set each derivative to zero.",
+            "The probabilities must sum to 1, so subtract a multiple of that constraint and set each slope to zero.",
             (_LAGRANGIAN, "=", objective, "-", multiplier, constraint),
             (partial(_LAGRANGIAN, p), "=", score, "=", 0, "=>", p, "=", root),
         ),

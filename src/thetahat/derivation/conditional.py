@@ -31,17 +31,21 @@ def _varying(expression: Any, by: sp.Symbol) -> Any:
 
 def _kind(loss: Any, y: sp.Symbol, predicted: sp.Symbol) -> str | None:
     """The usual name of a loss of this form, up to a constant factor."""
-    weights = [loss.coeff(sp.log(predicted)), loss.coeff(sp.log(1 - predicted))]
+    logs = sp.log(predicted), sp.log(1 - predicted)
+    success, failure = (loss.coeff(log) for log in logs)
     if (
-        weights[0] == -y
-        and weights[1] != 0
-        and sp.expand(loss - weights[0] * sp.log(predicted)).coeff(sp.log(1 - predicted), 0) == 0
-        and not sum(weights).has(y)
+        success == -y
+        and not (success + failure).has(y)
+        and sp.expand(loss - success * logs[0] - failure * logs[1]) == 0
     ):
         return "cross-entropy"
-    base, power = sp.expand_power_base(loss).as_independent(predicted, as_Add=False)[1].as_base_exp()
-    residual = base.args[0] if isinstance(base, sp.Abs) else base
-    if power.has(predicted) or sp.diff(residual, predicted) not in (1, -1) or not residual.has(y):
+    varying = sp.expand_power_base(loss).as_independent(predicted, as_Add=False)[1]
+    factors = [factor.as_base_exp() for factor in sp.Mul.make_args(varying)]  # SymPy writes |u|**3 as u**2 |u|
+    residual, *others = (base.args[0] if isinstance(base, sp.Abs) else base for base, _ in factors)
+    power = sum(power for _, power in factors)
+    if any(other not in (residual, -residual) for other in others) or power.has(predicted):
+        return None
+    if sp.diff(residual, predicted) not in (1, -1) or not residual.has(y):
         return None
     scale = "" if sp.diff(residual, y).is_number else " on a transformed y"
     names = {1: "absolute error", 2: "squared error"}
@@ -54,7 +58,7 @@ def _agrees(problem: Problem, form: Predictors, loss: Any, y: sp.Symbol, predict
     for values, truth in itertools.islice(truths(problem, np.random.default_rng(7)), 3):
         data = truth.rvs(20, seed=1)
         sums = []
-        values = {name: 0.4 for name in form.names} | values
+        values = dict.fromkeys(form.names, 0.4) | values
         for at in values[predicted.name] * np.array([1, 1.01]):
             point = {**values, predicted.name: at, y.name: data}
             params = {name: numeric(to_sympy(f), point) for name, f in own.original.items()} if own else {}

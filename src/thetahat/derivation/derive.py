@@ -6,10 +6,11 @@ from typing import Any
 
 import sympy as sp
 
-from thetahat.derivation import categorical, conditional as losses, multivariate, posterior, recipe
+from thetahat.derivation import categorical, multivariate, posterior, recipe
+from thetahat.derivation import conditional as losses
 from thetahat.derivation.cases import cases
 from thetahat.derivation.information import information
-from thetahat.derivation.limit import TIME_LIMIT, TimeLimitError, checked_limit, within
+from thetahat.derivation.limit import GIVES_UP, TIME_LIMIT, TimeLimitError, checked_limit, within
 from thetahat.derivation.notation import plain
 from thetahat.derivation.problem import Problem
 from thetahat.derivation.result import Derivation
@@ -115,4 +116,6 @@ def derive(
             within(seconds, job)
     except TimeLimitError as error:
         work.stop(f"{error} The steps before this one stand, and th.fit gives the estimate numerically.")
+    except GIVES_UP as error:
+        work.stop(f"SymPy could go no further ({type(error).__name__}). th.fit gives the estimate numerically.")
     return work

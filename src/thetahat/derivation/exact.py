@@ -7,7 +7,8 @@ from typing import Any
 from thetahat.derivation.assessment import exactly, statistic_of, target_of
 from thetahat.derivation.cases import cases
 from thetahat.derivation.expectation import Expectations
-from thetahat.derivation.limit import within
+from thetahat.derivation.limit import GIVES_UP, within
+from thetahat.derivation.notation import scalar
 from thetahat.derivation.problem import Problem
 from thetahat.derivation.sampling import Sampling
 from thetahat.derivation.solving import Solver
@@ -16,8 +17,15 @@ from thetahat.families.distribution import Distribution
 from thetahat.kernels.tiers import compiling
 
 
-def _estimator(problem: Problem, target: str) -> Any:
-    """The target at the closed-form estimate, if there is one and it is proved."""
+def _always_possible(problem: Problem, values: dict[Any, Any], size: int) -> bool:
+    """Counts can all lie on one end of their support, where a formula may leave its parameter's range."""
+    ends = [end for end in (problem.low, problem.high) if end.is_Number and end.is_finite]
+    samples = [{"x": [float(end)] * size, "n": size} for end in ends if problem.family.support.discrete]
+    return all(problem.domains[p.name].contains(scalar(v, sample)) for p, v in values.items() for sample in samples)
+
+
+def _estimator(problem: Problem, target: str, size: int) -> Any:
+    """The target at the closed-form estimate, if there is one and it is proved to be the maximum for every sample."""
     use_prior = bool(problem.priors)
     solver = Solver(problem, cases(problem, use_prior), use_prior)
     if not solver.cases:
@@ -25,7 +33,7 @@ def _estimator(problem: Problem, target: str) -> Any:
     solution = solver.solve()
     formula = problem.with_sums(target_of(problem, target).xreplace(solution.values()))
     sure = all(move.proved and move.kind != "flat" for move in solution.moves) and solver.verified()
-    return formula if sure and not formula.has(*problem.free) else None
+    return formula if sure and not solution.equations and _always_possible(problem, solution.values(), size) else None
 
 
 def exact_moments(
@@ -51,7 +59,7 @@ def exact_moments(
         held = {name: values[name] for name in (*family.defaults, *(fixed or ())) if name in family.params}
         problem = Problem(family, held | trials)
         if statistic is None:
-            formula = _estimator(Problem(family, {**(fixed or {}), **trials}, prior), target)
+            formula = _estimator(Problem(family, {**(fixed or {}), **trials}, prior), target, min(sizes))
         else:
             formula = statistic_of(problem, statistic)
         sampling = Sampling(Expectations(problem))
@@ -64,5 +72,5 @@ def exact_moments(
     try:
         with compiling("never"):
             return within(time_limit, work) if isinstance(truth, Distribution) else [None] * len(sizes)
-    except ThetahatError:
+    except (ThetahatError, *GIVES_UP):
         return [None] * len(sizes)

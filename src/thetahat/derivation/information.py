@@ -66,7 +66,7 @@ def information(problem: Problem) -> tuple[Any, Step]:
     if exact is None or needs is None or sp.count_ops(exact) > 4 * LARGEST or not _borne_out(exact, rowwise, expect):
         definition = Mark(
             "n * E[score_j(x) * score_k(x)]",
-            r"n\,\mathrm{E}\left[\frac{\partial \log f}{\partial \theta_j}\frac{\partial \log f}{\partial \theta_k}\right]",
+            r"n\,\mathrm{E}\left[\partial_j \log f(x) \, \partial_k \log f(x)\right]",
         )
         caveat = " where the density falls to zero fast enough at its moving end" if problem.moving else ""
         return None, step(

@@ -15,11 +15,14 @@ import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from sympy.polys.polyerrors import BasePolynomialError
+
 from thetahat.errors import DataError, ThetahatError
 
 T = TypeVar("T")
 TIME_LIMIT = 30.0  # seconds, by default
 _POLL = 0.05
+GIVES_UP = (BasePolynomialError, NotImplementedError, RecursionError)  # how SymPy says that it cannot do something
 
 
 class TimeLimitError(ThetahatError, TimeoutError):
@@ -70,6 +73,6 @@ def within(seconds: float, work: Callable[[], T], clock: Callable[[], float] = t
 
 def attempt(seconds: float, work: Callable[[], T]) -> T | None:
     """`work()`, or None if SymPy gives up. The clock is processor time, so a busy machine gets the same answer."""
-    with contextlib.suppress(TimeLimitError, NotImplementedError):
+    with contextlib.suppress(TimeLimitError, *GIVES_UP):
         return within(seconds, work, time.process_time)
     return None

@@ -91,7 +91,7 @@ def _derive(work: Derivation, fixed: list[str]) -> None:
         ),
         step(
             "Log-likelihood",
-            "The logarithm turns the product into a sum, and the sum moves inside the trace; ones is a column of n ones.",
+            "The logarithm turns the product into a sum, which moves inside the trace; ones is a column of n ones.",
             (ELL, "=", total),
             (scatter, "=", residuals.T * residuals),
         ),
@@ -134,7 +134,7 @@ def _derive(work: Derivation, fixed: list[str]) -> None:
         return work.stop("The algebra disagrees with the numerical fit, so it is withheld. Use th.fit.")
     work.mle.update(formulas)
     work.information = dict(zip(formulas, informations, strict=True))
-    edge = "as the covariance becomes singular, unless the centred rows span fewer than d dimensions, when there is no maximum"
+    edge = "as the covariance becomes singular; but if the centred rows span under d dimensions, there is no maximum"
     work.steps += [
         step(
             "Hessian",

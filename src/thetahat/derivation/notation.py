@@ -10,7 +10,9 @@ import numpy as np
 import scipy.special
 import sympy as sp
 
+from thetahat.kernels.rows import evaluate
 from thetahat.symbolic.statistic import REDUCTIONS
+from thetahat.symbolic.sympy_bridge import Numerical
 
 # The observation inside a reduction. Outside one it is another symbol of the same name, which carries assumptions,
 # so that SymPy takes a reduction for a constant.
@@ -102,6 +104,9 @@ def split(rowwise: Any, x: sp.Symbol, params: Collection[sp.Symbol]) -> dict[Any
 
 def plain(expression: Any) -> Any:
     """The expression in symbols with no assumptions, which is what `subs({"n": 5})` matches."""
+    expression = expression.replace(
+        lambda e: isinstance(e, Numerical), lambda e: sp.Function(type(e).__name__)(*e.args)
+    )
     return expression.xreplace({s: sp.Symbol(s.name) for s in expression.atoms(sp.Symbol)})
 
 
@@ -154,6 +159,8 @@ def numeric(expression: Any, values: Mapping[str, Any]) -> Any:
             return np.asarray(values[item.name], dtype=float)
         if isinstance(item, Reduction):
             return REDUCTIONS[item.label].array(value(item.args[0]))  # type: ignore[misc]
+        if isinstance(item, Numerical):
+            return evaluate(item.formula, dict(zip(item.names, map(value, item.args), strict=True)))
         if (function := _NUMERIC.get(type(item).__name__)) is not None:
             return function(*map(value, item.args))
         return np.float64(item) if item.is_Atom and item.is_extended_real else np.float64("nan")

@@ -166,10 +166,10 @@ class Problem:
         turns = []
         if not (self.low.is_infinite and self.high.is_infinite) and not (self.low + self.high).has(sp.Piecewise):
             turns.append({self.x: between(self.low, self.high)})
-            if self.high.is_Symbol and not self.high.is_positive and not self.low.has(self.high, -sp.oo):
+            if self.high.is_Symbol and not self.low.has(self.high, -sp.oo):
                 turns.append({self.high: between(self.low, sp.oo)})
             elif self.low.is_Symbol and not self.high.has(self.low, sp.oo):
-                turns.append({self.low: between(-sp.oo, self.high)} if not self.low.is_positive else {})
+                turns.append({self.low: between(sp.S.Zero if self.low.is_positive else -sp.oo, self.high)})
         ranges = {n: d for n, d in self.domains.items() if {d.low, d.high} - {0, math.inf, -math.inf}}
         bounded = {_symbol(n, d.low, d.high): between(number(d.low), number(d.high)) for n, d in ranges.items()}
         return [*turns, bounded]

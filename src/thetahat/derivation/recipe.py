@@ -14,7 +14,7 @@ from thetahat.derivation.notation import Largest, Reduction, Smallest, Total, nu
 from thetahat.derivation.problem import LARGEST, Problem
 from thetahat.derivation.solving import Move, Solution
 from thetahat.derivation.steps import ELL, Mark, Step, around, hat, listed, partial, step, words
-from thetahat.symbolic.sympy_bridge import number
+from thetahat.symbolic.sympy_bridge import Numerical, number
 
 _PROOF_SECONDS = 1.0
 _ROW = sp.Symbol("x_i")
@@ -34,11 +34,13 @@ def likelihood(problem: Problem) -> Iterator[Step]:
     x, free, log_density = problem.x, problem.free, problem.log_density
     density = sp.powsimp(sp.Mul(*map(_exponential, sp.Add.make_args(log_density))))
     product = around("product(%s)", r"\prod_{i} %s", density.xreplace({x: _ROW}))
-    zero = ", and zero if any of them lies outside the support" if problem.moving else ""
+    remark = ", and zero if any of them lies outside the support" if problem.moving else ""
+    if log_density.has(Numerical):
+        remark += "; A is the logarithm of the normalising integral, and it and its derivatives A_1, ... are numerical"
     yield step(
         "Likelihood",
         f"The {problem.n} observations are independent, so the likelihood is the product of their "
-        f"{'probabilities' if problem.family.support.discrete else 'densities'}{zero}.",
+        f"{'probabilities' if problem.family.support.discrete else 'densities'}{remark}.",
         (Mark("L", "L"), "=", product, *_support(problem)),
     )
     terms = split(log_density, x, free)
@@ -72,9 +74,9 @@ def _exponential(term: Any) -> Any:
     return (logs[0].args[0] if isinstance(logs[0], sp.log) else sp.gamma(logs[0].args[0])) ** (term / logs[0])
 
 
-def _move(problem: Problem, move: Move, objective: Mark, pretty: bool) -> Step:
+def _move(problem: Problem, move: Move, objective: Mark) -> Step:
     name, slope = move.param.name, (partial(objective, move.param), "=", move.score)
-    answer = (hat(move.param), "=", problem.with_means(move.value) if pretty else move.value)
+    answer = (hat(move.param), "=", problem.with_means(move.value) if objective is ELL else move.value)
     if move.kind in ("rises", "falls"):
         sentence = (
             f"Setting the derivative to zero fails, because it is never zero: the likelihood {move.kind} with {name} "
@@ -99,12 +101,14 @@ def _move(problem: Problem, move: Move, objective: Mark, pretty: bool) -> Step:
         "shrunk": f"Solve on each side of the prior's corner; if neither root is on its own side, {name} stays at the "
         "corner.",
     }[move.kind]
+    if move.kind == "root" and objective is not ELL:
+        sentence = sentence.removesuffix(".") + f"; this holds where it gives a possible value of {name}."
     return step(f"Score equation for {name}", sentence, (*slope, "=", 0), answer, proved=move.proved)
 
 
 def maximum(problem: Problem, solution: Solution, objective: Mark = ELL) -> Iterator[Step]:
     for move in solution.moves:
-        yield _move(problem, move, objective, pretty=objective is ELL)
+        yield _move(problem, move, objective)
     if solution.equations:
         names, several = listed(solution.equations), len(solution.equations) > 1
         yield step(
@@ -149,7 +153,7 @@ def curvature(problem: Problem, solution: Solution, cases: list[Case]) -> Step |
             entries = [np.mean(numeric(entry, case.values)) for entry in rowwise]
             tops.append(np.linalg.eigvalsh(np.nan_to_num(np.reshape(entries, rowwise.shape)))[-1])
         if not tops or max(tops) >= 0:
-            return step(title, "The curvature could not be confirmed; a numerical fit checks it for its data.", *lines)
+            return step(title, "The curvature is left to th.fit, which checks it for its data.", *lines, proved=False)
         lines.append((words("largest eigenvalue of H/n in the trial fits"), "=", sp.Float(max(tops), 3), "<", 0))
     return step(title, f"At the solution {claim}, so it is a local maximum.", *lines, proved=proved)
 
@@ -176,7 +180,7 @@ def _edge_cases(problem: Problem, values: dict[sp.Symbol, Any]) -> Iterator[tupl
                 elif value == number(end):
                     outcome = f"{param} tends to {'infinity' if value == sp.oo else value} and there is no maximum"
                     yield f"if {sample}, {outcome}", [words(f"{sample}:"), param, "->", value]
-        if place is common and problem.moving and sp.expand((problem.high - problem.low).xreplace(found)) == 0:
+        if problem.moving and sp.expand((problem.high - problem.low).xreplace(found)) == 0:
             yield f"if {sample}, the support shrinks to a point and there is no maximum", []
 
 

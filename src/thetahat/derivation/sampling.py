@@ -10,7 +10,7 @@ from sympy.utilities.iterables import multiset_partitions
 from thetahat.derivation.expectation import Expectations
 from thetahat.derivation.laws import Law, T, W, at_probes, changes_to, normal_form
 from thetahat.derivation.notation import Largest, Median, Smallest, Total, masked, outermost
-from thetahat.symbolic.sympy_bridge import to_sympy
+from thetahat.symbolic.sympy_bridge import Numerical, to_sympy
 
 _HIGHEST_DEGREE = 4  # of a polynomial in sums; its square has 4,140 partitions
 
@@ -190,7 +190,7 @@ class Sampling:
         for law in self.expect.each_law():
             middles.append(sp.expand(sum(law.branches) / 2) if len(law.branches) == 2 else law.at_odds(sp.S.One))
         for middle in middles:
-            if middle is not None and not middle.has(T, sp.core.function.AppliedUndef):
+            if middle is not None and not middle.has(T, Numerical):
                 density = sp.simplify(sp.exp(problem.log_density.subs(self.x, middle)))
                 tilt = problem.slope(problem.log_density, self.x).subs(self.x, middle)
                 return [middle], -tilt / (8 * density**2), [[1 / (4 * density**2)]]

@@ -1,5 +1,6 @@
 """Statistics written as text, such as "(n+1)/n * max(x)", as formulas with reductions over the sample."""
 
+import functools
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -35,8 +36,13 @@ REDUCTIONS = {
 }
 LABELS = {op: name for name, op in REDUCTIONS.items()}
 
+
+def _reduce(op: Op, rowwise: Expr) -> Expr:
+    return op(rowwise)
+
+
 _FUNCTIONS: dict[str, Callable[..., Operand]] = {
-    **{name: (lambda op: lambda a: op(a))(op) for name, op in REDUCTIONS.items()},
+    **{name: functools.partial(_reduce, op) for name, op in REDUCTIONS.items()},
     "min": lambda a, b=None: REDUCTIONS["min"](a) if b is None else minimum(a, b),
     "max": lambda a, b=None: REDUCTIONS["max"](a) if b is None else maximum(a, b),
 }

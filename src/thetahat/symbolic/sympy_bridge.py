@@ -11,6 +11,7 @@ import sympy as sp
 
 from thetahat.errors import DataError
 from thetahat.symbolic import functions as f
+from thetahat.symbolic.calculus import derivative
 from thetahat.symbolic.expr import CONSTANT, POLYNOMIAL, SYMBOL, Expr, equal, lift, symbol, where
 from thetahat.symbolic.parse import FUNCTIONS
 
@@ -51,6 +52,25 @@ def number(value: float | Fraction) -> Any:
     return sp.Rational(exact.numerator, exact.denominator)
 
 
+class Numerical(sp.Function):
+    """A function with no printed form, such as a normalising integral. `formula` gives it in the symbols `names`."""
+
+    is_real = True
+    formula: Expr
+    names: tuple[str, ...]
+
+    @staticmethod
+    @functools.lru_cache(maxsize=256)
+    def kind(label: str, formula: Expr, names: tuple[str, ...]) -> Any:
+        return type(label, (Numerical,), {"formula": formula, "names": names})
+
+    def fdiff(self, argindex: int = 1) -> Any:
+        """The derivative of A by its second argument is called A_2."""
+        label, _, by = type(self).__name__.partition("_")
+        slope = derivative(self.formula, self.names[argindex - 1])
+        return self.kind(f"{label}_{by}{argindex}", slope, self.names)(*self.args)
+
+
 def to_sympy(
     formula: Expr, symbols: Mapping[str, Any] | None = None, functions: Mapping[str, Callable[..., Any]] | None = None
 ) -> Any:
@@ -68,10 +88,13 @@ def to_sympy(
             return (symbols or {}).get(item.value, sp.Symbol(item.value, real=True))
         if item.op.name not in known and item.op.textbook:
             return convert(lift(item.op.textbook(*item.args)))
+        if item.op.name not in known and item.op is not POLYNOMIAL:
+            names = tuple(sorted(item.symbols))
+            return Numerical.kind("A", item, names)(*(convert(symbol(name)) for name in names))
         args = [convert(arg) for arg in item.args]
         if item.op is POLYNOMIAL:
             return sum(c * args[0] ** power for power, c in enumerate(item.value))
-        return (known.get(item.op.name) or sp.Function(item.op.name))(*args)
+        return known[item.op.name](*args)
 
     return convert(formula)
 
