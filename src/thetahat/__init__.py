@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from thetahat.fitting.lr_test import lr_test as lr_test
     from thetahat.fitting.result import Fit as Fit
     from thetahat.integrations.loss import loss as loss
+    from thetahat.integrations.sklearn import LikelihoodClassifier as LikelihoodClassifier
+    from thetahat.integrations.sklearn import LikelihoodDensity as LikelihoodDensity
+    from thetahat.integrations.sklearn import LikelihoodRegressor as LikelihoodRegressor
+    from thetahat.integrations.sklearn import PriorWarning as PriorWarning
     from thetahat.report.table import Table as Table
     from thetahat.simulation.designs import design as design
     from thetahat.simulation.estimator import estimator as estimator
@@ -59,6 +63,10 @@ _HOMES = {
 
 __all__ = ["ConvergenceError", "DataError", "MissingDataWarning", "NoMaximumError", "ThetahatError"]
 __all__ += _HOMES
+# These need an extra, so `from thetahat import *` leaves them out.
+_HOMES |= dict.fromkeys(
+    ("LikelihoodClassifier", "LikelihoodDensity", "LikelihoodRegressor", "PriorWarning"), "integrations.sklearn"
+)
 
 
 def __getattr__(name: str) -> Any:

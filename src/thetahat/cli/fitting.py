@@ -135,7 +135,7 @@ def compare(source: Source, columns: list[str] | None, observed: Observed, asked
     table = worded(ranking, reason=reasons, **quantiles)
     best = fit_answer(ranking.best, asked, asked.estimates(ranking.best))
     unused = [name for name in ("aic", "aicc", "bic") if name != ranking.criterion]
-    shown = as_text(worded(table, weight=[w == w and f"{w:.3f}" or "" for w in table["weight"]]), without=unused)
+    shown = as_text(worded(table, weight=["" if np.isnan(w) else f"{w:.3f}" for w in table["weight"]]), without=unused)
 
     def record() -> dict[str, Any]:
         return table_record(table, criterion=ranking.criterion, best=best.record())

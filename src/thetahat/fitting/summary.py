@@ -50,11 +50,11 @@ def _ratios(fit: "Fit", free: list[int]) -> dict[str, Any]:
         return {kind: np.where(mask, np.exp(fit.estimates.values[0]), np.nan)[free]}
 
 
-def coefficients(fit: "Fit") -> Table:
-    """One row a free parameter."""
+def coefficients(fit: "Fit", intervals: tuple[dict[str, Any], list[str]] | None = None) -> Table:
+    """One row a free parameter. `intervals` holds columns and notes to show in place of the default ones."""
     free = [j for j, name in enumerate(fit.model.names) if name not in fit.model.fixed]
     values, errors = fit.estimates.values[0][free], fit.estimates.se[0][free]
-    ends, about_ends = _intervals(fit)
+    ends, about_ends = intervals or _intervals(fit)
     columns = {"parameter": fit.names, "estimate": values, "se": errors, **ends, **_ratios(fit, free)}
     given = [f"Fixed: {name} = {number(value)}." for name, value in fit.model.fixed.items()]
     given += [f"Prior of {name}: {prior}." for name, prior in fit.model.priors.items()]
