@@ -340,7 +340,7 @@ def test_numerical_normalisation(without_sympy):
 
 
 def test_a_given_start_is_used():
-    wave = "(1 + cos(k*x)) / (1 + sin(k)/k)"
+    wave = "(2 + cos(k*x)) / (2 + sin(k)/k)"
     x = th.dist(declare(wave, (0, 1), "k"), k=150).rvs(2000, seed=1)
     assert th.fit(x, declare(wave, (0, 1), "k", start={"k": "149 / max"})).params["k"] == pytest.approx(150, abs=0.3)
 

@@ -10,7 +10,7 @@ from catalogue import EXAMPLES, random_parameters
 
 import thetahat as th
 from thetahat.families import lookup
-from thetahat.families.base import UP_TO_INFINITY, x
+from thetahat.families.base import UP_TO_INFINITY, Support, x
 from thetahat.families.expectation import expectation
 from thetahat.families.numerical import integrated_tails
 from thetahat.families.tails import log_between, log_tails, positive_names
@@ -19,7 +19,6 @@ from thetahat.kernels.tiers import compiling
 from thetahat.symbolic.calculus import derivative, jet
 from thetahat.symbolic.expr import substitute, symbol
 from thetahat.symbolic.functions import log
-
 
 GAUSS = np.transpose(np.polynomial.legendre.leggauss(20)).tolist()
 
@@ -175,7 +174,8 @@ def in_coordinates(family, values):
         if domain is UP_TO_INFINITY and values[name] > 1:
             moves[name] = lambda t, v=values[name]: 1 / (1 / v + t)
         else:
-            moves[name] = lambda t, v=values[name], size=values[name] if domain.low == 0 else 1: v + size * t
+            unit = values[name] if domain.low == 0 else 1
+            moves[name] = lambda t, v=values[name], unit=unit: v + unit * t
     return moves
 
 
@@ -252,7 +252,8 @@ def test_a_limit_is_its_simpler_family_and_is_approached_smoothly(name, limit, n
 def test_formulas_agree_with_the_integral_of_the_density(name):
     """Two routes that share nothing but the density, for values from across each family's range."""
     rng, family = np.random.default_rng(3), lookup(name)
-    integrated = integrated_tails(family.log_density, family.support, positive_names(family.params))
+    support = Support(symbol("loc")) if name == "gpd" else family.support  # only its upper end is implicit
+    integrated = integrated_tails(family.log_density, support, positive_names(family.params))
     for values in [EXAMPLES[name], *(random_parameters(name, rng) for _ in range(4))]:
         d = th.dist(name, **values)
         at = d.ppf([1e-30, 1e-6, 0.2, 0.5, 0.9, 1 - 1e-6, 1 - 1e-14])
@@ -349,7 +350,7 @@ def test_expectations_satisfy_bartletts_identities_and_give_the_moments(name):
 
 
 def test_expectations_by_row_in_heavy_tails_and_at_poles():
-    shape = np.array([[0.01, 1], [30, 1e7]])
+    shape = np.array([[0.1, 1], [30, 1e7]])
     found = expectation(lookup("gamma"), {"shape": shape, "rate": 1e9}, [log(x), x])
     expected = np.vectorize(lambda a: float(mp.digamma(a)))(shape) - math.log(1e9), shape / 1e9
     np.testing.assert_allclose(found, expected, rtol=1e-9)

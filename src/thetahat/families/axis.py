@@ -18,9 +18,11 @@ from thetahat.symbolic.functions import exp, log
 Extras = Callable[[Expr], tuple[Expr, ...]]  # from a log-density to other formulas wanted at the same points
 
 EPSILON = np.finfo(float).eps
+REACH = 330.0  # e-folds; the square of exp(REACH) is still a float
 _MAGNITUDES = 10.0 ** np.array([-100, -30, -18, *range(-12, 13, 2), 15, 20, 30, 60, 100])
 _HUGE = 4  # of these are too large for a count
 _FRACTIONS = 10.0 ** np.array([-12, -7, -3, 0, 2])
+_FURTHEST = 1e150
 _ZOOM = np.linspace(0, 1, 9)
 _OFFSETS = 4.0 ** np.array([*range(-1, 8), *range(8, 90, 3)])
 _STEPS = np.array([1, 2, 3, 5, 8, 16, 32, 128, 512, 4096, 1e5, 1e7, 1e10, 1e16, 1e24])
@@ -103,6 +105,10 @@ class Axis:
         self.centre, self.width = self._peak()
         self._room = self.centre - self.low, self.high - self.centre
         self._unit = 1 / (1 / self._room[0] + 1 / self._room[1])
+        # A density that rises for ever peaks at the furthest point tried, or where its formula overflows.
+        size = np.abs(self.centre)
+        cliff = (size == _FURTHEST) | ((size > 1e30) & (self.width < 1e-13 * size))
+        self.runs_off = (cliff & (self._unit > size / 2))[:, 0]
         if not discrete:
             self.width = np.minimum(self.width, self._unit)
         self._anchors = self._last_points(reach)
@@ -131,7 +137,7 @@ class Axis:
                 tried += [end + sign * sizes, end + sign * np.abs(end) * _FRACTIONS]
             elif not (has_low or has_high):
                 tried.append(np.zeros_like(end) + sign * sizes)
-        far = 1e15 if self.discrete else 1e150
+        far = 1e15 if self.discrete else _FURTHEST
         grid = np.sort(np.clip(np.nan_to_num(np.hstack(tried), posinf=far, neginf=-far), self.low, self.high))
         centre, gap, top = np.zeros_like(self.low), np.zeros_like(self.low), np.zeros_like(self.low)
         for _ in range(70):
@@ -165,7 +171,7 @@ class Axis:
                 far = np.maximum(1e7, 1e3 * (np.abs(self.centre) + self.width))
                 points += [end, end] if finite else [sign * far, sign * far / 2]
             elif finite:
-                near = np.maximum(np.sqrt(EPSILON * np.abs(end)) * np.sqrt(self.width), room * np.exp(-reach))
+                near = np.maximum(np.sqrt(EPSILON * np.abs(end)) * np.sqrt(self.width), room * np.exp(-REACH))
                 near = np.minimum(np.maximum(near, 1e-300), room / 4)
                 points += [end - sign * near, end - sign * np.clip(1e-30 * room, 2 * near, 1e40 * near)]
             else:

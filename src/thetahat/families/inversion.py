@@ -4,10 +4,9 @@ import functools
 
 import numpy as np
 
-from thetahat.families.axis import EPSILON, Axis, alike_ends
+from thetahat.families.axis import EPSILON, REACH, Axis, alike_ends
 from thetahat.families.base import Family, Values
 from thetahat.families.numerical import distinct
-from thetahat.families.quadrature import REACH
 from thetahat.families.tails import log_tails
 from thetahat.kernels.rows import evaluate, rows
 
@@ -55,8 +54,10 @@ def _solve(
         trusted = (here + step >= a) & (here + step <= b) & (rate[left] > 0) & (np.abs(miss) < 0.9 * moved[left])
         step = np.where(trusted, step, np.sinh((np.arcsinh(a) + np.arcsinh(b)) / 2) - here).clip(-reach, reach)
         s[left], moved[left] = here + step, np.where(trusted, np.abs(miss), np.inf)
-        resolution = 2 * EPSILON * np.maximum(np.abs(here), np.abs(at[:, 0]) * np.exp(-stretch[:, 0]))
-        done = np.where(trusted, np.abs(miss) < 1e-8, b - a <= np.fmax(resolution, 1e-16))
+        done = trusted & (np.abs(miss) < 1e-8)
+        if not trusted.all():  # the bracket may be down to neighbouring floats
+            first, last = axis.place(who[left], np.stack([a, b], axis=1))[0].T
+            done |= (b - a <= 4 * EPSILON * (1 + np.abs(here))) | (last <= np.nextafter(first, np.inf))
         if not len(left := left[~done]):
             break
     return s, rate
@@ -100,7 +101,10 @@ class _Table:
         s, rate = _solve(family, self.axis, who, levels, guide)
         rise, (first, last) = np.diff(s[::2]), np.array([rate[:-1:2], rate[2::2]]) * (2 * _SPAN / _CELLS)
         self.cubics = np.array([s[:-1:2], first, 3 * rise - 2 * first - last, first + last - 2 * rise])
-        self.sound = np.abs([1, 1 / 2, 1 / 4, 1 / 8] @ self.cubics - s[1::2]) < 1e-11 * rate[1::2]
+        at, stretch = self.axis.place(who[:1], s[None, 1::2])
+        rounding = 8 * EPSILON * (np.abs(s[1::2]) + np.abs(at[0]) * np.exp(-stretch[0]))
+        self.sound = np.abs([1, 1 / 2, 1 / 4, 1 / 8] @ self.cubics - s[1::2]) < 1e-11 * rate[1::2] + rounding
+        self.brackets = np.concatenate([[-1e25], s[::2], [1e25]])
 
     def __call__(self, q: np.ndarray) -> np.ndarray:
         place = (_level(q) + _SPAN) * (_CELLS / 2 / _SPAN)
@@ -115,10 +119,11 @@ class _Table:
             found[rest] = _count(self.family, self.axis, who[rest], q[rest], low, high)
             return found
         c = self.cubics.take(cell, axis=1)
-        found = self.axis.place(who[:1], (c[0] + u * (c[1] + u * (c[2] + u * c[3])))[None])[0][0]
+        s = c[0] + u * (c[1] + u * (c[2] + u * c[3]))
         if len(rest):
-            found[rest] = _direct(self.family, self.axis, who[rest], q[rest])
-        return found
+            guide = self.brackets[cell[rest] + np.array([[1], [0], [3]])]
+            s[rest] = _solve(self.family, self.axis, who[rest], _level(q[rest]), guide)[0]
+        return self.axis.place(who[:1], s[None])[0][0]
 
 
 _table = functools.lru_cache(maxsize=16)(_Table)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thetahat.families.axis import Axis, Extras, corners
+from thetahat.families.axis import REACH, Axis, Extras, corners
 from thetahat.families.base import REAL_LINE, Support, x
-from thetahat.families.quadrature import REACH, Mesh
+from thetahat.families.quadrature import Mesh
 from thetahat.kernels.arrays import entry
 from thetahat.kernels.rows import rows
 from thetahat.symbolic.calculus import derivative, differentiate
@@ -150,9 +150,9 @@ def _linear_parts(formula: Expr) -> list[tuple[Expr, Expr]]:
     linear: dict[Expr, Expr] = {}
     for item, slope in zip(parts, slopes, strict=True):
         plain = item is x or item.op.name in ("add", "neg", "mul")
+        plain = plain and all(arg in linear or "x" not in arg.symbols for arg in item.args)
         if plain and slope is not ZERO and "x" not in slope.symbols:
-            if all(arg in linear or "x" not in arg.symbols for arg in item.args):
-                linear[item] = slope
+            linear[item] = slope
     return list(linear.items())
 
 

@@ -12,7 +12,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
-from thetahat.families.axis import EPSILON, Axis, Extras, alike_ends
+from thetahat.families.axis import EPSILON, REACH, Axis, Extras, alike_ends
 from thetahat.symbolic.expr import Expr
 
 _POINTS = 17
@@ -24,7 +24,6 @@ _BERNOULLI = ("1/6", "-1/30", "1/42", "-1/30", "5/66", "-691/2730", "7/6", "-361
 _TOLERANCE = 1e-9  # of the last terms of a panel's series; its integral is some digits better
 _DEPTH = 18.0  # a tail down to exp(-_DEPTH) of the whole is as accurate as the whole
 _MOST_PANELS, _MOST_ROUNDS, _BLOCK = 1500, 70, 2048
-REACH = 330.0  # e-folds; the square of exp(REACH) is still a float
 
 
 def nothing(formula: Expr) -> tuple[Expr, ...]:
@@ -89,9 +88,10 @@ class Mesh:
         heights = axis.terms(every, np.maximum(edges, axis.low) if axis.discrete else edges, nothing)[0][0]
         if axis.discrete:
             heights += np.log(np.abs(edges - axis.centre) + 1)
-        matters = heights >= heights.max(axis=1, keepdims=True) - _DEPTH - 45
-        ends = (matters & (heights > -np.inf))[:, [0, -1]]
+        top = heights.max(axis=1, keepdims=True)
+        matters, ends = heights >= top - _DEPTH - 45, heights[:, [0, -1]] > top - _DEPTH
         self.diverges = (ends & np.isinf(np.hstack([axis.low, axis.high])) if axis.discrete else ends).any(axis=1)
+        self.diverges |= axis.runs_off
         kept = (matters[:, 1:] | matters[:, :-1]) & (edges[:, 1:] > edges[:, :-1])
         kept[~kept.any(axis=1), 0] = True
         self.owner, self.a, self.b = self._refined(np.nonzero(kept)[0], edges[:, :-1][kept], edges[:, 1:][kept])
@@ -138,7 +138,7 @@ class Mesh:
                 length = (b - a)[part]
                 rest = np.abs(density @ _TO_SERIES[-2:].T).sum(axis=1)
                 # Rounding, of x and of the log-density, that no finer panel would remove.
-                spacings = np.abs(at).max(axis=1) / np.abs(at[:, -1] - at[:, 0])
+                spacings = np.abs(at).max(axis=1) / np.abs(at[:, -1] - at[:, 0]) + np.abs(a[part]) / length
                 noise = np.abs(top) + np.where(spacings < np.inf, spacings, 0) * np.ptp(density, axis=1)
                 settled = (rest < 4 * EPSILON * noise) | (length <= 32 * EPSILON * np.abs(a[part]))
                 settled |= self.axis.discrete & (length <= _POINTS)

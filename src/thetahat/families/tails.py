@@ -28,16 +28,17 @@ def log_tails(family: Family) -> tuple[Expr, Expr]:
         if (apply := family.tails_apply) is None:
             log_cdf, log_sf = integrated
         else:  # NaN tells the integration which rows to skip
-            skipping = (substitute(tail, {"x": where(apply, math.nan, x)}) for tail in integrated)
-            log_cdf, log_sf = (where(apply, own, other) for own, other in zip((log_cdf, log_sf), skipping, strict=True))
+            assert log_cdf is not None and log_sf is not None
+            below, above = (substitute(tail, {"x": where(apply, math.nan, x)}) for tail in integrated)
+            log_cdf, log_sf = where(apply, log_cdf, below), where(apply, log_sf, above)
     low, high = family.support.ends
-    below = x < low if family.support.discrete else x <= low
+    outside = x < low if family.support.discrete else x <= low
 
     def everywhere(formula: Expr | None, other: Expr | None, before: float, after: float) -> Expr:
         inside = log1mexp(other) if formula is None else formula  # type: ignore[arg-type]
         if family.support.discrete:
             inside = substitute(inside, {"x": floor(x)})
-        return where(below, before, where(x >= high, after, inside))
+        return where(outside, before, where(x < high, inside, where(x >= high, after, math.nan)))
 
     return everywhere(log_cdf, log_sf, -math.inf, 0), everywhere(log_sf, log_cdf, 0, -math.inf)
 

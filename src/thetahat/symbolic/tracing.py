@@ -1,4 +1,4 @@
-"""A Python function to a formula, by calling it on symbols that take operators, NumPy's ufuncs and SymPy's functions."""
+"""A Python function to a formula, by a call on symbols that take operators, NumPy's ufuncs and SymPy's functions."""
 
 import inspect
 import numbers

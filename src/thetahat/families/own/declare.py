@@ -173,9 +173,9 @@ def _log_constant(probe: Probe, known: Mapping[str, Range]) -> Expr | None:
     """The log of the density's integral, unless it has to be computed anew at each value of the parameters."""
     positive = positive_names(probe.params)
     form = standard_form(probe.log_density, probe.support, positive)
-    if (total := closed_form(form.inner, form.low, form.high, probe.support.discrete, tuple(positive))) is not None:
-        if probe.agrees(found := form.log_factor + logarithm(total, known)):
-            return found
+    total = closed_form(form.inner, form.low, form.high, probe.support.discrete, tuple(positive))
+    if total is not None and probe.agrees(found := form.log_factor + logarithm(total, known)):
+        return found
     if form.inner.symbols <= {"x"}:
         return form.log_factor + float(evaluate(log_integral(form.inner, form.support), {}))
     return None

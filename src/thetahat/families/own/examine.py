@@ -1,4 +1,4 @@
-"""What a density shows when it is evaluated at several values of its parameters: its faults, ends, corners and peaks."""
+"""What a density shows at several values of its parameters: its faults, ends, corners and peaks."""
 
 import functools
 import math
@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError
-from thetahat.families.axis import Axis, corners, landmarks
+from thetahat.families.axis import REACH, Axis, corners, landmarks
 from thetahat.families.base import Domain, Support, x
 from thetahat.families.numerical import integrated_tails, log_integral
 from thetahat.families.own.start import Unit
-from thetahat.families.quadrature import REACH
 from thetahat.families.tails import positive_names
 from thetahat.kernels.rows import evaluate, rows
 from thetahat.symbolic.calculus import derivative
@@ -62,6 +61,8 @@ class Probe:
             self.grid = axis.place(np.arange(len(steps)), steps)[0]
             if np.isfinite([self.low, self.high]).all():
                 self.grid[:, ::2] = axis.low + (axis.high - axis.low) * np.linspace(0.002, 0.998, 100)
+        found = np.isfinite(self.grid) & (axis.width > 0)  # there is no peak if the density is nowhere positive
+        self.grid = np.where(found, self.grid, np.clip(np.sinh(steps), axis.low, axis.high))
         self.heights = self.on_grid(log_density)
         self.usable = np.isfinite(self.heights).any(axis=1)
 
@@ -116,15 +117,14 @@ class Probe:
         """Refuse a density whose integral is not 1 or, if it is to be normalised, is never finite."""
         totals, verb = np.exp(self.each(self.log_total)), "sum" if self.support.discrete else "integrate"
         if normalize and not np.isfinite(self.each(self.log_total)).any():
-            raise DataError(
-                f"The density of {self.name} {verb}s to inf, so it cannot be normalised. Check the support."
-            )
+            raise DataError(f"The density of {self.name} {verb}s to inf, so it cannot be normalised. Check its ends.")
         if not normalize and (wrong := np.flatnonzero(~(np.abs(totals - 1) < TOLERANCE))).size:
             probes = np.flatnonzero(self.usable)
             shown = dict.fromkeys(f"{totals[i]:.7g}{self._at(probes[i])}" for i in wrong[:2])
             raise DataError(
-                f"The density of {self.name} must {verb} to 1 over its support, but {verb}s to {' and to '.join(shown)}."
-                f" Correct the formula, the support or the parameters' ranges, or pass normalize=True."
+                f"The density of {self.name} must {verb} to 1 over its support, but {verb}s to "
+                f"{' and to '.join(shown)}. Correct the formula, the support or the parameters' ranges, or pass "
+                f"normalize=True."
             )
 
     def agrees(self, log_total: Expr) -> bool:
@@ -153,8 +153,8 @@ class Probe:
         for end, closed in zip(self.support.ends, (low, high), strict=True):
             if closed and len(end.symbols) > 1:  # the maximum lies on that end, which is then no bound on one parameter
                 raise DataError(
-                    f"An end of the support of {self.name} depends on {' and '.join(sorted(end.symbols))} together, and "
-                    f"the density is not 0 there. Make that end a parameter of its own, as in support=('a', 'b')."
+                    f"An end of the support of {self.name} depends on {' and '.join(sorted(end.symbols))} together, "
+                    f"and the density is not 0 there. Make that end a parameter of its own, as in support=('a', 'b')."
                 )
         return low, high
 
