@@ -125,6 +125,17 @@ class Derivation:
 
     _repr_markdown_ = markdown
 
+    def _repr_html_(self) -> str | None:
+        from thetahat.derivation.report import notebook
+
+        return notebook(self)
+
+    def report(self, path: Any = None, *, title: str | None = None) -> str:
+        """A self-contained HTML page, also written to any `path`."""
+        from thetahat.derivation.report import report
+
+        return report(self, path, title)
+
     def latex(self) -> str:
         """A whole document, for pdfLaTeX."""
         return render.latex(self.title, self.steps)

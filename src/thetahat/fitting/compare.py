@@ -33,6 +33,23 @@ class Comparison(Table):
             raise NoMaximumError(f"No family could be fitted. {self['reason'][0]}")
         return next(iter(self.fits.values()))
 
+    def plot(self, kind: str | None = None, ax: Any = None, *, of: Any = None, label: str | None = None) -> Any:
+        """The best fits over the data, as in `Fit.plot`. `of` is how many, 3 by default, or a list of families.
+
+        kind: "density", "cdf", "survival", "qq", "return_level" or "ranking".
+        """
+        from thetahat.fitting.views.plot import plot_comparison
+
+        return plot_comparison(self, kind, ax, of, label)
+
+    def report(
+        self, path: Any = None, *, title: str | None = None, estimates: Any = None, label: str | None = None
+    ) -> str:
+        """A self-contained HTML page, as from `Fit.report`. Any `estimates` are taken to be of the best fit."""
+        from thetahat.fitting.views.report import comparison_report
+
+        return comparison_report(self, path, title, estimates, label)
+
 
 def _kind(sample: Sample) -> tuple[str, list[str]]:
     """Whether to treat the data as counts, and a note where that is a judgement."""

@@ -205,6 +205,32 @@ class Fit:
 
         return summary(self)
 
+    def plot(
+        self, kind: str | None = None, ax: Any = None, *, of: Any = None, level: float = 0.95, label: str | None = None
+    ) -> Any:
+        """With a kind or an `ax`, draw one panel and return its Axes. With neither, return a Figure of several.
+
+        kind: "density", "cdf", "survival", "qq", "return_level", "profile", "contour", "prior", "coefficients" or,
+        for a regression, "residuals" or "calibration". of: the parameter, quantity, pair or column to draw.
+        label: what the data are called.
+        """
+        from thetahat.fitting.views.plot import plot_fit
+
+        return plot_fit(self, kind, ax, of, level, label)
+
+    def report(
+        self, path: Any = None, *, title: str | None = None, estimates: Any = None, label: str | None = None
+    ) -> str:
+        """A self-contained HTML page, also written to any `path`. `estimates` maps labels to an `Estimate` each."""
+        from thetahat.fitting.views.report import fit_report
+
+        return fit_report(self, path, title, estimates, label)
+
+    def _repr_html_(self) -> str:
+        from thetahat.fitting.summary import coefficients
+
+        return coefficients(self)._repr_html_()
+
     def __str__(self) -> str:
         return self.summary()
 

@@ -14,6 +14,7 @@ from thetahat.inference.bootstrap import bootstrap_intervals, failures
 from thetahat.inference.intervals import METHODS, WORK, Bounds, intervals
 from thetahat.inference.targets import Target
 from thetahat.likelihood.model import NewRows
+from thetahat.report.table import Table
 from thetahat.report.values import estimate, number
 
 if TYPE_CHECKING:
@@ -26,6 +27,16 @@ class Intervals(dict[Any, tuple[Any, Any]]):
     level: float
     method: dict[Any, str]
     failed: Mapping[str, int]
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (f"{name}{list(index) or ''}", np.asarray(low)[index], np.asarray(high)[index])
+            for name, (low, high) in self.items()
+            for index in np.ndindex(np.shape(low))
+        ]
+        columns = {name: [row[i] for row in rows] for i, name in enumerate(("parameter", "low", "high"))}
+        methods = ", ".join(dict.fromkeys(self.method.values()))
+        return Table(columns, title=f"{100 * self.level:.10g}% intervals ({methods}{failures(self.failed)})")._repr_html_()
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,6 +63,15 @@ class Estimate:
             )
         ]
         return "\n".join(lines + ["..."] * (np.size(self.value) > 20))
+
+    def table(self) -> Table:
+        """One row for each value."""
+        parts = {"estimate": self.value, "se": self.se, "low": self.low, "high": self.high, "interval": self.method}
+        title = f"With {100 * self.level:.10g}% intervals{failures(self.failed)}"
+        return Table({name: np.ravel(part) for name, part in parts.items()}, title=title)
+
+    def _repr_html_(self) -> str:
+        return self.table()._repr_html_()
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values that are strict JSON."""

@@ -61,3 +61,14 @@ def jsonable(obj: Any) -> Any:
     if isinstance(obj, datetime.date | datetime.time):
         return obj.isoformat() if obj == obj else None  # pandas' NaT is a date that differs from itself
     return str(obj)
+
+
+def rounded(value: float, spread: float) -> str:
+    """`value` for a sentence: to the second digit of `spread`, with its thousands set apart."""
+    if not (0 < spread < math.inf and 0 < abs(value) < math.inf):
+        return number(value, 4)
+    place = math.floor(math.log10(spread)) - 1
+    digits = min(max(math.floor(math.log10(abs(value))) - place + 1, 2), 17)
+    if 1e-4 <= abs(value) < 1e15:
+        return f"{float(f'{value:.{digits}g}'):,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
+    return f"{value:.{digits}g}"

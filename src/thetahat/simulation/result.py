@@ -97,6 +97,21 @@ class Study(Table):
                 columns[name] = [text.rjust(max(map(len, texts))) for text in texts]
         return Table(columns, title=self.title, notes=self.notes)
 
+    def plot(self, kind: str | None = None, ax: Any = None, *, of: Any = None) -> Any:
+        """With a kind or an `ax`, draw one panel and return its Axes. With neither, return a Figure of several.
+
+        kind: "sampling", "bias_variance", "mse" or "coverage". of: the setting to draw, such as {"n": 20}.
+        """
+        from thetahat.simulation.views import plot
+
+        return plot(self, kind, ax, of)
+
+    def report(self, path: Any = None, *, title: str | None = None) -> str:
+        """A self-contained HTML page, also written to any `path`."""
+        from thetahat.simulation.views import report
+
+        return report(self, path, title)
+
     def __repr__(self) -> str:
         return repr(self.brief())
 

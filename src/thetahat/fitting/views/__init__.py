@@ -1,0 +1,1 @@
+"""The plain values behind the plots and reports of fits and comparisons."""

@@ -1,0 +1,197 @@
+"""Which panels a fit or a comparison has, and which of them make its overview."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError, ThetahatError, unknown
+from thetahat.fitting.compare import Comparison
+from thetahat.fitting.result import Fit
+from thetahat.fitting.summary import coefficients
+from thetahat.fitting.views import parameters, regression, vectors
+from thetahat.fitting.views.samples import Sight
+from thetahat.inference.intervals import normal_point
+from thetahat.inference.quantities import quantiles
+from thetahat.kernels.tiers import compiling
+from thetahat.report import plots
+from thetahat.report.panel import INK, Axis, Mark, Panel, chosen, named_rows, series
+
+Kinds = dict[str, Callable[[Any], Panel]]  # each takes `of`
+_EXTREMES = ("gev", "gumbel", "gpd", "frechet", "pearson3", "scipy.stats.genextreme", "scipy.stats.genpareto")
+_MOST_PANELS = 6
+_PROFILE_WORK = 300_000  # rows times parameters, up to which an overview has profiles
+
+
+@contextlib.contextmanager
+def gathering() -> Iterator[None]:
+    """Curves run to the ends of their ranges, and each of their kernels is used only briefly."""
+    with np.errstate(all="ignore"), compiling("patient"):
+        yield
+
+
+def _return_levels(sight: Sight, fit: Fit | None, level: float) -> Panel:
+    if sight.note or sight.law.shares is not None:
+        raise DataError("Return levels need data that are not truncated, and the same trials in every row.")
+    seen, share, _ = sight.points()
+    (up, shift), longest = sight.tails_axis(f"Return level of {sight.label}"), max(200.0, 5 * sight.n)
+    periods, marks = 1 + np.geomspace(0.1, longest, 100), []
+    if fit is not None:
+        knots = periods[::11]
+        found = parameters.quick_bounds(fit, quantiles(fit.model, (1 - 1 / knots).tolist(), None), level)
+        marks.append(
+            Mark("band", knots, (found.low[:, 0] - shift, found.high[:, 0] - shift), f"{100 * level:g}% interval")
+        )
+    for i, (name, law) in enumerate(sight.laws.items()):
+        marks.append(Mark("line", periods, law.ppf(1 - 1 / periods) - shift, name, **series(i)))
+    shown = 1 / (1 - share) >= periods[0]
+    marks.append(Mark("points", 1 / (1 - share[shown]), seen[shown] - shift, sight.data.name, INK))
+    caption = "The level exceeded once, on average, in so many observations. Past the last point it is extrapolation."
+    return Panel("Return levels", Axis("Return period, in observations", "log"), up, marks, caption)
+
+
+def _sample_kinds(sight: Callable[[Any], Sight], level: float) -> Kinds:
+    return {
+        "density": lambda of: sight(of).density(),
+        "cdf": lambda of: sight(of).cdf(),
+        "survival": lambda of: sight(of).cdf(upper=True),
+        "qq": lambda of: sight(of).qq(level),
+    }
+
+
+class FitPanels:
+    """The panels of one fit. What several of them need is computed once."""
+
+    def __init__(self, fit: Fit, level: float = 0.95, label: str | None = None) -> None:
+        normal_point(level)
+        self.fit, self.level, self.label = fit, level, label or "value"
+        self.model: Any = fit.model
+        self.is_regression = hasattr(self.model, "setting")
+        self.is_sample = hasattr(self.model, "sample") and not self.is_regression
+        self.is_vector = fit.family in ("multivariate_normal", "dirichlet") and hasattr(self.model, "x")
+        self.is_labels = hasattr(self.model, "counts")
+
+    @functools.cached_property
+    def sight(self) -> Sight:
+        return Sight.of(self.model.sample, {self.fit.family: self.fit.distribution}, self.label)
+
+    @functools.cached_property
+    def residuals(self) -> regression.Residuals:
+        return regression.Residuals(self.fit)
+
+    @functools.cached_property
+    def kinds(self) -> Kinds:
+        """The first is the one drawn on an `ax` that comes with no kind."""
+        fit, level = self.fit, self.level
+        kinds: Kinds = {}
+        if self.is_sample:
+            kinds = _sample_kinds(lambda _: self.sight, level)
+            kinds = kinds if self.model.sample.upper is None else {"cdf": kinds["cdf"], **kinds}
+            kinds["return_level"] = lambda _: _return_levels(self.sight, fit, level)
+        elif self.is_vector:
+            kinds = _sample_kinds(lambda of: vectors.margin(fit, of), level)
+            if fit.family == "multivariate_normal":
+                kinds["qq"] = lambda of: (vectors.distances(fit) if of is None else vectors.margin(fit, of)).qq(level)
+        elif self.is_labels:
+            kinds["density"] = lambda of: vectors.shares(fit, of, level)
+        elif self.is_regression:
+            kinds["coefficients"] = lambda of: parameters.coefficients(fit, of or regression.slopes(fit) or None, level)
+            if fit.classes:
+                kinds["calibration"] = lambda _: regression.calibration(fit, level)
+            if self.model.linking:
+                kinds |= {"residuals": lambda _: self.residuals.scatter(), "qq": lambda _: self.residuals.qq(level)}
+        for make in (parameters.profile, parameters.contour, parameters.prior, parameters.coefficients):
+            kinds.setdefault(make.__name__, functools.partial(make, fit, level=level))
+        return kinds
+
+    def _wanted(self) -> list[tuple[str, Any]]:
+        fit, model = self.fit, self.model
+        quick = model.rows * len(fit.names) <= _PROFILE_WORK and fit.method != "moments" and model.has_profile
+        priors = [("prior", name) for name in list(parameters.own_priors(fit))[:3] if quick]
+        if self.is_regression:
+            checks = ["calibration"] if fit.classes else ["residuals", "qq"]
+            return [(kind, None) for kind in ("coefficients", *checks)] + priors[: 1 + len(fit.names[:1])]
+        if self.is_vector:
+            first = [("qq", None)] * (fit.family == "multivariate_normal")
+            return first + [("density", name) for name in vectors.columns(fit)[:_MOST_PANELS]]
+        if self.is_labels:
+            return [("density", None)]
+        data = []
+        if self.is_sample:
+            data = ["density", "cdf", "qq"] if model.sample.upper is None else ["cdf", "qq"]
+            data = data[: 1 if fit.family == "bernoulli" else None] + ["return_level"] * (fit.family in _EXTREMES)
+        curves = [("profile", name) for name in fit.names[:_MOST_PANELS] if quick and ("prior", name) not in priors]
+        if len(curves) > (room := _MOST_PANELS - len(data) - len(priors)):  # the shapes come last and matter most
+            curves = curves[len(curves) - room :] if self.is_sample else curves
+        joint = [("contour", None)] * (quick and len(fit.names) == 2)
+        return [(kind, None) for kind in data] + priors + curves + joint or [("coefficients", None)]
+
+    def overview(self) -> tuple[list[Panel], list[str]]:
+        """The panels that apply, and why any that should have been among them is not."""
+        panels, reasons = [], []
+        for kind, of in self._wanted()[:_MOST_PANELS]:
+            try:
+                panels.append(self.kinds[kind](of))
+            except ThetahatError as error:
+                reasons.append(f"No {kind} plot: {error}")
+        return panels, reasons
+
+
+def plot_fit(fit: Fit, kind: str | None, ax: Any, of: Any, level: float, label: str | None) -> Any:
+    view = FitPanels(fit, level, label)
+    with gathering():
+        if kind is not None or ax is not None:
+            subject = f"a {fit.family} {'regression' if view.is_regression else 'fit'}"
+            return plots.draw(chosen(view.kinds, kind, subject)(of), ax)
+        panels, reasons = view.overview()
+        if not panels:
+            raise DataError(" ".join(reasons))
+        return plots.overview(panels, coefficients(fit, ({}, [])).title)
+
+
+def _ranking(comparison: Comparison) -> Panel:
+    names = list(comparison.fits)[:12]
+    scores, criterion = comparison[comparison.criterion][: len(names)], comparison.title.split()[-1]
+    behind, rows = np.nan_to_num(scores - scores[0], posinf=np.nan), np.arange(len(names))
+    marks = [Mark("ranges", (0 * behind, behind), rows), Mark("points", behind, rows)]
+    marks.append(Mark("vline", 2, label="About as good, up to here", colour=INK, dash=":"))
+    across = Axis(f"{criterion} above the best", 10.0 if np.nanmax(behind, initial=0) > 100 else "linear")
+    caption = "Lower is better. Within 2 of the best there is little to choose; beyond 10 a family is ruled out."
+    note = f"The best {len(names)} of {len(comparison.fits)}." * (len(comparison.fits) > len(names))
+    return Panel("Ranking", across, named_rows(names), marks, caption, note)
+
+
+def comparison_kinds(comparison: Comparison, of: Any, label: str | None) -> Kinds:
+    """`of` is how many of the best families to draw, or their names."""
+    model: Any = comparison.best.model
+    of = 3 if of is None else of
+    names = list(comparison.fits)[: max(of, 0)] if isinstance(of, int) else [of] if isinstance(of, str) else list(of)
+    if not names:
+        raise DataError("of must be a number of families, 1 or more, or a list of their names.")
+    for name in set(names) - set(comparison.fits):
+        raise unknown("fitted family", name, comparison.fits)
+
+    @functools.cache
+    def sight(_: Any) -> Sight:
+        return Sight.of(model.sample, {name: comparison.fits[name].distribution for name in names}, label or "value")
+
+    kinds = _sample_kinds(sight, 0.95)
+    kinds = kinds if model.sample.upper is None else {"cdf": kinds["cdf"], **kinds}
+    return kinds | {
+        "return_level": lambda _: _return_levels(sight(_), None, 0.95),
+        "ranking": lambda _: _ranking(comparison),
+    }
+
+
+def comparison_overview(kinds: Kinds) -> list[Panel]:
+    return [kinds[kind](None) for kind in ("ranking", "density", "cdf", "qq")]
+
+
+def plot_comparison(comparison: Comparison, kind: str | None, ax: Any, of: Any, label: str | None) -> Any:
+    kinds = comparison_kinds(comparison, of, label)
+    with gathering():
+        if kind is None and ax is None:
+            return plots.overview(comparison_overview(kinds), comparison.title)
+        return plots.draw(chosen(kinds, kind, "a comparison")(None), ax)

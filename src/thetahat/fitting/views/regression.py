@@ -1,0 +1,113 @@
+"""Panels that check a regression against its rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from thetahat.families import lookup
+from thetahat.families.distribution import Distribution
+from thetahat.fitting.result import Fit
+from thetahat.fitting.views.empirical import of_values
+from thetahat.fitting.views.samples import Law, Sight
+from thetahat.inference.intervals import normal_point
+from thetahat.report.panel import GREY, RED, Axis, Mark, Panel, series
+
+_MOST_POINTS, _MOST_CLASSES = 1500, 6
+
+
+def slopes(fit: Fit) -> list[str]:
+    """The free coefficients other than intercepts."""
+    model: Any = fit.model
+    pairs = list(zip(model.designs, model.spans, strict=True))[: model.modelled]
+    names = (name for design, span in pairs for name in model.names[span][int(design.matrix.intercept) :])
+    return [name for name in names if name not in model.fixed]
+
+
+def _binned(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, count: int) -> tuple[np.ndarray, ...]:
+    """The means of x and of y, and the weight, in about `count` groups of like x."""
+    step = max(len(x) // 20_000, 1)
+    edges = np.quantile(
+        x[::step],
+        np.arange(1, count) / count,
+        weights=None if weights is None else weights[::step],
+        method="inverted_cdf",
+    )
+    group, weights = np.unique(edges).searchsorted(x), np.ones(len(x)) if weights is None else weights
+    total, across, up = (np.bincount(group, weights * column) for column in (1, x, y))
+    return across[total > 0] / total[total > 0], up[total > 0] / total[total > 0], total[total > 0]
+
+
+class Residuals:
+    """Quantile residuals, which are standard normal for any family that is right."""
+
+    def __init__(self, fit: Fit) -> None:
+        model: Any = fit.model
+        sample, self.n = model.sample, fit.n
+        self.spread = model.require_family("residuals to draw").family.support.discrete or sample.upper is not None
+        # A row that stands for many observations needs as many places in its range.
+        draws = int(np.clip(100_000 // model.rows, 1, 30)) if self.spread and sample.weights is not None else 1
+        self.values = np.concatenate([fit.residuals("quantile", seed) for seed in range(draws)]).clip(-38, 38)
+        self.weights = None if sample.weights is None else np.tile(sample.weights / draws, draws)
+        self.predictor = np.tile(model.predictors(fit.estimates.theta[0])[0], draws)
+        self.label = f"Linear predictor of {model.linking.names[0]}"
+        self.note = "Counts and censored values are spread at random over their ranges." * self.spread
+
+    def sight(self) -> Sight:
+        normal = Law(Distribution(lookup("normal"), {"mu": 0.0, "sigma": 1.0}))
+        return Sight(of_values(self.values, self.weights), {"normal": normal}, "residual", self.n, note=self.note)
+
+    def qq(self, level: float) -> Panel:
+        return replace(self.sight().qq(level), title="Q–Q plot of the quantile residuals")
+
+    def means(self) -> tuple[np.ndarray, ...]:
+        return _binned(self.predictor, self.values, self.weights, int(np.clip(self.n // 15, 2, 15)))
+
+    def scatter(self) -> Panel:
+        x, y, note = self.predictor, self.values, self.note
+        if len(x) > _MOST_POINTS:
+            extremes = [np.argpartition(side, 30)[:30] for side in (x, -x, y, -y)]
+            chance = None if self.weights is None else self.weights / self.weights.sum()
+            kept = np.unique(
+                np.concatenate([np.random.default_rng(0).choice(len(x), _MOST_POINTS, p=chance), *extremes])
+            )
+            x, y, note = x[kept], y[kept], f"{note} A sample of the rows, with the most extreme.".strip()
+        across, up, _ = self.means()
+        marks = [
+            Mark("cloud", x, y, colour=GREY),
+            Mark("hline", y=0, colour=GREY),
+            Mark("line", across, up, "Local mean", RED),
+        ]
+        caption = "A good fit gives a level, even cloud. A curve suggests a missing term, and a fan a changing spread."
+        return Panel("Residuals", Axis(self.label), Axis("Quantile residual"), marks, caption, note)
+
+
+def class_chances(fit: Fit) -> dict[Any, tuple[np.ndarray, ...]]:
+    """For the commonest classes: groups of rows with like predictions, their mean chance, share seen and weight."""
+    model: Any = fit.model
+    sample, chances = model.sample, fit.predict(what="probabilities")
+    common = np.argsort(-np.bincount(sample.x.astype(np.int64), sample.weights, chances.shape[1]))[:_MOST_CLASSES]
+    count = int(np.clip(fit.n // 20, 2, 10))
+    shown = [1] if len(fit.classes) == 2 else sorted(common)
+    return {fit.classes[c]: _binned(chances[:, c], sample.x == c, sample.weights, count) for c in shown}
+
+
+def calibration(fit: Fit, level: float) -> Panel:
+    groups, marks = class_chances(fit), [Mark("line", [0, 1], [0, 1], colour=GREY, dash=":")]
+    for i, (label, (chance, share, size)) in enumerate(groups.items()):
+        if len(groups) == 1:
+            reach = normal_point(level) * np.sqrt(chance * (1 - chance) / size)
+            marks.append(Mark("band", chance, (chance - reach, chance + reach), f"{100 * level:g}% pointwise band"))
+        marks += [Mark("line", chance, share, str(label), **series(i)), Mark("points", chance, share, **series(i))]
+    top = min(1.15 * max(max(chance.max(), share.max()) for chance, share, _ in groups.values()), 1)
+    limits = -0.02 * top, 1.02 * top
+    note = f"The {len(groups)} commonest of {len(fit.classes)} classes." * (len(fit.classes) > _MOST_CLASSES)
+    caption = "Rows are grouped by their predicted chance. In a good fit each group's share lies near the diagonal."
+    return Panel(
+        "Calibration",
+        Axis("Predicted chance", limits=limits),
+        Axis("Share observed", limits=limits),
+        marks,
+        caption,
+        note,
+    )
