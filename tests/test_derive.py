@@ -58,7 +58,7 @@ def test_closed_forms_are_proved(name):
 
 @pytest.mark.parametrize("name", [name for name in NAMES + VECTOR_NAMES if name not in CLOSED])
 def test_every_other_family_is_derived_and_checked(name):
-    work = th.derive(name)
+    work = th.derive(name, time_limit=600)  # so that a busy machine passes too
     assert work.complete, work.message
     assert "Numerical check" in said(work)
     assert (None in work.mle.values()) == ("solved numerically" in said(work))

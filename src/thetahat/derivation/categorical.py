@@ -80,7 +80,13 @@ def _agrees(formula: Any, alphas: np.ndarray | None) -> bool:
     for _ in range(_SAMPLES):
         counts = rng.integers(1, 20, size)
         found = fit(np.arange(size), "categorical", weights=counts, prior=prior).params
-        values = {"N_k": counts, "n": counts.sum(), "K": size, "alpha_k": alphas, "A": np.sum(alphas) if prior else 0}
+        values = {
+            "N_k": counts,
+            "n": counts.sum(),
+            "K": size,
+            "alpha_k": alphas,
+            "A": 0 if alphas is None else alphas.sum(),
+        }
         if not np.allclose(numeric(formula, values), list(found.values()), rtol=1e-9, atol=0):
             return False
     return True

@@ -42,7 +42,7 @@ def _kind(loss: Any, y: sp.Symbol, predicted: sp.Symbol) -> str | None:
     varying = sp.expand_power_base(loss).as_independent(predicted, as_Add=False)[1]
     factors = [factor.as_base_exp() for factor in sp.Mul.make_args(varying)]  # SymPy writes |u|**3 as u**2 |u|
     residual, *others = (base.args[0] if isinstance(base, sp.Abs) else base for base, _ in factors)
-    power = sum(power for _, power in factors)
+    power = sp.Add(*(power for _, power in factors))
     if any(other not in (residual, -residual) for other in others) or power.has(predicted):
         return None
     if sp.diff(residual, predicted) not in (1, -1) or not residual.has(y):

@@ -55,7 +55,7 @@ def exact_moments(
 
     def work() -> list[dict[str, float] | None]:
         family, values = truth.family, dict(truth.params)
-        trials = {"trials": int(values["trials"])} if family.has_trials else {}
+        trials = {"trials": values["trials"]} if family.has_trials else {}
         held = {name: values[name] for name in (*family.defaults, *(fixed or ())) if name in family.params}
         problem = Problem(family, held | trials)
         if statistic is None:

@@ -97,9 +97,9 @@ class Law:
             return None if rowwise.has(sp.Abs, sp.sign) else self._gaussian(forms)
         if any(k != 0 if self.rate is None else q or j != 0 for _, j, k, _, q in terms):
             return None
-        return sp.Add(*(c * self._moment(*key, needs=needs) for key, c in terms.items()))
+        return sp.Add(*(c * self._moment(needs, *key) for key, c in terms.items()))
 
-    def _moment(self, i: Any, j: Any, k: Any, p: int, q: int, needs: set[Any]) -> Any:
+    def _moment(self, needs: set[Any], i: Any, j: Any, k: Any, p: int, q: int) -> Any:
         a, s = sp.Dummy(), sp.Dummy()  # powers of the logarithms come from derivatives by these exponents
         if self.rate is None:
             at = {a: self.a + i, s: sp.expand(self.a + self.b - j)}
@@ -186,7 +186,7 @@ def laws(
     """The law of x under each change that gives a kernel, and accounts for all the probability at each of `points`."""
 
     def inside(branch: Any) -> bool:
-        probed = ((at_probes(branch, point), *(scalar(end, point) for end in ends)) for point in points)
+        probed = ((at_probes(branch, point), scalar(ends[0], point), scalar(ends[1], point)) for point in points)
         return all(((low < values) & (values < high)).all() for values, low, high in probed)
 
     for expression, value in changes:

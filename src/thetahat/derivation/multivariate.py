@@ -98,7 +98,8 @@ def _derive(work: Derivation, fixed: list[str]) -> None:
         step("Sufficient statistics", "The data enter only through these.", (X.T * ones, ",", X.T * X)),
     ]
     formulas: dict[str, Any] = {}
-    checks, informations = [], []
+    checks: list[Any] = []
+    informations = []
     if "mu" not in fixed:
         slope = _gradient(one_row, mu)
         summed = sp.MatAdd(*(term.xreplace({row: X.T * ones}) if term.has(row) else n * term for term in slope.args))

@@ -114,6 +114,10 @@ def _fold(combine: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return lambda *args: functools.reduce(combine, args)
 
 
+def _piecewise(first: Any, *others: Any) -> Any:
+    return np.where(first[0], first[1], _piecewise(*others) if others else np.nan)
+
+
 _NUMERIC: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("atan", "atan2", "cos", "cosh", "exp", "floor", "log", "sign", "sin")},
     **{name: getattr(np, name) for name in ("acos", "asin", "sinh", "tan", "tanh")},
@@ -133,7 +137,7 @@ _NUMERIC: dict[str, Callable[..., Any]] = {
     "Min": _fold(np.minimum),
     "Mul": _fold(operator.mul),
     "Or": _fold(np.logical_or),
-    "Piecewise": lambda *pairs: functools.reduce(lambda rest, pair: np.where(*pair, rest), reversed(pairs), np.nan),
+    "Piecewise": _piecewise,
     "Pow": np.power,
     "StrictGreaterThan": np.greater,
     "StrictLessThan": np.less,

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import sympy as sp
@@ -88,8 +89,11 @@ class Problem:
         if fixed is not None and not isinstance(fixed, Mapping):
             raise DataError(f"fixed must be a dict of values by parameter name, not {fixed!r}.")
         given = {**family.defaults, **(fixed or {})}
-        self.family, self.trials = family, given.pop("trials", None) if family.has_trials else None
-        if self.trials is not None and not (isinstance(self.trials, int) and self.trials >= 1):
+        self.family = family
+        self.trials: Any = given.pop("trials", None) if family.has_trials else None
+        if self.trials is not None and not (
+            isinstance(self.trials, Real) and float(self.trials).is_integer() and float(self.trials) > 0
+        ):
             raise DataError(f"trials must be a whole number, 1 or more, not {self.trials!r}.")
         for name in given:
             if name not in family.params:

@@ -146,7 +146,7 @@ def curvature(problem: Problem, solution: Solution, cases: list[Case]) -> Step |
     else:
         hessian = reduced and (problem.n * sp.Matrix(*rowwise.shape, reduced)).applyfunc(problem.tidy)
     proved = hessian is not None and bool(attempt(_PROOF_SECONDS, lambda: _definite(problem, hessian)))
-    lines = [] if hessian is None else [(name, "=", hessian[0] if single else hessian)]
+    lines: list[Any] = [] if hessian is None else [(name, "=", hessian[0] if single else hessian)]
     if not proved:
         tops = []
         for case in (case for case in cases if case.on_edge.isdisjoint(param.name for param in smooth)):

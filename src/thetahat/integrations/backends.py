@@ -20,7 +20,7 @@ from thetahat.kernels.source import TEMPLATES, lower
 from thetahat.symbolic.expr import CONSTANT, Expr, transform, walk
 
 _ELEMENTWISE = ("abs", "atan", "cos", "exp", "expm1", "floor", "log", "log1p", "sign", "sin", "sqrt")
-_SMOOTH = ("add", "exp", "log_factorial", "mul", "neg", "softplus", "subtract", "subtract_product")
+_SMOOTH = ("add", "add_log_factorial", "exp", "mul", "neg", "softplus", "subtract", "subtract_product")
 _FACTORIALS = 1024  # entries in the table of log(k!)
 
 
@@ -135,7 +135,7 @@ class _Torch(Backend):
             **{name: getattr(torch.special, name) for name in ("expit", "i0e", "i1e", "log_ndtr")},
             "lgamma": torch.lgamma,
             "lgamma_1": torch.digamma,
-            "log_factorial": self.log_factorial,
+            "add_log_factorial": self.add_log_factorial,
             "softplus": functools.partial(torch.nn.functional.softplus, threshold=40),
             "subtract_product": functools.partial(torch.addcmul, value=-1),
         }
@@ -146,14 +146,15 @@ class _Torch(Backend):
             a = condition.new_full((), a, dtype=self.torch.float32 if exact else self.torch.float64)
         return self.torch.where(condition, a, b)
 
-    def log_factorial(self, k: Any) -> Any:
+    def add_log_factorial(self, a: Any, k: Any) -> Any:
         """For many small whole numbers, none of them negative, a table is several times quicker than lgamma."""
         torch = self.torch
         if k.is_cpu and not k.requires_grad and not torch.compiler.is_compiling() and k.numel() > _FACTORIALS:
             with contextlib.suppress(IndexError, RuntimeError):  # a count beyond the table, or no values under vmap
                 if torch.frac(k).sum().item() == 0:
-                    return self.factorials.to(k.dtype).index_select(0, k.reshape(-1).int()).reshape(k.shape)
-        return torch.lgamma(k + 1)
+                    logs = self.factorials.to(k.dtype).index_select(0, k.reshape(-1).int())
+                    return logs.add_(a) if k.ndim == 1 else logs.reshape(k.shape) + a
+        return a + torch.lgamma(k + 1)
 
     def limits(self, values: Any) -> tuple[float, float] | None:
         if self.torch.compiler.is_compiling():

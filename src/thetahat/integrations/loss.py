@@ -32,7 +32,8 @@ class _Arrays:
         self.xp = xp = array_api_compat.array_namespace(first)
         self.backend: Backend = backend_of(xp)
         is_jax = array_api_compat.is_jax_namespace(xp)
-        self.device, self.index = (None, xp.int32) if is_jax else (array_api_compat.device(first), xp.int64)
+        self.device: Any = None if is_jax else array_api_compat.device(first)
+        self.index = xp.int32 if is_jax else xp.int64
         self._kind = np.ndarray if isinstance(first, np.generic) else type(first)
         dtypes = {array.dtype for array in arrays if xp.isdtype(array.dtype, "real floating")}
         self.dtype = dtypes.pop() if len(dtypes) == 1 else xp.result_type(*dtypes) if dtypes else xp.asarray(0.0).dtype

@@ -43,7 +43,7 @@ _MOST_TERMS = 24
 subtract = define("subtract")
 divide = define("divide")
 subtract_product = define("subtract_product", definition=lambda a, b, c: subtract(a, b * c))
-log_factorial = define("log_factorial", definition=lambda k: lgamma(k + 1))
+add_log_factorial = define("add_log_factorial", definition=lambda a, k: a + lgamma(k + 1))
 
 # log(exp(a) + exp(b)). Either may be -inf, as the logarithm of a count of 0 is.
 logaddexp: Op = define(
@@ -127,6 +127,8 @@ def _fused(formula: Expr) -> Expr:
     def change(e: Expr) -> Operand:
         for op, inverse, both in ((add, neg, subtract), (mul, recip, divide)):
             for a, b in (e.args, e.args[::-1]) if e.op is op else ():
+                if op is add and b is lgamma(x + 1) and a.symbols:
+                    return add_log_factorial(a, x)
                 if b.op is inverse:
                     other = b.args[0]
                     of_arrays = op is add and other.op is mul and all(e.symbols for e in (a, *other.args))
@@ -157,7 +159,7 @@ class RowLoss:
 
         first, *others = map(slope, self.forms)
         if self.short:
-            first = _collected(transform([first], lambda e: log_factorial(x) if e is lgamma(x + 1) else e)[0])
+            first = _collected(first)
         result = where(abs(first) < math.inf, first, others[0]) if others else first
         for outside in self.outside:
             result = where(outside, 0 if by else math.inf, result)
