@@ -354,6 +354,6 @@ def test_expectations_by_row_in_heavy_tails_and_at_poles():
     found = expectation(lookup("gamma"), {"shape": shape, "rate": 1e9}, [log(x), x])
     expected = np.vectorize(lambda a: float(mp.digamma(a)))(shape) - math.log(1e9), shape / 1e9
     np.testing.assert_allclose(found, expected, rtol=1e-9)
-    mean, second = expectation(lookup("pareto"), {"scale": 1, "shape": 1.1}, [x, x * x])
-    assert mean == pytest.approx(11, rel=1e-9) and second == np.inf
+    mean, second, fourth = expectation(lookup("pareto"), {"scale": 1, "shape": 1.1}, [x, x * x, x**4])
+    assert mean == pytest.approx(11, rel=1e-9) and second == fourth == np.inf
     assert not np.isfinite(expectation(lookup("cauchy"), {"loc": 0, "scale": 1}, [x])[0])

@@ -13,6 +13,7 @@ from thetahat.symbolic.expr import ONE, Expr, symbol
 from thetahat.symbolic.functions import log, maximum, sqrt
 
 _REACH = 110.0  # e-folds; a sixth power of x is still a float there
+_DIVERGENT = 250.0  # a log-mean this far above the formulas' usual sizes was stopped only by overflow
 
 
 @functools.lru_cache(maxsize=256)
@@ -42,8 +43,8 @@ def expectation(family: Family, values: Values, formulas: Sequence[Expr]) -> np.
         flat |= {f"_size{j}": size for j, size in enumerate(sizes)}
         mass, one, *means = integrals(family.log_density + log_envelope, flat, low, high, discrete, shares, _REACH)
         out = np.where(
-            mass < np.inf, sizes * means / one, np.inf * np.where(np.abs(means) > 0.5, np.sign(means), np.nan)
+            mass < _DIVERGENT, sizes * means / one, np.inf * np.where(np.abs(means) > 0.5, np.sign(means), np.nan)
         )
-    if len(formulas) > 1 and (mass == np.inf).any():
+    if len(formulas) > 1 and (mass >= _DIVERGENT).any():
         return np.concatenate([expectation(family, values, [formula]) for formula in formulas])
     return out.reshape(len(formulas), *shape)

@@ -89,7 +89,7 @@ class Mesh:
         if axis.discrete:
             heights += np.log(np.abs(edges - axis.centre) + 1)
         top = heights.max(axis=1, keepdims=True)
-        matters, ends = heights >= top - _DEPTH - 45, heights[:, [0, -1]] > top - _DEPTH
+        matters, ends = heights >= top - _DEPTH - 45, (heights[:, [0, -1]] >= top - _DEPTH) & (top > -np.inf)
         self.diverges = (ends & np.isinf(np.hstack([axis.low, axis.high])) if axis.discrete else ends).any(axis=1)
         self.diverges |= axis.runs_off
         kept = (matters[:, 1:] | matters[:, :-1]) & (edges[:, 1:] > edges[:, :-1])
@@ -185,7 +185,9 @@ class Mesh:
             empty |= np.isinf(at) & (ends[0] == ends[1])
             if len(far := np.flatnonzero((out[side, 0] < whole[0] - _DEPTH) & ~empty)):
                 values = {name: v[who[far]] for name, v in axis.values.items()}
-                out[side][:, far] = integrals(axis.formula, values, ends[0][far], ends[1][far], axis.discrete, extras)
+                found = integrals(axis.formula, values, ends[0][far], ends[1][far], axis.discrete, extras)
+                sound = found[0] < whole[0, far]  # not so where the density has no digits left
+                out[side][:, far[sound]] = found[:, sound]
             out[side, 0, empty], out[1 - side][:, empty] = -np.inf, whole[:, empty]
         return out
 
