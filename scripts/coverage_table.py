@@ -4,6 +4,7 @@ python scripts/coverage_table.py [--reps 10000] [--match TEXT]
 """
 
 import argparse
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -42,7 +43,7 @@ class Tally:
     too_high: float = 0.0
     too_low: float = 0.0
     failed: int = 0
-    methods: set[str] = field(default_factory=set)
+    methods: Counter[str] = field(default_factory=Counter)
 
     @property
     def coverage(self) -> float:
@@ -61,6 +62,18 @@ def samples(truth: Any, n: int, fixed: Any = None, limit: float | None = None) -
     return models
 
 
+def logistic(n: int, slope: float) -> Callable[..., Iterator[Model]]:
+    """Responses to one design of standard normal covariates, with intercept 0."""
+
+    def models(rng: np.random.Generator, reps: int) -> Iterator[Model]:
+        x = rng.standard_normal(n)
+        outcomes = rng.random((reps, n)) < 1 / (1 + np.exp(-slope * x))
+        model: Any = th.regress_xy(x, np.arange(n) % 2, "bernoulli").model
+        yield model.on(Sample.of_table(outcomes))
+
+    return models
+
+
 def rows() -> Iterator[Row]:
     weibull = th.dist("weibull", shape=2, scale=1)
     four = [th.dist("normal", mu=0, sigma=1), th.dist("gamma", shape=2, rate=1), weibull]
@@ -73,6 +86,7 @@ def rows() -> Iterator[Row]:
     yield Row("weibull B10 life, 8 failures expected in 40", life, 0.1, weibull.ppf(0.1), 2, 7)
     gev = th.dist("gev", loc=0, scale=1, shape=0.1)
     yield Row("gev 100-year level, n = 50", samples(gev, 50), 0.99, gev.ppf(0.99), 2, 7)
+    yield Row("logistic slope, n = 40", logistic(40, 1.0), "x0", 1.0, 2, 7)
 
 
 def _targets(model: Model, target: str | float) -> list[Target]:
@@ -92,7 +106,7 @@ def measure(row: Row, reps: int, methods: tuple[str, ...] = METHODS, seed: int =
         low, high, used = map(np.hstack, zip(*batches, strict=True))
         kept = used != ""
         missed = 100 * np.mean(low[kept] > row.truth), 100 * np.mean(high[kept] < row.truth)
-        tallies[method] = Tally(*missed, int((~kept).sum()), set(used[kept]))
+        tallies[method] = Tally(*missed, int((~kept).sum()), Counter(used[kept]))
     return tallies
 
 
@@ -105,8 +119,9 @@ def main() -> int:
     for row in (row for row in rows() if args.match in row.label):
         tallies = measure(row, args.reps)
         cells = [f"{t.coverage:.1f} ({t.too_high:.1f}, {t.too_low:.1f})" for t in tallies.values()]
+        cells[-1] = cells[-1] if "wald" in tallies["wald"].methods else "no standard error"
         default = tallies["auto"]
-        named = ", ".join(sorted(default.methods, reverse=True)).replace("*", r"\*")
+        named = max(default.methods, key=default.methods.__getitem__).replace("*", r"\*")
         print(f"| {' | '.join([row.label, named, *cells, str(default.failed)])} |", flush=True)
         if abs(default.coverage - 95) > row.slack or max(default.too_high, default.too_low) > row.most_on_a_side:
             short.append(row.label)

@@ -36,7 +36,9 @@ class Intervals(dict[Any, tuple[Any, Any]]):
         ]
         columns = {name: [row[i] for row in rows] for i, name in enumerate(("parameter", "low", "high"))}
         methods = ", ".join(dict.fromkeys(self.method.values()))
-        return Table(columns, title=f"{100 * self.level:.10g}% intervals ({methods}{failures(self.failed)})")._repr_html_()
+        return Table(
+            columns, title=f"{100 * self.level:.10g}% intervals ({methods}{failures(self.failed)})"
+        )._repr_html_()
 
 
 @dataclass(frozen=True, repr=False)

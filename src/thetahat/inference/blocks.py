@@ -3,7 +3,7 @@
 import itertools
 import numbers
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,7 +34,7 @@ def root_seed(seed: Any) -> int:
 
 def generator(root: int, *key: int) -> np.random.Generator:
     """The generator of the block that `key` names, independent of every other."""
-    return np.random.default_rng(np.random.SeedSequence(root, spawn_key=key))
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(root, spawn_key=key)))  # NumPy's fastest
 
 
 def _runs(items: Iterable[T], size: int) -> Iterator[list[T]]:
@@ -85,7 +85,7 @@ def _on_executor(work: Callable[[T], R], tasks: Iterator[list[T]], executor: Any
 
 def mapped(
     work: Callable[[T], R], blocks: Iterable[T], executor: Any = None, threaded: bool = False, together: int = 1
-) -> Iterator[R]:
+) -> Generator[R, None, None]:
     """work(block) for each block, in order, with a bounded number of results held at once.
 
     An executor gets `together` blocks a task. Without one they run here, on the package's threads if `threaded`.

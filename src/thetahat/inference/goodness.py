@@ -12,17 +12,19 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import unknown
+from thetahat.families.base import Family, Values
 from thetahat.families.tails import log_tails
 from thetahat.inference.bootstrap import Refit, Replicates, failures, maximum
 from thetahat.inference.peak import Peak
 from thetahat.kernels.rows import rows
 from thetahat.kernels.tiers import compiling
 from thetahat.likelihood.model import Model
+from thetahat.likelihood.sample import Sample
 from thetahat.solve.estimates import Estimates
 
 STATISTICS = {"ad": "Anderson-Darling", "ks": "Kolmogorov-Smirnov", "cvm": "Cramér-von Mises"}
 _NARROW = 1e-5  # an interval of less probability counts as a point
-_TINY = 1e-300
+_TINY = 1e-150  # the least tail probability, short of 0
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,13 +45,26 @@ class GoodnessOfFit:
         return {**vars(self), "failed": dict(self.failed)}
 
 
-def _mapped(model: Model, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+def _of_points(logs: np.ndarray, name: str) -> np.ndarray:
+    """The textbook sums, from the (2, batch, n) logs of both tails at exact values. They are the quickest way."""
+    logs.sort()
+    n = logs.shape[2]
+    middles = (np.arange(n) + 0.5) / n
+    if name == "ad":
+        return -n - 2 * np.vecdot(logs, middles).sum(axis=0)
+    gaps = np.exp(logs[0]) - middles
+    return np.abs(gaps).max(axis=1) + 0.5 / n if name == "ks" else np.vecdot(gaps, gaps) + 1 / (12 * n)
+
+
+def _mapped(
+    family: Family, sample: Sample, values: Values, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """The (batch, rows) weights, and u and 1 - u, stacked, at each row's upper end and at any other, lower end."""
-    family, sample, values = model.observed(theta)
-    shape, step = (len(theta), -1), 1.0 * family.support.discrete
+    shape, step = (count, -1), 1.0 * family.support.discrete
 
     def tails(at: np.ndarray) -> np.ndarray:
-        return np.exp(rows(*log_tails(family))({**values, "trials": sample.trials, "x": at}))
+        logs = rows(*log_tails(family))({**values, "trials": sample.trials, "x": at})
+        return np.where(logs == -np.inf, 0, np.maximum(np.exp(logs), _TINY))
 
     top = sample.x if sample.upper is None else sample.upper
     ends = [tails(top)] + ([tails(sample.x - step * (sample.x == top))] if step or top is not sample.x else [])
@@ -66,6 +81,8 @@ def _mapped(model: Model, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np
 
 def _pieces(weights: np.ndarray, top: np.ndarray, bottom: np.ndarray | None) -> tuple[Any, ...]:
     """The sorted knots u and 1 - u, from 0 to 1; D just after each knot but the last; and D's slope there."""
+    # A value on an end that was estimated from it, like the uniform's, is at 0 or 1 in every sample, so it is left out.
+    weights = weights * ((top[0] > 0) & ((top if bottom is None else bottom)[1] > 0))
     jumps, bends = weights / weights.sum(axis=1, keepdims=True), None
     if bottom is not None:
         width = top[0] - bottom[0]
@@ -76,7 +93,6 @@ def _pieces(weights: np.ndarray, top: np.ndarray, bottom: np.ndarray | None) -> 
     odds = np.maximum(top[0], _TINY) / np.maximum(top[1], _TINY)
     order = None if bends is None and (jumps == jumps[:, :1]).all() else odds.argsort(axis=1)
     odds = np.sort(odds, axis=1) if order is None else np.take_along_axis(odds, order, 1)
-    # A value on an end that was estimated from it, like the uniform's, is at 0 or 1 in every sample.
     rest = np.pad(1 / (1 + odds), ((0, 0), (1, 1)), constant_values=(1, 0))
     u = np.pad(odds * rest[:, 1:-1], ((0, 0), (1, 1)), constant_values=(0, 1))
 
@@ -93,7 +109,12 @@ def _pieces(weights: np.ndarray, top: np.ndarray, bottom: np.ndarray | None) -> 
 
 def statistic(model: Model, theta: np.ndarray, name: str) -> np.ndarray:
     """The statistic of each sample, all of one size, at its (batch, k) estimates."""
-    u, rest, gap, slope = _pieces(*_mapped(model, theta))
+    family, sample, values = model.observed(theta)
+    if sample.is_plain and sample.weights is None and not family.support.discrete:
+        logs = rows(*log_tails(family))({**values, "x": sample.x}).reshape(2, len(theta), -1)
+        if np.isfinite(found := _of_points(logs, name)).all():
+            return found
+    u, rest, gap, slope = _pieces(*_mapped(family, sample, values, len(theta)))
     width = np.diff(u)
     if name != "ad":
         last = gap + slope * width
@@ -104,7 +125,7 @@ def statistic(model: Model, theta: np.ndarray, name: str) -> np.ndarray:
     total = -(slope**2 * width).sum(axis=1)
     for side, line in ((u, gap - slope * u[:, :-1]), (rest, gap + slope * rest[:, :-1])):
         ratios = np.abs(np.log(side[:, 1:] / side[:, :-1]))
-        total += np.vecdot(line * line, np.where(np.minimum(side[:, 1:], side[:, :-1]) > 10 * _TINY, ratios, 0))
+        total += np.vecdot(line * line, np.where(np.minimum(side[:, 1:], side[:, :-1]) > 0, ratios, 0))
     return model.n * np.maximum(total, 0)
 
 

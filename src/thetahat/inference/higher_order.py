@@ -9,7 +9,7 @@ from thetahat.inference.profile import Ends, bordered, ends, lagrangian
 from thetahat.inference.rays import Rays
 
 _MOST_ROUNDS = 8
-_TOLERANCE = 1e-4  # in r*
+_TOLERANCE = 2e-3  # a generous bound on the error left in r*, which moves a tail probability by 0.0001
 _LARGEST_SHIFT = 2.5  # beyond it the expansion behind r* says nothing
 _LEAST_INFORMATION = 0.01  # of the observed one; rows whose scores show less are too few to estimate the tangent
 
@@ -29,27 +29,33 @@ def _correction(rays: Rays, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
     top_signs, top_logs = np.linalg.slogdet(np.array([top_slopes, correlation]))
     log_q = logs[0] - top_logs[0] - (logs[1] + top_logs[1]) / 2
     defined = (signs[0] * top_signs[0] * rays.side.take(which) < 0) & (signs[1] < 0)
-    defined &= top_logs.sum(axis=0) > len(free) * np.log(_LEAST_INFORMATION)
+    defined &= top_logs.sum(axis=0) + np.log(scale[:, 0, free]).sum(axis=1) > len(free) * np.log(_LEAST_INFORMATION)
     return np.where(defined, (log_q - np.log(root)) / root, np.nan)
 
 
 def corrected(rays: Rays, plain: Ends, z: float) -> np.ndarray:
-    """Move the `plain` ends, where r is z, to where r* is z. Return which of them moved."""
-    which, moved = np.flatnonzero(plain.smooth), np.zeros(len(plain.smooth), dtype=bool)
-    goal = np.full(len(which), z)
-    last_goal, last_miss = goal + 1, None
+    """Move the `plain` ends, where r is z, to where r* is z, by the secant method. Return which of them moved."""
+    which, shifts = np.flatnonzero(plain.smooth), np.full(len(plain.smooth), np.nan)
+    if len(which):
+        shifts[which] = _correction(rays, plain.theta.take(which, axis=0), which)
+    moved = np.isfinite(shifts)
+    which = np.flatnonzero(moved)
+    # r* - r is nearly linear in the signed root, so the two ends together give its slope.
+    trend = (shifts + np.roll(shifts, len(shifts) // 2))[which] / (2 * z)
+    goal, miss, slope = np.full(len(which), z), shifts[which], 1 + np.where(np.abs(trend) < 0.5, trend, 0)
+    doubt = np.where(np.abs(trend) < 0.5, np.abs(trend) + miss * miss / 2, 1)  # in that slope
     for _ in range(_MOST_ROUNDS):
-        miss = goal + _correction(rays, plain.theta[which], which) - z if len(which) else goal
-        if not np.isfinite(miss).any():
+        if not len(which):
             break
-        slope = 1.0 if last_miss is None else np.clip((miss - last_miss) / (goal - last_goal), 0.3, 3)
-        better = np.clip(goal - miss / slope, min(z, 0.05), z + _LARGEST_SHIFT)
-        which, goal, better, miss = (field[np.isfinite(miss)] for field in (which, goal, better, miss))
-        origin = rays.origin[which]
+        better = np.minimum(np.maximum(goal - miss / slope, min(z, 0.05)), z + _LARGEST_SHIFT)
+        origin = rays.origin.take(which, axis=0)
         found = ends(rays, which, better, origin + (plain.theta[which] - origin) * (better / goal)[:, None])
-        plain.working[which], plain.theta[which], moved[which] = found.working, found.theta, True
-        # The secant step's error is about the product of the last two steps.
-        error = np.abs(better - goal) * (1 if last_miss is None else np.minimum(np.abs(goal - z), 1))
-        going = found.smooth & (error > _TOLERANCE)
-        which, last_goal, goal, last_miss = (field[going] for field in (which, goal, better, miss))
+        plain.working[which], plain.theta[which] = found.working, found.theta
+        if not (going := found.smooth & (np.abs(better - goal) * doubt > _TOLERANCE)).any():
+            break
+        which, goal, better, miss, slope = (field[going] for field in (which, goal, better, miss, slope))
+        new_miss = better + _correction(rays, plain.theta[which], which) - z
+        secant = np.clip((new_miss - miss) / (better - goal), 0.3, 3)
+        state = (which, better, new_miss, secant, 3 * np.abs(secant - slope))
+        which, goal, miss, slope, doubt = (field[np.isfinite(new_miss)] for field in state)
     return moved

@@ -104,9 +104,11 @@ class _March:
         solution, working = held_at(rays, which, aim, self.slack[i], start)
         theta, gap, reached = solution.theta, rays.root(solution.value, which) - goal, (working - centre) * side
 
-        # An ascent that failed proves that a point is inside if it got high enough, but never that it is outside.
+        # An ascent that failed proves that a point is inside if it got high enough, but cannot be the first outside.
         impossible, failed = solution.outcome == step.BAD_START, np.isin(solution.outcome, _FAILURES)
-        lost = impossible | (failed & (rays.model.is_spike(theta) | ((solution.outcome == step.STALLED) & (gap > 0))))
+        lost = impossible | (
+            failed & (rays.model.is_spike(theta) | ((solution.outcome == step.STALLED) & (gap > 0) & ~closing))
+        )
         inside, outside = ~lost & (gap < 0), ~lost & (gap >= 0)
         tiny = 4 * np.spacing(np.abs(aim)) + 1e-11 * (near + move)
         crossed = ~lost & ((np.abs(gap) < 1e-8) | (closing & (far - near <= tiny)))

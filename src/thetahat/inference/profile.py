@@ -13,7 +13,7 @@ from thetahat.inference.rays import Rays
 from thetahat.likelihood.model import unpack
 
 _MOST_STEPS = 24
-_TOLERANCE = 1e-4  # of a conditional standard error; the last step squares it
+_TOLERANCE = 3e-4  # of a conditional standard error; the last step squares it
 
 
 class Ends(NamedTuple):

@@ -157,8 +157,12 @@ def simulated(family: Family, sample: Sample, values: Values, rng: np.random.Gen
     single = replace(sample.take(source), weights=None)
     record = None if sample.upper is None else Recording(family, single)
     for size in batches(count, len(source)):
+        offsets = np.arange(size + 1) * len(source)
+        if single.is_plain and single.trials is None and not any(map(np.ndim, values.values())):
+            yield Sample(draw(family, values, offsets[-1], rng), offsets)  # nothing differs by row
+            continue
         each = np.tile(source, size)
-        batch = replace(sample.take(each, np.arange(size + 1) * len(source)), weights=None)
+        batch = replace(sample.take(each, offsets), weights=None)
         own = {name: value[each] if np.ndim(value) else value for name, value in values.items()}
         with np.errstate(all="ignore"):
             drawn = _within_window(family, own if batch.trials is None else {**own, "trials": batch.trials}, batch, rng)
