@@ -69,7 +69,8 @@ def _approach(model: RegressionModel, theta: np.ndarray, inverse: np.ndarray) ->
         decrement = slope @ inverse @ slope
         best, theta = theta, (theta + inverse @ slope).clip(model.lower[0], model.upper[0])
         rate = decrement / previous[2] if previous else 1
-        if 3 * decrement * rate < goal or (previous and rate > 0.3):
+        # The next decrement is likely to be near decrement * rate. A miss costs a second Hessian, so leave a margin.
+        if 8 * decrement * rate < goal or (previous and rate > 0.3):
             break
         previous = value, slope, decrement
     return theta

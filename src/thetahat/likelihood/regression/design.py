@@ -111,7 +111,7 @@ class Design:
         return sums if self._is_far else self.pulled(sums)
 
     def _slices(self) -> list[slice]:
-        return list(self.matrix.slices(len(self.scale) if self.is_explicit else min(self.matrix.dense_width + 1, 64)))
+        return list(self.matrix.slices(len(self.scale) if self.is_explicit else min(self.matrix.dense_width + 1, 256)))
 
     def times(self, theta: np.ndarray) -> np.ndarray:
         """(m, columns) coordinates to (m, rows) predictors."""
@@ -270,7 +270,7 @@ def conditioned(matrix: Matrix, names: Sequence[str], free: np.ndarray, centred:
         return design
     tested = design if count == len(free) else design.keeping(free)
     enough = 1024 + (4 if matrix.sparse is None else 64) * count  # what is independent in some rows is so in all
-    if matrix.size > 4 * enough and _is_well_posed(tested.on(tested.matrix.gathered(spread_rows(matrix.size, enough)))):
+    if matrix.size > 4 * enough and _is_well_posed(tested.on(tested.matrix.take(spread_rows(matrix.size, enough)))):
         return design
     if _is_well_posed(tested):
         return design

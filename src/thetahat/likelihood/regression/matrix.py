@@ -54,8 +54,7 @@ class Block:
         if self.is_plain:
             return values @ self.dense
         pieces = [values.sum(axis=1, keepdims=True)] if self.intercept else []
-        sums = self._by_loops(values, False)
-        pieces.append(values @ self.dense if sums is None else sums)
+        pieces.append(values @ self.dense)
         if self.sparse is not None:
             pieces.append((self._across @ values.T).T)
         return np.concatenate(pieces, axis=1)
@@ -64,7 +63,7 @@ class Block:
         """(m, rows) weights to the (m, columns, other's columns) weighted sums of products."""
         if other.intercept and other.sparse is None and not other.dense.size:
             return self.transposed(weights)[:, :, None]
-        if other is self and self.sparse is None and (found := self._by_loops(weights, True)) is not None:
+        if other is self and self.sparse is None and (found := self._narrow_gram(weights)) is not None:
             return found
         if self.is_plain and other.is_plain and self.dense.size * other.dense.shape[1] < BLOCK_CELLS:
             return (self.dense.T * weights[:, None]) @ other.dense
@@ -74,22 +73,17 @@ class Block:
             else np.array([self._gram(other, w) for w in weights])
         )
 
-    def _by_loops(self, weights: np.ndarray, gram: bool) -> np.ndarray | None:
-        """`gram`, or the dense part of `transposed`, if our own loops are the faster way and are worth compiling."""
+    def _narrow_gram(self, weights: np.ndarray) -> np.ndarray | None:
+        """By our own loops, if they are the faster way and are worth compiling."""
         (size, width), (down, across) = self.dense.shape, self.dense.strides
         if size * width < 8192 or width > _NARROW or min(down, across) < 0 or (down | across) % 8:
             return None
-        if not gram and (across != 8 or len(weights) > 1):
-            return None
-        if (kernel := _PRODUCTS.ready() or _PRODUCTS.earned(1e-10 * weights.size * width ** (1 + gram))) is None:
+        if (kernel := _PRODUCTS.ready() or _PRODUCTS.earned(1e-10 * weights.size * width**2)) is None:
             return None
         full, span = self.intercept + width, ((size - 1) * down + (width - 1) * across) // 8 + 1
-        flags = self.dense.flags
-        cells = self.dense.ravel("K") if flags.forc else np.lib.stride_tricks.as_strided(self.dense, (span,), (8,))
-        out = np.zeros((len(weights), *([-(-full // 3) * 3] * 2 if gram else (1, width))))
+        cells, padded = np.lib.stride_tricks.as_strided(self.dense, (span,), (8,)), -(-full // 3) * 3
+        out = np.zeros((len(weights), padded, padded))
         kernel(cells, down // 8, across // 8, width, int(self.intercept), np.ascontiguousarray(weights), out)
-        if not gram:
-            return out[0]
         out = out[:, :full, :full]
         return np.where(np.tri(full, dtype=bool), out.mT, out)
 
@@ -104,7 +98,7 @@ class Block:
         sign = -1.0 if weights[0] < 0 else 1.0
         if other is self and (signed := sign * weights).min() >= 0:  # a symmetric product costs half
             rooted = _scaled_rows(self.dense, np.sqrt(signed, out=signed))
-            out[top:bottom, left:right] = sign * (rooted.T @ rooted)
+            np.multiply(rooted.T @ rooted, sign, out=out[top:bottom, left:right])
         else:
             out[top:bottom, left:right] = _scaled_rows(self.dense, weights).T @ other.dense
         if self.sparse is not None:

@@ -128,6 +128,7 @@ class Passes:
                     products = blocks[left].gram(blocks[right], np.concatenate(weights) if pairs[1:] else weights[0])
                     for j, (a, b) in enumerate(pairs):
                         hessian[:, self.spans[a], self.spans[b]] += products[j * len(jets) : (j + 1) * len(jets)]
+            del blocks, values, slopes, curvature  # before the next are made
         return jets
 
     def _shared(self, work: Callable[[Sequence[slice]], np.ndarray], cells: int) -> np.ndarray:

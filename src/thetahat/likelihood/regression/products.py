@@ -1,4 +1,4 @@
-"""Weighted sums and Gram matrices of a narrow block, where BLAS is slow. This module only runs compiled."""
+"""Weighted Gram matrices of a narrow block, where BLAS is slow. This module only runs compiled."""
 
 from numpy import empty, ndarray, uint64
 
@@ -20,29 +20,11 @@ def _corner(left: ndarray, right: ndarray, a: int, b: int, size: int, out: ndarr
         out[a + j // 3, b + j % 3] += total
 
 
-def _column_sums(cells: ndarray, down: int, width: int, weights: ndarray, out: ndarray) -> None:
-    """For rows that are contiguous. Four go together, so that each sum is loaded and stored a quarter as often."""
-    whole = len(weights) // 4 * 4
-    for i in range(0, whole, 4):
-        w0, w1, w2, w3 = weights[i], weights[i + 1], weights[i + 2], weights[i + 3]
-        for j in range(width):
-            at = i * down + j
-            first = w0 * cells[uint64(at)] + w1 * cells[uint64(at + down)]
-            out[uint64(j)] += first + (w2 * cells[uint64(at + 2 * down)] + w3 * cells[uint64(at + 3 * down)])
-    for i in range(whole, len(weights)):
-        for j in range(width):
-            out[j] += weights[i] * cells[i * down + j]
-
-
 def kernel(cells: ndarray, down: int, across: int, width: int, ones: int, weights: ndarray, out: ndarray) -> None:
     """Add to the upper triangle of out[m] the Gram matrix with weights[m]. Its size is a multiple of 3.
 
     The columns are one of ones, if `ones`, and then `width` more. Entry (i, j) of those is cells[i*down + j*across].
-    If out[m] has one row, it gets the weighted sums of those columns instead.
     """
-    if out.shape[1] == 1:
-        _column_sums(cells, down, width, weights[0], out[0, 0])
-        return
     padded, count = out.shape[1], weights.shape[1]
     tile, weighted = empty((padded, TILE + 8)), empty((3, TILE + 8))
     tile[:] = 1.0
