@@ -165,7 +165,7 @@ class Outcome:
             )
         if (
             form
-            and form.family.name == "laplace"
+            and form.family is lookup("laplace")
             and (has_priors or link != "identity" or len(form.links) > 1 or not self.sample.is_plain)
         ):
             raise DataError(

@@ -63,7 +63,7 @@ class RegressionModel(RegressionAnswers):
         self._limits = self._find_limits()
         self._ends = self._coordinates(self._limits)
         self.lower, self.upper = np.minimum(*self._ends), np.maximum(*self._ends)
-        if self.linking and self.linking.family.name == "laplace":
+        if self.linking and self.linking.family is lookup("laplace"):
             self.stepping = "absolute"
         elif self.penalty and self.penalty.l1.any():
             self.stepping = "sharp"
