@@ -14,6 +14,7 @@ from thetahat.kernels import threads
 T = TypeVar("T")
 R = TypeVar("R")
 _BLOCKS_A_THREAD = 8  # between two reports of progress
+_MOST_THREADS = 8  # each holds a block in memory, and more would mostly wait for the interpreter
 _IN_FLIGHT = 256  # tasks that an executor holds at once
 
 
@@ -61,7 +62,7 @@ def _on_threads(work: Callable[[T], R], blocks: Sequence[T]) -> list[R]:
         finally:
             left.clear()
 
-    threads.share(take, len(blocks))
+    threads.share(take, len(blocks), _MOST_THREADS)
     return [done[place] for place in range(len(blocks))]
 
 
@@ -97,5 +98,5 @@ def mapped(
     else:
         rest = iter(blocks)
         yield from map(work, itertools.islice(rest, 1))  # alone, so that it derives and compiles what the others need
-        for run in _runs(rest, _BLOCKS_A_THREAD * threads.count()):
+        for run in _runs(rest, _BLOCKS_A_THREAD * min(threads.count(), _MOST_THREADS)):
             yield from _on_threads(work, run)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,24 +34,24 @@ class Moments(NamedTuple):
         sums = [np.einsum("...i,...i", *pair) for pair in ((gaps, gaps), (squares, gaps), (squares, squares))]
         return cls(size, mean, unit, np.array(sums))
 
-    def _about(self, mean: np.ndarray, unit: np.ndarray) -> np.ndarray:
-        """`sums` about another centre and in another unit."""
-        ratio, shift = self.unit / unit, (self.mean - mean) / unit * (self.size > 0)
-        second, third, fourth = (sums * ratio ** (k + 2) for k, sums in enumerate(self.sums))
-        moved = self.size * shift * shift
-        return np.array(
-            [
-                second + moved,
-                third + shift * (3 * second + moved),
-                fourth + shift * (4 * third + shift * (6 * second + moved)),
-            ]
-        )
-
-    def merged(self, other: Moments) -> Moments:
-        size, gap = self.size + other.size, other.mean - self.mean
-        mean = self.mean + gap * (other.size / np.maximum(size, 1))
-        unit = np.maximum(np.maximum(self.unit, other.unit), np.abs(gap) * ((self.size > 0) & (other.size > 0)))
-        return Moments(size, mean, unit, self._about(mean, unit) + other._about(mean, unit))
+    @classmethod
+    def merged(cls, parts: Sequence[Moments]) -> Moments:
+        """Of all the parts' values together."""
+        sizes, means, units, sums = (np.stack(field, axis=-1) for field in zip(*parts, strict=True))
+        size = sizes.sum(axis=-1)
+        origin = np.take_along_axis(means, sizes.argmax(axis=-1, keepdims=True), axis=-1)
+        mean = origin[..., 0] + ((means - origin) * (sizes / np.maximum(size, 1)[..., None])).sum(axis=-1)
+        gaps = (means - mean[..., None]) * (sizes > 0)
+        unit = np.maximum(units, np.abs(gaps)).max(axis=-1, keepdims=True)
+        second, third, fourth = (own * (units / unit) ** (k + 2) for k, own in enumerate(sums))
+        shift = gaps / unit
+        moved = sizes * shift * shift
+        about_mean = [
+            second + moved,
+            third + shift * (3 * second + moved),
+            fourth + shift * (4 * third + shift * (6 * second + moved)),
+        ]
+        return cls(size, mean, unit[..., 0], np.sum(about_mean, axis=-1))
 
     @property
     def average(self) -> np.ndarray:

@@ -48,5 +48,8 @@ class Method:
     known: Mapping[str, float] | None = None  # the parameters that it takes as known, if it fits the truth's family
 
     def __call__(self, batch: Batch, intervals: int, rng: np.random.Generator) -> Outcome:
-        """Estimate from each replicate, with intervals for the first `intervals` of them if it has any."""
+        """Estimate from each replicate, with intervals for the first `intervals` of them if it has any.
+
+        Only a method that sets `piece` may draw from `rng`.
+        """
         raise NotImplementedError

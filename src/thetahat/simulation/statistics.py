@@ -9,15 +9,24 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError
-from thetahat.kernels.arrays import ArrayProgram
+from thetahat.kernels.arrays import NUMPY, ArrayProgram
 from thetahat.simulation.outcomes import Method, Outcome
 from thetahat.simulation.scenes import Batch, Scene
-from thetahat.symbolic.statistic import parse_statistic
+from thetahat.symbolic.statistic import REDUCTIONS, parse_statistic
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    """By NumPy's vectorised sort, which is several times quicker than the selection in np.median."""
+    ordered, n = np.array(values, order="C"), values.shape[-1]
+    ordered.sort()
+    middle = ordered[:, (n - 1) // 2] / 2 + ordered[:, n // 2] / 2
+    return np.where(np.isnan(ordered[:, -1]), np.nan, middle)[:, None]
 
 
 @functools.lru_cache(maxsize=256)
 def _program(text: str, has_trials: bool) -> ArrayProgram:
-    return ArrayProgram([parse_statistic(text, ["trials"] * has_trials)], ["x", "n", "trials"])
+    formula = parse_statistic(text, ["trials"] * has_trials)
+    return ArrayProgram([formula], ["x", "n", "trials"], {**NUMPY, REDUCTIONS["median"].name: _median})
 
 
 class Statistic(Method):

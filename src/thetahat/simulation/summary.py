@@ -56,15 +56,14 @@ def _over_points(each: Row, errors: np.ndarray, size: int) -> Row:
 
 
 def _coverage(tally: Tally, i: int) -> Row:
-    count, total, squares = tally.covered[i]
-    share, bounded = total / count, not tally.unbounded[i]
+    (share, width, unbounded), errors = tally.intervals.average[i], tally.intervals.mean_error[i]
     return {
         "coverage": share,
-        "coverage_mcse": np.sqrt(np.maximum(squares / count - share**2, 0) / count),
-        "width": tally.widths.average[i] if bounded else np.inf,
-        "width_mcse": tally.widths.mean_error[i] if bounded else np.nan,
+        "coverage_mcse": errors[0],
+        "width": np.inf if unbounded > 0 else width,
+        "width_mcse": np.nan if unbounded > 0 else errors[1],
         "interval": ", ".join(name for name, _ in tally.methods[i].most_common()),
-        "intervals": int(count),
+        "intervals": int(tally.intervals.size[i, 0]),
     }
 
 

@@ -15,7 +15,7 @@ family = Family(
     log_cdf=log((x - low) / (high - low)),
     log_sf=log((high - x) / (high - low)),
     quantile=low + q * (high - low),
-    sampler=lambda rng, size, low, high: rng.uniform(low, high, size),
+    sampler=lambda rng, size, low, high: rng.random(size) * (high - low) + low,  # quicker than rng.uniform
     moments=[(low + high) / 2, (high - low) ** 2 / 12],
     scipy=lambda stats, low, high: stats.uniform(low, high - low),
 )
