@@ -9,7 +9,7 @@ import numpy as np
 from thetahat.kernels import threads
 from thetahat.kernels.arrays import ArrayProgram
 from thetahat.kernels.source import BLOCK, PREAMBLE, Listing, indent, lower
-from thetahat.kernels.tiers import Tier
+from thetahat.kernels.tiers import Tier, must_repeat
 from thetahat.symbolic.expr import Expr
 
 _ARRAY_BLOCK = 8192
@@ -68,7 +68,7 @@ class Rows:
         if varies not in self._tiers:
             signature = " ".join(["i i f2!", *("f1" if flag else "f" for flag in varies)])
             self._tiers[varies] = Tier(functools.partial(self.source, varies), signature)
-        kernel = self._tiers[varies].ready()
+        kernel = None if size < _WORTH_COMPILING and must_repeat() else self._tiers[varies].ready()
         if kernel is None and self._program.compilable and size >= _WORTH_COMPILING:
             kernel = self._tiers[varies].earned(self._program.seconds(size))
         if kernel is not None:

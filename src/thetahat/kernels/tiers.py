@@ -29,6 +29,11 @@ def compiling(mode: str) -> Iterator[None]:
         _MODE.reset(token)
 
 
+def must_repeat() -> bool:
+    """Whether the choice of tier must not depend on what has run before."""
+    return _MODE.get() == "always"
+
+
 class Tier:
     """The compiled form of one piece of code. `source` gives the text for `cache.load`."""
 
