@@ -288,3 +288,18 @@ def test_an_exact_fit_and_a_risk_of_one_have_no_maximum():
             th.regress_xy(x, 0.3 * x + 1, family)
     with pytest.raises(th.NoMaximumError, match="p reaches 1"):
         th.regress_xy(x, [0, 0, 1, 0, 0, 1, 0, 1, 1, 1, 1, 1], "bernoulli", link="log")
+
+
+@pytest.mark.parametrize("mode", ["always", "never"])
+@pytest.mark.parametrize("scattered", [0, 4])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_gram_matrices_in_both_tiers(mode, scattered, order):
+    from thetahat.kernels.tiers import compiling
+    from thetahat.likelihood.regression.matrix import Block
+
+    rng = np.random.default_rng(0)
+    sparse = scipy.sparse.random_array((1500, scattered), density=0.3, rng=rng).tocsr() if scattered else None
+    block = Block(True, np.asarray(rng.normal(size=(2000, 9)), order=order)[:1500, 1:8], sparse)
+    weights, table = rng.normal(size=(2, 1500)), block.toarray()
+    with compiling(mode):
+        assert_allclose(block.gram(block, weights), (table.T * weights[:, None]) @ table, atol=1e-10)

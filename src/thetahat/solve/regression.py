@@ -94,6 +94,8 @@ def _solution(model: RegressionModel, watched: RegressionModel) -> Solution:
     if rough := _rough(model):
         if model.is_least_squares and (few := compressed(model.passes, rough[0], model.n[0])):
             solution = climb(_stand_in(model, few), rough[0][None], _SAMPLE)
+        elif (main := model.designs[0].matrix).sparse is not None and main.dense_width < 8 and len(model.names) < 500:
+            solution = climb(watched, rough[0][None], _SAMPLE)  # here a Hessian costs little more than a gradient
         else:
             solution = climb(watched, _approach(model, *rough)[None], _SAMPLE)
         if solution.found[0]:

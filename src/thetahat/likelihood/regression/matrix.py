@@ -16,7 +16,14 @@ from thetahat.kernels.tiers import Tier
 
 BLOCK_CELLS = 1 << 18  # in a block of rows: it stays in cache, and the Python around each call on it is negligible
 _NARROW = 48  # columns up to which our own loops beat BLAS at a Gram matrix
-_PRODUCTS = Tier(lambda: inspect.getsource(importlib.import_module(f"{__package__}.products")), "f1 i i i i f2 f3!")
+
+
+def _loops(module: str, signature: str) -> Tier:
+    """The tier of a module beside this one, which is not imported until it is compiled."""
+    return Tier(lambda: inspect.getsource(importlib.import_module(f"{__package__}.{module}")), signature)
+
+
+_PRODUCTS, _SCATTERED = _loops("products", "f1 i i i i f2 f3!"), _loops("scattered", "i1 i1 f1 f2 i f1 f2!")
 
 
 @dataclass(eq=False)
@@ -87,7 +94,20 @@ class Block:
         out = out[:, :full, :full]
         return np.where(np.tri(full, dtype=bool), out.mT, out)
 
+    def _sparse_gram(self, weights: np.ndarray) -> np.ndarray | None:
+        """By our own loops, if they are worth compiling."""
+        sparse, first = self.sparse, self.intercept + self.dense.shape[1]
+        if (kernel := _SCATTERED.ready() or _SCATTERED.earned(5e-8 * len(sparse.data))) is None:
+            return None
+        out, front = np.zeros((first + sparse.shape[1],) * 2), Block(self.intercept, self.dense)
+        entries = sparse.indptr.astype(np.int64), sparse.indices.astype(np.int64), sparse.data
+        kernel(*entries, np.ascontiguousarray(self.dense.T), int(self.intercept), np.array(weights), out[first:])
+        out[:first, :first], out[:first, first:] = front.gram(front, weights[None])[0], out[first:, :first].T
+        return out
+
     def _gram(self, other: Block, weights: np.ndarray) -> np.ndarray:
+        if other is self and self.sparse is not None and (found := self._sparse_gram(weights)) is not None:
+            return found
         top, left = int(self.intercept), int(other.intercept)
         bottom, right = top + self.dense.shape[1], left + other.dense.shape[1]
         out = np.empty((bottom + _width(self.sparse), right + _width(other.sparse)))
