@@ -141,7 +141,8 @@ def test_every_form_gives_the_clean_result(read, form):
         ("x;g\n1.234;a\n2.5;b\n", {}, [1.234, 2.5]),
         ("x;g\n1'234.5;a\n2;b\n", {}, [1234.5, 2]),
         ("x\n12.3%\n7 %\n1e1%\n", {}, [0.123, 0.07, 0.1]),
-        ('x\n1\n""\n\n2\n', {}, [1, NAN, 2]),
+        ('x\n1\n\n2\n""\n\n', {}, [1, NAN, 2, NAN]),
+        ("\n1\n\n2\n\n", {}, [1, NAN, 2]),
         ("x\n1\n-999.0\nND\n", {"missing": ["-999", "ND"]}, [1, NAN, NAN]),
         ("x\n1\ninf\n", {}, [1, np.inf]),
         ("Test of bearings\nhours\n1\n2\n", {}, [1, 2]),
@@ -277,7 +278,7 @@ def test_labels_stay_as_written(read):
     assert sheet.column("drug").tolist() == ["None", "Na", None]
     assert read("colour\nred\nblue\nred\n").labels("colour").tolist() == ["red", "blue", "red"]
     assert read("red\nblue\nred\n").labels("column1").tolist() == ["red", "blue", "red"]
-    assert read("colour\n\nred\nblue\n").labels("colour").tolist() == ["red", "blue"]
+    assert read("colour\n\nred\nblue\n").labels("colour").tolist() == [None, "red", "blue"]
     assert read("a,b\nu,v\n\nw,z\nu,z\n").labels("a").tolist() == ["u", "w", "u"]
     assert read("Our survey\n\ncolour\nred\nblue\nred\n").labels("colour").tolist() == ["red", "blue", "red"]
     assert read(workbook(a=[["lot"], [7], [7.5]])).labels("lot").tolist() == ["7", "7.5"]

@@ -73,8 +73,6 @@ class Regression:
 
     def __init__(self, source: Source, formulas: list[str], observed: Observed, offset: str | None, **model: Any):
         self.source, names = source, source.sheet.names
-        if observed.detected is not None or observed.lower is not None:
-            raise DataError("In a regression, give a response's bounds in the formula: 'Censored(lower, upper) ~ x'.")
         if not formulas:
             raise DataError("Give a formula after the file, such as 'y ~ x + z', in quotes.")
         main, seconds = spelled(formulas[0], names), {}
@@ -83,19 +81,27 @@ class Regression:
             if not (name and tilde) or name in seconds:
                 raise DataError(f"Each further formula models one more parameter, as in 'scale ~ x'; got {text!r}.")
             seconds[name] = "~ " + spelled(right, names)
-        response = parse(main.partition("~")[0] + "~ 1" if "`" not in main else main, tuple(names))[0]
-        if response is None or "~" not in main:
-            raise DataError(f"The formula needs a response, as in 'y ~ x', but it is {formulas[0]!r}. Is it in quotes?")
-        left = _read_by([response], source)
-        source.roles["column"] = list(left)
-        beside = {**source.beside(observed), "event": source.event(observed)}
-        beside["offset"] = source.numbers("offset", offset)
+        sides = re.fullmatch(r"((?:`[^`]*`|[^`~])*)~(.*)", main, re.DOTALL)
+        if not sides or bool(sides[1].strip()) == (observed.lower is not None):
+            example = "'y ~ x'" if observed.lower is None else "'~ x', since --lower and --upper are the response"
+            raise DataError(f"The formula should be like {example}, in quotes, but it is {formulas[0]!r}.")
+        self.formulas = [main, *(f"{name} {right}" for name, right in seconds.items())]
+        beside = {**source.beside(observed), "offset": source.numbers("offset", offset)}
+        if observed.lower is None and observed.detected is None:
+            response = parse(f"{sides[1]} ~ 1", ())[0]
+            assert response is not None
+            left = _read_by([response], source)
+            source.roles["column"], beside["event"] = list(left), source.event(observed)
+            model["family"] = model["family"] or _default_family(source, response, observed)
+            self.data = _frame(source, dict.fromkeys(left, model["family"] == "categorical" and not response[1]))
+        else:
+            y = source.response([sides[1].strip("` ")] if observed.lower is None else None, observed)
+            main, self.data = f"Censored(`[low]`, `[high]`) ~ {sides[2]}", {"[low]": y.lower, "[high]": y.upper}
+            model["family"] = model["family"] or "normal"
         others = tuple(name for name in names if name not in source.taken)
         terms = (term for text in (main, *seconds.values()) for term in parse(text, others)[1])
         self.covariates = _read_by((key for term in terms for key in term), source)
-        model["family"] = model["family"] or _default_family(source, response, observed)
-        left = dict.fromkeys(left, model["family"] == "categorical" and not response[1])
-        self.data = _frame(source, self.covariates | left)
+        self.data = _frame(source, self.covariates) | self.data
         self.arguments = {"formula": main, "formulas": seconds, **beside, **model}
         self.extras = {"offset": offset, "trials": observed.trials}
 
@@ -216,7 +222,7 @@ def regress(
     answer.notes = source.sheet.notes + (new.sheet.notes if new else [])
     if errors and (estimates or tests or new):
         answer.notes.append("Only the coefficients' errors are robust. The other results assume the family.")
-    add(answer, "formulas", [model.arguments["formula"], *(f"{k} {v}" for k, v in model.arguments["formulas"].items())])
+    add(answer, "formulas", model.formulas)
     if tests:
         rows = [model.test(text, fit) for text in tests]
         shown = {name: [row[name] for row in rows] for name in rows[0]}

@@ -80,8 +80,9 @@ class Source:
             return np.array([same.get(one, np.nan) for one in labels])
         try:
             return self.sheet.flags(name)
-        except DataError as error:
-            raise DataError(f"{error} For other codes, name the one that applies: --{role} '{name}=CODE'.") from None
+        except DataError as error:  # the reader's advice, to leave such rows out, would bias the fit
+            fault = str(error).partition(" Correct it")[0]
+            raise DataError(f"{fault} Name the code that means yes, as in --{role} '{name}=CODE'.") from None
 
     def event(self, observed: Observed) -> np.ndarray | None:
         """1 where a lifetime is exact, and 0 where it is censored on the right."""

@@ -23,7 +23,7 @@ _REWRITES = [
         (r"\b(trials|offset|event)=(?![\w'\"])", r"--\1"),
         (r"\b(needs|takes no) trials\b", r"\1 --trials"),
         (r"in formulas=\{name: '~ x'\}", "as a second formula, 'NAME ~ x'"),
-        (r"`at`", "--at"),
+        (r"`at`|\bat=, as for fit\.predict", "--at"),
         (r"as text: target= one of", "with --target: one of"),
         (r" For more columns, use th\.regress_xy\.", ""),
         (r"\bth\.(fit|compare|regress|study|derive)\b", r"'thetahat \1'"),

@@ -11,7 +11,7 @@ from thetahat.errors import DataError, MissingDataWarning, ThetahatError
 from thetahat.families import VECTOR_NAMES, canonical
 from thetahat.families.base import Family
 from thetahat.fitting.fit import check_method, fit, single_number_family
-from thetahat.fitting.inputs import Censored, floats, per_row
+from thetahat.fitting.inputs import Censored, any_lazy, floats, per_row
 from thetahat.fitting.keys import factorise
 from thetahat.fitting.result import Fit
 from thetahat.fitting.validation import faults, fixed_values, observations, on_circle, warn_missing, without_missing
@@ -27,7 +27,7 @@ from thetahat.solve.search import find
 _BATCH = 20_000  # groups solved together
 
 
-class _Results:
+class Results:
     """The columns of the table. A group has nothing to fit until it is shown otherwise."""
 
     def __init__(self, keys: np.ndarray) -> None:
@@ -47,6 +47,14 @@ class _Results:
                     self.estimates[column] = np.full(len(self.keys), np.nan)
                 self.estimates[column][groups] = source[..., j]
         self.reason[groups] = ""
+
+    def merge(self, columns: dict[str, np.ndarray]) -> None:
+        """Take in the columns of a table whose keys are these groups' numbers."""
+        own = {"n": self.n, "loglik": self.loglik, "status": self.status, "reason": self.reason}
+        for name in (name for name in columns if name != "group"):
+            if name not in own and name not in self.estimates:
+                self.estimates[name] = np.full(len(self.keys), np.nan)
+            (own | self.estimates)[name][columns["group"]] = columns[name]
 
     def fail(self, group: int, error: ThetahatError) -> None:
         self.status[group], self.reason[group] = error.status, str(error)
@@ -75,7 +83,7 @@ def _batches(sample: Sample, groups: np.ndarray) -> Iterator[tuple[Sample, np.nd
         yield sample.take(slice(offsets[0], offsets[-1]), offsets - offsets[0]), groups[first : first + _BATCH]
 
 
-def _solve(model: SampleModel, method: str, groups: np.ndarray, results: _Results) -> None:
+def _solve(model: SampleModel, method: str, groups: np.ndarray, results: Results) -> None:
     solution = None if method == "moments" else find(model)
     found = by_moments(model) if solution is None else estimates(model, solution)
     free = [j for j, name in enumerate(model.names) if name not in model.fixed]
@@ -91,7 +99,7 @@ def _in_batches(x: Any, family: Family, by: Any, method: str, fixed: Any, prior:
     sample = observations(x, **columns)
     codes, keys = factorise(by, len(sample.x))
     sample, rows, n_missing = without_missing(sample, codes < 0 if codes.min() < 0 else None)
-    sample, codes, results = on_circle(family, sample), codes if rows is None else codes[rows], _Results(keys)
+    sample, codes, results = on_circle(family, sample), codes if rows is None else codes[rows], Results(keys)
     names = [name for name in family.params if name not in fixed]
     results.record([], names, np.empty((0, len(names))), np.empty((0, len(names))))
     bad = np.zeros(len(keys), dtype=bool)
@@ -131,6 +139,8 @@ def _column_fits(
         try:
             yield fit(_rows_of(x, rows), family, weights=weights, trials=trials, truncation=truncation, **options)
         except ThetahatError as error:
+            if (row := getattr(error, "row", None)) is not None:  # it counts within the group
+                error = DataError(str(error).replace(f"ow {row} ", f"ow {rows[row]} ", 1), int(rows[row]))
             yield error
 
 
@@ -145,7 +155,7 @@ def _one_by_one(x: Any, family: Any, by: Any, columns: dict[str, Any], options: 
         x = x if isinstance(x, Censored) else floats(x, "The data")
         size, fit_each = len(x), functools.partial(_column_fits, x, family, columns, options)
     codes, keys = factorise(by, size)
-    results, n_missing = _Results(keys), int((codes < 0).sum())
+    results, n_missing = Results(keys), int((codes < 0).sum())
     ends = np.cumsum(np.bincount(codes + 1, minlength=len(keys) + 1))
     members = np.split(np.argsort(codes, kind="stable"), ends)[1:-1]
     with progress("Fitting groups", len(keys)) as advance, warnings.catch_warnings():
@@ -187,8 +197,11 @@ def fit_groups(
     columns = {"weights": weights, "trials": trials, "truncation": truncation}
     if type(x).__name__ == "CensoredData":
         raise DataError("CensoredData forgets the order of its rows, so it cannot be grouped. Use th.Censored.")
+    options = {"fixed": fixed, "prior": prior, "method": method, "categories": categories}
+    if any_lazy(x, by, *columns.values()):
+        from thetahat.integrations.dask import groups
+
+        return groups.fit_groups(x, family, by, columns, options)
     if categories is None and (single := single_number_family(family)):
         return _in_batches(x, single, by, method, fixed, prior, **columns)
-    return _one_by_one(
-        x, family, by, columns, {"fixed": fixed, "prior": prior, "method": method, "categories": categories}
-    )
+    return _one_by_one(x, family, by, columns, options)
