@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import sys
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -49,6 +50,22 @@ def unknown(kind: str, name: object, choices: Iterable[object]) -> DataError:
         return DataError(f"Unknown {kind} {name!r}. Did you mean {names[close[0]]!r}?")
     listed = ", ".join(list(names.values())[:50]) + (", ..." if len(names) > 50 else "")
     return DataError(f"Unknown {kind} {name!r}. Choose from: {listed}.")
+
+
+def is_lazy(value: object) -> bool:
+    """Whether a value is a Dask collection, or stands for one."""
+    if not hasattr(type(value), "__dask_graph__"):
+        return hasattr(type(value), "stands_for_dask")
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(value)
+
+
+def refuse_lazy(value: object, what: str) -> None:
+    """Called before a user's value becomes an array, which would load the whole of a Dask collection."""
+    if "dask" in sys.modules and is_lazy(value):
+        raise DataError(
+            f"{what} cannot be a Dask collection here, since all of it would be loaded. Call .compute() on it if it "
+            f"fits in memory, or work on one partition at a time with map_partitions or map_blocks."
+        )
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -10,6 +10,7 @@ from thetahat.errors import DataError, MissingDataWarning, NoMaximumError, Theta
 from thetahat.families import NAMES, lookup
 from thetahat.families.base import Family
 from thetahat.fitting.fit import fit, fit_sample, single_number_family
+from thetahat.fitting.inputs import any_lazy
 from thetahat.fitting.result import Fit
 from thetahat.fitting.validation import check, faults, observations, without_missing
 from thetahat.kernels.tiers import compiling
@@ -72,18 +73,18 @@ def _suits(family: Family, sample: Sample, kind: str) -> bool:
     return not any(fault.mask.any() for fault in faults(family, sample, family.defaults))
 
 
-def _candidates(sample: Sample, rows: np.ndarray | None, kind: str | None) -> tuple[list[Any], list[str]]:
+def candidates(sample: Sample, rows: np.ndarray | None, kind: str | None) -> tuple[list[Any], list[str]]:
     kind, notes = (kind, []) if kind else _kind(sample)
     widest = "normal" if kind == "continuous" else "poisson" if sample.trials is None else "binomial"
     check(lookup(widest), sample, {}, rows)  # data that no family of the kind allows are an error, not an empty table
     return [name for name in NAMES if name not in _ONLY_BY_NAME and _suits(lookup(name), sample, kind)], notes
 
 
-def _named(families: Iterable[Any]) -> dict[str, Any]:
+def named_families(families: Any) -> dict[str, Any]:
     """The families by name, each once, refusing a mix that cannot be ranked."""
     named: dict[str, Any] = {}
     discrete = {}
-    for given in families:
+    for given in families if isinstance(families, Iterable) and not isinstance(families, str) else [families]:
         single = single_number_family(given)
         family = single or (lookup(given) if not hasattr(given, "logcdf") else given)
         name = family.name
@@ -100,7 +101,7 @@ def _named(families: Iterable[Any]) -> dict[str, Any]:
     return named
 
 
-def _ranked(
+def ranked(
     outcomes: dict[str, Fit | ThetahatError], criterion: str, notes: list[str], gof: bool, seed: int
 ) -> Comparison:
     fits = {name: one for name, one in outcomes.items() if isinstance(one, Fit)}
@@ -157,14 +158,18 @@ def compare(
         raise unknown("criterion", criterion, _CRITERIA)
     if kind not in (None, "discrete", "continuous"):
         raise unknown("kind", kind, ("discrete", "continuous"))
+    if any_lazy(x, weights, trials, truncation):
+        from thetahat.integrations.dask import samples
+
+        return samples.compare(x, families, criterion, kind, gof, weights=weights, trials=trials, truncation=truncation)
     sample, rows, n_missing = without_missing(observations(x, weights, trials, truncation))
     notes = [f"Rows left out for missing values: {n_missing}."] if n_missing else []
     outcomes: dict[str, Fit | ThetahatError] = {}
     with compiling("patient"):  # dozens of kernels are each used briefly
         if families is None:
-            families, remarks = _candidates(sample, rows, kind)
+            families, remarks = candidates(sample, rows, kind)
             notes += remarks
-        named = _named(families if isinstance(families, Iterable) and not isinstance(families, str) else [families])
+        named = named_families(families)
         with progress("Fitting families", len(named)) as advance:
             for name, family in named.items():
                 try:
@@ -176,4 +181,4 @@ def compare(
                 except ThetahatError as error:
                     outcomes[name] = error
                 advance(1)
-    return _ranked(outcomes, criterion, notes, gof, seed)
+    return ranked(outcomes, criterion, notes, gof, seed)

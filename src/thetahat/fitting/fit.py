@@ -10,6 +10,7 @@ from thetahat.families import VECTOR_NAMES, canonical, lookup
 from thetahat.families.base import Family
 from thetahat.families.distribution import Distribution, distribution
 from thetahat.families.from_scipy import ScipyFamily, is_scipy
+from thetahat.fitting.inputs import any_lazy
 from thetahat.fitting.result import Fit, solved
 from thetahat.fitting.validation import check, fixed_values, observations, on_circle, without_missing
 from thetahat.likelihood.priors import checked_priors
@@ -57,6 +58,13 @@ def fit(
     name = canonical(family) if isinstance(family, str) else None
     if categories is not None and name != "categorical":
         raise DataError("Only the categorical family takes categories.")
+    if any_lazy(x, weights, trials, truncation):
+        from thetahat.integrations.dask import samples, vectors
+
+        columns = {"weights": weights, "trials": trials, "truncation": truncation}
+        if name in VECTOR_NAMES:
+            return vectors.fit(x, name, columns, fixed=fixed, prior=prior, method=method, categories=categories)
+        return samples.fit(x, family, fixed, prior, method, **columns)
     if name in VECTOR_NAMES:
         from thetahat.fitting.vectors import VectorProblem
 

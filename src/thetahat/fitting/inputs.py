@@ -1,17 +1,41 @@
 """Users' columns as arrays of floats."""
 
 import numbers
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError
+from thetahat.errors import DataError, is_lazy, refuse_lazy
+
+
+@dataclass(frozen=True, eq=False)
+class Deferred:
+    """make(*args), to be called on each partition of the Dask collections among the arguments."""
+
+    make: Callable[..., Any]
+    args: tuple[Any, ...]
+    stands_for_dask = True
+
+
+def any_lazy(*values: Any) -> bool:
+    """Whether there is a Dask collection among these, or in a pair or a dict among them."""
+    return "dask" in sys.modules and any(
+        any_lazy(*value.values())
+        if isinstance(value, dict)
+        else any(map(is_lazy, value))
+        if isinstance(value, tuple | list) and len(value) == 2
+        else is_lazy(value)
+        for value in values
+    )
 
 
 def column(values: Any, what: str) -> np.ndarray:
     """A list, array, or pandas, Polars or Arrow column as a one-dimensional array, which may share its memory."""
+    refuse_lazy(values, what)
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
     try:
@@ -64,6 +88,9 @@ class Censored:
     lower: np.ndarray
     upper: np.ndarray
 
+    def __new__(cls, lower: Any = None, upper: Any = None) -> Any:
+        return Deferred(cls, (lower, upper)) if any_lazy(lower, upper) else super().__new__(cls)
+
     def __init__(self, lower: Any, upper: Any) -> None:
         low = floats(lower, "lower")
         high = per_row(upper, "upper", len(low))
@@ -93,13 +120,17 @@ class Censored:
         return known, other
 
     @classmethod
-    def right(cls, time: Any, event: Any) -> "Censored":
+    def right(cls, time: Any, event: Any) -> Any:
         """Lifetimes: exact where `event` is true, and otherwise known to exceed `time`."""
+        if any_lazy(time, event):
+            return Deferred(cls.right, (time, event))
         return cls.__new__(cls)._hold(*cls._one_sided(time, event, "event", np.inf))
 
     @classmethod
-    def left(cls, value: Any, detected: Any) -> "Censored":
+    def left(cls, value: Any, detected: Any) -> Any:
         """Measurements: exact where `detected` is true, and otherwise at or below the limit `value`."""
+        if any_lazy(value, detected):
+            return Deferred(cls.left, (value, detected))
         return cls.__new__(cls)._hold(*reversed(cls._one_sided(value, detected, "detected", -np.inf)))
 
 

@@ -87,14 +87,20 @@ def missing_rows(sample: Sample) -> np.ndarray | None:
     return missing if masks and (missing := np.logical_or.reduce(masks)).any() else None
 
 
-def without_missing(sample: Sample, also: np.ndarray | None = None) -> tuple[Sample, np.ndarray | None, int]:
-    """The rows that count, their original numbers unless all do, and how many were missing. Warns of those."""
+def unused_rows(sample: Sample, also: np.ndarray | None = None) -> tuple[np.ndarray | None, int]:
+    """A mask of the rows that are missing or have weight 0, if there are any, and how many are missing."""
     missing = missing_rows(sample)
     if also is not None:
         missing = also if missing is None else missing | also
     count = 0 if missing is None else int(missing.sum())
     if sample.weights is not None and (unused := sample.weights == 0).any():
         missing = unused if missing is None else missing | unused
+    return missing, count
+
+
+def without_missing(sample: Sample, also: np.ndarray | None = None) -> tuple[Sample, np.ndarray | None, int]:
+    """The rows that count, their original numbers unless all do, and how many were missing. Warns of those."""
+    missing, count = unused_rows(sample, also)
     if missing is None:
         return sample, None, 0
     if missing.all():

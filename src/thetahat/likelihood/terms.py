@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from thetahat.families.base import Family, x
+from thetahat.families.summary import Summary
 from thetahat.families.tails import log_between, log_tails, lower, upper
 from thetahat.kernels.sums import Segments, Sums
 from thetahat.likelihood.model import Objective
@@ -94,18 +95,29 @@ def sufficient(family: Family) -> tuple[tuple[Expr, ...], Sums] | None:
     return None if reduced is None else (statistics, jet_sums(family, reduced))
 
 
-def _from_statistics(family: Family, sample: Sample) -> Objective | None:
+def cancels(s: Summary) -> bool:
+    """Whether some sample's values are so close together that their logarithms cancel in a sum."""
+    spread = s.max - s.min
+    return bool(np.count_nonzero((spread < 2e-3 * s.max) & (spread > 0)))
+
+
+def statistics_rows(family: Family, sample: Sample) -> Segments | None:
+    """Each sample as one weighted row of sufficient statistics, if it has them."""
     if sample.upper is not None or (reduction := sufficient(family)) is None:
         return None
-    s, (statistics, kernel) = sample.summary, reduction
-    spread = s.max - s.min
-    if np.count_nonzero((spread < 2e-3 * s.max) & (spread > 0)):  # the logarithms of such values cancel in a sum
-        return None
-    means = s.statistics(statistics) if statistics else np.empty(0)
+    s = sample.summary
+    means = s.statistics(reduction[0]) if reduction[0] else np.empty(0)
     if not np.isfinite(means).all():
         return None
     columns = {ANCHOR: s.mean, **{f"_t{j}": mean for j, mean in enumerate(means)}}
-    return functools.partial(kernel, Segments(columns, s.n, np.arange(len(s.n) + 1)))
+    return Segments(columns, s.n, np.arange(len(s.n) + 1))
+
+
+def _from_statistics(family: Family, sample: Sample) -> Objective | None:
+    if sample.upper is not None or (reduction := sufficient(family)) is None or cancels(sample.summary):
+        return None
+    data = statistics_rows(family, sample)
+    return None if data is None else functools.partial(reduction[1], data)
 
 
 def _tally(data: Segments) -> Segments:

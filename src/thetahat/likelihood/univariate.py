@@ -42,7 +42,7 @@ def _squared_score(family: Family, kind: str) -> Sums:
 
 
 @functools.lru_cache(maxsize=256)
-def _is_straight(family: Family) -> bool:
+def is_straight(family: Family) -> bool:
     """Whether the log-density has no curvature in that parameter except at the corner."""
     return derivative(derivative(family.log_density, str(family.kink)), str(family.kink)) is ZERO
 
@@ -226,7 +226,7 @@ class SampleModel(SampleInference):
         if name is None or name in self.fixed:
             return information
         j = self.names.index(name)
-        straight = _is_straight(self.family)
+        straight = is_straight(self.family)
         which = np.flatnonzero(on_corner[:, j] | straight)
         if len(which):
             beside = theta[which]

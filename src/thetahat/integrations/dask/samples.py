@@ -1,0 +1,201 @@
+"""th.fit and th.compare for a Dask column."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import ThetahatError
+from thetahat.families import NAMES, lookup
+from thetahat.families.base import Family
+from thetahat.fitting.compare import Comparison, candidates, named_families, ranked
+from thetahat.fitting.fit import single_number_family
+from thetahat.fitting.result import Fit, solved
+from thetahat.fitting.validation import check, fixed_values, observations, on_circle, unused_rows, warn_missing
+from thetahat.integrations.dask import pilot
+from thetahat.integrations.dask.partitions import Partition, Partitions, Values, filled
+from thetahat.integrations.dask.pilot import Drawn, Survey, Surveyed
+from thetahat.integrations.dask.rowless import cannot
+from thetahat.integrations.dask.sample_model import SpreadSample, needs_median
+from thetahat.integrations.dask.together import Ask, together
+from thetahat.kernels.sums import Segments
+from thetahat.kernels.tiers import compiling
+from thetahat.likelihood.model import Objective, total
+from thetahat.likelihood.priors import checked_priors
+from thetahat.likelihood.sample import Sample
+from thetahat.likelihood.terms import (
+    cancels,
+    jet_sums,
+    parts,
+    reduced_rows,
+    row_formula,
+    sample_terms,
+    statistics_rows,
+    sufficient,
+)
+from thetahat.likelihood.univariate import SampleModel
+
+_MOST_TALLIED = 1024  # distinct rows that a partition sends in place of being read again
+_STATISTICS = "statistics"
+
+Reduced = dict[str, list[Segments]]  # by kind of row, a few weighted rows with the same likelihood as many
+Question = tuple[Family, np.ndarray]  # for the jets at these points
+
+
+def usable(values: Values, also: np.ndarray | None = None) -> tuple[Sample, np.ndarray, int]:
+    """The rows that count, which may be none, their places, and how many were missing."""
+    sample = observations(values["x"], values["weights"], values["trials"], values["truncation"])
+    unused, n_missing = unused_rows(sample, also)
+    rows = np.arange(len(sample.x)) if unused is None else np.flatnonzero(~unused)
+    return sample if unused is None else sample.take(rows), rows, n_missing
+
+
+def _reduced(family: Family, sample: Sample) -> Reduced | None:
+    """Sufficient statistics and tallies, if they are all that the likelihood needs."""
+    found: Reduced = {}
+    for part in parts(family, sample):
+        if part.kind == "exact" and not family.support.discrete:
+            kind, data = _STATISTICS, statistics_rows(family, sample)
+        else:
+            kind, data = part.kind, reduced_rows(family, sample, part)
+        if data is None or data.typical > _MOST_TALLIED:
+            return None
+        found.setdefault(kind, []).append(data)
+    return found
+
+
+def _survey(options: Sequence[tuple[Family, Mapping[str, float]]], quota: int, part: Partition) -> Surveyed:
+    sample, rows, n_missing = usable(part.values)
+    if not len(rows):
+        return Surveyed(n_missing)
+    witnesses, sums = pilot.sample_witnesses(sample), []
+    for family, fixed in options:
+        own = on_circle(family, sample)
+        witnesses += (faulty := pilot.first_faults(family, own, fixed))
+        with compiling("patient"):
+            sums.append(None if faulty or family.has_trials != (own.trials is not None) else _reduced(family, own))
+    some, shares = pilot.picked(len(rows), quota, witnesses)
+    drawn = Drawn.of(part, rows[some], shares)
+    return Surveyed(n_missing, float(sample.summary.n[0]), len(rows), drawn, sums)
+
+
+def _one_sample(pieces: list[Segments]) -> Segments:
+    columns = {name: np.concatenate([piece.columns[name] for piece in pieces]) for name in pieces[0].columns}
+    weights = np.concatenate([np.ones(piece.typical) if piece.weights is None else piece.weights for piece in pieces])
+    return Segments(columns, weights, np.array([0, len(weights)]))
+
+
+def _from_sums(family: Family, found: list[Reduced]) -> Objective:
+    terms: list[Objective] = []
+    for kind in dict.fromkeys(kind for one in found for kind in one):
+        reduction = sufficient(family) if kind == _STATISTICS else None
+        kernel = reduction[1] if reduction else jet_sums(family, row_formula(family, kind))
+        terms.append(functools.partial(kernel, _one_sample([piece for one in found for piece in one.get(kind, ())])))
+    return total(terms)
+
+
+def _jets(questions: list[Question], part: Partition) -> np.ndarray:
+    sample, jets = usable(part.values)[0], []
+    for family, theta in questions:
+        terms = sample_terms(family, on_circle(family, sample))[0]
+        jets.append(total(terms)(theta, np.zeros(len(theta), dtype=np.int64)).ravel())
+    return np.concatenate(jets)
+
+
+@dataclass(frozen=True)
+class _Option:
+    family: Family
+    fixed: Mapping[str, float]
+    priors: Mapping[str, Any]
+
+
+class _Column:
+    """A column, surveyed for some families."""
+
+    def __init__(self, options: Sequence[_Option], **arguments: Any) -> None:
+        self.partitions, self.options = Partitions(**arguments), list(options)
+        pairs = [(option.family, option.fixed) for option in options]
+        work = functools.partial(_survey, pairs, pilot.quota(self.partitions))
+        self.survey = Survey(self.partitions, work)
+        self.drawn = pilot.joined(self.survey.drawn)
+        if self.survey.n_missing:
+            warn_missing(self.survey.n_missing)
+        self.sample = usable(filled(self.partitions.template, self.drawn.columns))[0]
+
+    def answer(self, questions: list[Question]) -> list[np.ndarray]:
+        jets = self.partitions.total(functools.partial(_jets, questions), self.survey.parts)
+        sizes = [len(theta) * (1 + theta.shape[1] + theta.shape[1] ** 2) for _, theta in questions]
+        pieces = np.split(jets, np.cumsum(sizes)[:-1])
+        return [piece.reshape(len(theta), -1).copy() for piece, (_, theta) in zip(pieces, questions, strict=True)]
+
+    def _local(self, option: _Option, small: SampleModel) -> Objective | None:
+        """The likelihood, if it needs no further pass."""
+        if len(small.sample.x) == self.survey.rows:
+            return small.likelihood
+        family, found = option.family, [one.sums[self.options.index(option)] for one in self.survey.parts.values()]
+        if None in found or (_STATISTICS in found[0] and family.widest[0] > -np.inf and cancels(small.sample.summary)):
+            return None
+        return _from_sums(family, found)
+
+    def fit(self, option: _Option, ask: Ask | None = None) -> Fit:
+        family, sample = option.family, on_circle(option.family, self.sample)
+        with self.drawn.numbering():
+            check(family, sample, option.fixed)
+        if needs_median(family, option.fixed):
+            raise cannot(f"The {family.name} estimate is a median, which")
+        small = SampleModel(family, self.drawn.weighted(sample), option.fixed, option.priors)
+
+        def remote(theta: np.ndarray, which: np.ndarray) -> np.ndarray:
+            question = family, theta.copy()
+            return ask(question) if ask else self.answer([question])[0]
+
+        local = self._local(option, small)
+        model = SpreadSample(small, self.survey.n, self.survey.rows, local or remote, is_cheap=local is not None)
+        try:
+            return solved(model, self.survey.n_missing)
+        finally:
+            ask = None  # a later question, such as a profile, gets a pass of its own
+            model.forget_pilot()
+
+
+def _single(family: Any) -> Family:
+    if (single := single_number_family(family)) is None:
+        raise cannot("A SciPy distribution")
+    return single
+
+
+def fit(x: Any, family: Any, fixed: Any, prior: Any, method: str, **columns: Any) -> Fit:
+    if method != "mle":
+        raise cannot("The method of moments")
+    family = _single(family)
+    fixed = fixed_values(family, fixed)
+    option = _Option(family, fixed, checked_priors(family, prior, fixed))
+    return _Column([option], x=x, **columns).fit(option)
+
+
+def _outcome(column: _Column, option: _Option, ask: Ask) -> Fit | ThetahatError:
+    try:
+        return column.fit(option, ask)
+    except ThetahatError as error:
+        return error
+
+
+def compare(x: Any, families: Any, criterion: str, kind: str | None, gof: bool, **columns: Any) -> Comparison:
+    if gof:
+        raise cannot("A test of fit")
+    named = {name: lookup(name) for name in NAMES} if families is None else named_families(families)
+    options = {name: _Option(family := _single(one), family.defaults, {}) for name, one in named.items()}
+    column = _Column(list(options.values()), x=x, **columns)
+    notes = [f"Rows left out for missing values: {column.survey.n_missing}."] * bool(column.survey.n_missing)
+    with compiling("patient"):
+        if families is None:
+            with column.drawn.numbering():
+                suited, remarks = candidates(column.drawn.weighted(column.sample), None, kind)
+            options, notes = {name: options[name] for name in suited}, notes + remarks
+        searches: list[Callable[[Ask], Any]] = [functools.partial(_outcome, column, one) for one in options.values()]
+        outcomes = together(searches, column.answer)
+    return ranked(dict(zip(options, outcomes, strict=True)), criterion, notes, False, 0)

@@ -1,0 +1,75 @@
+"""th.fit of labels, or of a table, in Dask. One pass gives a few weighted rows with the same sufficient statistics."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.fitting.inputs import Deferred
+from thetahat.fitting.result import Fit
+from thetahat.fitting.validation import warn_missing
+from thetahat.fitting.vector_inputs import Rows, label_rows, table_rows
+from thetahat.fitting.vectors import VectorProblem
+from thetahat.integrations.dask.partitions import Partition, Partitions, filled
+from thetahat.integrations.dask.pilot import NOTHING_TO_FIT, Drawn, Survey, Surveyed, joined
+from thetahat.integrations.dask.rowless import Rowless
+from thetahat.likelihood.multinormal import MultinormalModel
+
+
+class SpreadMultinormal(Rowless, MultinormalModel):
+    """Its means and covariances are the data's, but it has no rows."""
+
+
+def _usable(rows: Rows) -> tuple[Rows | None, int]:
+    missing = np.isnan(rows.weights) | (rows.x < 0 if rows.x.ndim == 1 else np.isnan(rows.x).any(axis=1))
+    return (None, int(missing.sum())) if (missing | (rows.weights == 0)).all() else rows.usable()
+
+
+def _tally(categories: Any, part: Partition) -> Surveyed:
+    """The first row of each label stands for the weight of them all, which may be 0."""
+    every = label_rows(part.values["x"], part.values["weights"], categories)
+    rows, n_missing = _usable(every)
+    codes, firsts = np.unique(every.x, return_index=True)
+    counts = np.zeros(len(every.names)) if rows is None else np.bincount(rows.x, rows.weights, len(every.names))
+    return Surveyed(n_missing, drawn=Drawn.of(part, firsts[codes >= 0], counts[codes[codes >= 0]]))
+
+
+def _cross(part: Partition) -> Surveyed:
+    """Two points on each axis of the partition's covariance, which have its mean and that covariance."""
+    rows, n_missing = _usable(table_rows(part.values["x"], part.values["weights"]))
+    if rows is None:
+        return Surveyed(n_missing)
+    n = rows.weights.sum()
+    shifted = rows.x - rows.x[0]  # so that a constant column stays exactly constant
+    shift = rows.weights @ shifted / n
+    axes = np.linalg.qr((shifted - shift) * np.sqrt(rows.weights / n)[:, None], mode="r")
+    points = rows.x[0] + (shift + np.sqrt(len(axes)) * np.vstack([axes, -axes]))
+    return Surveyed(n_missing, n, len(rows.x), sums=Rows(points, rows.names, np.full(len(points), n / len(points))))
+
+
+def fit(x: Any, family: str, columns: dict[str, Any], **options: Any) -> Fit:
+    if family == "dirichlet":
+        raise DataError("dirichlet takes no Dask data. If the rows fit in memory, call .compute() on them first.")
+    if columns["truncation"] is not None or columns["trials"] is not None or isinstance(x, Deferred):
+        raise DataError(f"{family} takes no censoring, truncation or trials.")
+    partitions = Partitions(x=x, weights=columns["weights"])
+    if family == "categorical":
+        survey = Survey(partitions, functools.partial(_tally, options["categories"]))
+        drawn = joined(survey.drawn)
+        data, weights = filled(partitions.template, drawn.columns)["x"], drawn.shares
+    else:
+        survey = Survey(partitions, _cross)
+        if not (crosses := [one.sums for one in survey.parts.values()]):
+            raise DataError(NOTHING_TO_FIT)
+        data = dict(zip(crosses[0].names, np.vstack([one.x for one in crosses]).T, strict=True))
+        weights = np.concatenate([one.weights for one in crosses])
+    if survey.n_missing:
+        warn_missing(survey.n_missing)
+    found = VectorProblem(data, family, weights=weights, **options).fit()
+    if isinstance(model := found.model, MultinormalModel):
+        model.__class__, model.n = SpreadMultinormal, np.array([survey.n])
+        del model.x, model.shares
+    return Fit(model, found.estimates, survey.n_missing, options["method"])
