@@ -95,6 +95,11 @@ def _free(model: Model) -> np.ndarray:
     return np.flatnonzero([name not in model.fixed for name in model.names])
 
 
+def _used(law: RowLaw, free: np.ndarray) -> np.ndarray:
+    """Which predictors the free coordinates move. The others' moments may not exist."""
+    return np.asarray(law.design[:, :, free].any(axis=(0, 2)))
+
+
 def _from_law(law: RowLaw, means: np.ndarray, free: np.ndarray) -> np.ndarray:
     """The information. It is NaN unless the score has mean 0, which fails where a parameter bounds the data."""
     p = len(law.linking.names)
@@ -102,7 +107,7 @@ def _from_law(law: RowLaw, means: np.ndarray, free: np.ndarray) -> np.ndarray:
         means[:, :p].reshape(*law.weights.shape, p),
         means[:, p : p + p * p].reshape(*law.weights.shape, p, p),
     )
-    used = law.design[:, :, free].any(axis=(0, 2))
+    used = _used(law, free)
     regular = ~((score**2 > 1e-10 * squares.diagonal(0, 2, 3)) & used).any(axis=(1, 2))
     pulled = np.where(used & used[:, None], squares, 0) * law.weights[:, :, None, None] @ law.design
     information = law.design.reshape(-1, law.design.shape[2]).T @ pulled.reshape(len(pulled), -1, pulled.shape[3])
@@ -164,7 +169,7 @@ def first_order_bias(model: Model, theta: np.ndarray, which: np.ndarray) -> tupl
         return None
     p, free, means = len(law.linking.names), _free(model), _expected(law, third=True)
     inverse = _inverse(_from_law(law, means, free), free)
-    used = law.design[:, :, free].any(axis=(0, 2))
+    used = _used(law, free)
     cubes = np.where(
         used & used[:, None] & used[:, None, None], means[:, p + p * p :].reshape(*law.weights.shape, p, p, p), 0
     )

@@ -12,6 +12,7 @@ from thetahat.solve.newton import Solution
 from thetahat.solve.search import climb
 
 _MOST_STEPS = 150
+_FARTHEST = 25.0  # in a unitless coordinate
 _FAILURES = (step.RUNS_AWAY, step.STALLED)
 _SLACK = 0.03  # a tether's give, as a share of the distance from the estimate
 
@@ -112,11 +113,16 @@ class _March:
         inside, outside = ~lost & (gap < 0), ~lost & (gap >= 0)
         tiny = 4 * np.spacing(np.abs(aim)) + 1e-11 * (near + move)
         crossed = ~lost & ((np.abs(gap) < 1e-8) | (closing & (far - near <= tiny)))
-        level = (
-            inside & ~closing & (near > 50 * se) & (move > near / 2) & (np.abs(gap - self.near_gap[i]) < 1e-4 * -gap)
-        )
+        # A profile never falls far enough if it has levelled off, or is still high a factor of billions away.
+        change, unitless = np.abs(gap - self.near_gap[i]) / -gap, axes(rays, which) @ rays.model.unitless > 0
+        level = (move > near / 2) & np.where(near > 50 * se, change < 1e-4, (near > 2 * se) & (change < 1e-6))
+        level |= unitless & (near + move > _FARTHEST)
+        # Where there is no maximum the start is on a plateau, which is left on the way back towards 0.
+        level &= inside & ~closing & (rays.peak.interior[rays.sample[which]] | (side * aim > 0) | (near > 1e6 * se))
         spent = level & (reached < (near + move) / 2)  # the target has come to the end of its own range
-        stuck = lost & (move <= np.where(impossible, tiny + 1e-11 * se, 0.02 * np.maximum(near, se)))
+        stuck = lost & (
+            move <= np.where(impossible & self.near_firm[i], tiny + 1e-11 * se, 0.02 * np.maximum(near, se))
+        )
         stuck &= ~closing | (move <= tiny) | (move < 0.01 * (far - near))
         wall = stuck & impossible & self.near_firm[i] & axes(rays, which).any(axis=1)
         ends = [working, centre + side * far, centre + side * near]

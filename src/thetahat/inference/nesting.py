@@ -81,7 +81,7 @@ def _same_data(small: Model, large: Model) -> bool:
     if all(map(np.array_equal, first, second)):
         return True
     unordered = hasattr(small, "sample") and not (hasattr(small, "designs") and hasattr(large, "designs"))
-    return unordered and np.array_equal(*(np.array(one)[:, np.lexsort(one)] for one in (first, second)))
+    return unordered and np.array_equal(np.array(first)[:, np.lexsort(first)], np.array(second)[:, np.lexsort(second)])
 
 
 def _predictor(model: Any, name: str | None, rng: np.random.Generator) -> np.ndarray | None:

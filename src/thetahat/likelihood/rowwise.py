@@ -5,7 +5,7 @@ a regression. `values` gives each predictor as one number a row.
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -21,7 +21,7 @@ from thetahat.symbolic.expr import Expr, substitute
 from thetahat.symbolic.functions import exp
 
 
-class Linking(Protocol):
+class Linking(Hashable, Protocol):
     """A family's parameters as formulas in the predictors."""
 
     @property
