@@ -63,14 +63,14 @@ def test_the_beta_prior_estimate():
     assert sp.simplify(found.variance - n * p * (1 - p) / (n + a + b - 2) ** 2) == 0
 
 
-@pytest.mark.parametrize("size", [1, 2, 5])
-def test_a_polynomial_against_every_sample(size):
-    samples = np.array(list(itertools.product(range(3), repeat=size)))
-    weights = np.array([0.49, 0.42, 0.09])[samples].prod(axis=1)
-    values = ((samples - samples.mean(axis=1, keepdims=True)) ** 3).mean(axis=1) + samples.sum(axis=1) / (size + 1)
-    found = th.derive("binomial").assess("mean((x - mean(x))**3) + sum(x)/(n+1)").at(n=size, p=0.3, trials=2)
-    assert found["bias"] == pytest.approx(weights @ values - 0.3)
-    assert found["mse"] == pytest.approx(weights @ (values - 0.3) ** 2)
+def test_a_polynomial_against_every_sample():
+    found = work("binomial").assess("var(x) + (sum(x)/(n+1))**2")
+    for size in (1, 2, 5):
+        samples = np.array(list(itertools.product(range(3), repeat=size)))
+        weights = np.array([0.49, 0.42, 0.09])[samples].prod(axis=1)
+        errors = samples.var(axis=1) + (samples.sum(axis=1) / (size + 1)) ** 2 - 0.3
+        numbers = found.at(n=size, p=0.3, trials=2)
+        assert (numbers["bias"], numbers["mse"]) == pytest.approx((weights @ errors, weights @ errors**2))
 
 
 @pytest.mark.parametrize(
