@@ -107,7 +107,7 @@ class Problem:
         self.free = [symbol for name, symbol in self.symbols.items() if name not in given]
         self.symbols |= {name: number(value) for name, value in self.fixed.items()}
         if family.has_trials:
-            self.symbols["trials"] = number(self.trials) if self.trials else sp.Symbol("trials", positive=True)
+            self.symbols["trials"] = sp.Integer(self.trials) if self.trials else sp.Symbol("trials", positive=True)
         self.n = sp.Symbol("n", positive=True, integer=True)
         self.low, self.high = (to_sympy(end, self.symbols) for end in family.support.ends)
         above_zero = "nonnegative" if family.support.discrete else "positive"
