@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.display import fields_html
 from thetahat.errors import DataError
 from thetahat.families.base import Family, Values
 from thetahat.families.quantiles import quantile
@@ -45,6 +46,9 @@ class Distribution:
 
     family: Family
     params: Mapping[str, Any]
+
+    def _repr_html_(self) -> str:
+        return fields_html(self.family.name, self.params)
 
     def __repr__(self) -> str:
         shown = (

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.display import fields_html
 from thetahat.errors import DataError
 from thetahat.families import lookup
 from thetahat.families.base import POSITIVE, REAL, Domain, Family, Support
@@ -81,6 +82,9 @@ class ScipyDistribution:
 
     family: ScipyFamily
     params: Mapping[str, float]
+
+    def _repr_html_(self) -> str:
+        return fields_html(self.family.name, self.params)
 
     def __repr__(self) -> str:
         return f"{self.family.name}({', '.join(f'{name}={value:.6g}' for name, value in self.params.items())})"

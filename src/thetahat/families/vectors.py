@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.display import fields_html
 from thetahat.errors import DataError, unknown
 from thetahat.families.distribution import Seed
 from thetahat.kernels.rows import evaluate
@@ -60,6 +61,9 @@ class VectorDistribution:
 
     name: str
     params: Mapping[Any, Any]
+
+    def _repr_html_(self) -> str:
+        return fields_html(self.name, self.params)
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(f'{name}={_listed(value)}' for name, value in self.params.items())})"

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.display import fields_html
 from thetahat.errors import DataError
 from thetahat.fitting.result import Fit
 from thetahat.inference.information import information
@@ -25,9 +26,15 @@ class LikelihoodRatio:
     pvalue: float
     null: dict[int, float]
 
+    @property
+    def _laws(self) -> str:
+        return " + ".join(f"{f'{weight:.3g} ' * (weight != 1)}chi-squared({df})" for df, weight in self.null.items())
+
+    def _repr_html_(self) -> str:
+        return fields_html("Likelihood ratio test", {"statistic": self.statistic, "null": self._laws, "p": self.pvalue})
+
     def __repr__(self) -> str:
-        laws = " + ".join(f"{f'{weight:.3g} ' * (weight != 1)}chi-squared({df})" for df, weight in self.null.items())
-        return f"Likelihood ratio statistic {self.statistic:.4g} against {laws}, p = {self.pvalue:.3g}"
+        return f"Likelihood ratio statistic {self.statistic:.4g} against {self._laws}, p = {self.pvalue:.3g}"
 
     def to_dict(self) -> dict[str, Any]:
         return {**vars(self), "null": {str(df): weight for df, weight in self.null.items()}}

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.display import fields_html
 from thetahat.errors import unknown
 from thetahat.families.base import Family, Values
 from thetahat.families.tails import log_tails
@@ -36,6 +37,11 @@ class GoodnessOfFit:
     pvalue: float
     reps: int
     failed: Mapping[str, int]
+
+    def _repr_html_(self) -> str:
+        replicates = f"{self.reps:,}{failures(self.failed)}"
+        fields = {"statistic": self.statistic, "p-value": self.pvalue, "refitted replicates": replicates}
+        return fields_html(f"{self.test} test of fit", fields)
 
     def __repr__(self) -> str:
         replicates = f"{self.reps:,} refitted replicates{failures(self.failed)}"

@@ -8,12 +8,16 @@ from importlib import resources
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
+from thetahat.display import PLAIN_TEXT
 from thetahat.errors import require
 from thetahat.report.files import PathLike, write_text
 from thetahat.report.panel import Panel
 from thetahat.report.plots import svg
 from thetahat.report.table import Table
 from thetahat.report.values import printable
+
+
+_BARS = ("\N{HORIZONTAL BAR}", "\N{MACRON}", "\N{OVERLINE}")
 
 
 class Section(NamedTuple):
@@ -39,6 +43,16 @@ def mathml(latex: str) -> str:
     tree = require("latex2mathml.converter", "plot").convert_to_element(latex, display="block")
     for node in tree.iter():
         node.text = node.text and html.unescape(node.text)  # it spells symbols as character references
+    for node in list(tree.iter()):
+        if node.tag == "mo" and len(node.text or "") > 1 and str(node.text).isalpha():
+            node.attrib |= {"lspace": "0.15em", "rspace": "0"}  # a function's name is not an infix operator
+        elif node.tag == "mover" and node[-1].text in _BARS:
+            # Browsers seldom stretch a bar, and a short one would seem to take the mean of only part of a formula.
+            node.tag, node.attrib = "mrow", {"style": "border-top:1px solid;padding-top:1px"}
+            node.remove(node[-1])
+        elif node.tag == "mover" and node[-1].text == "^":
+            node.set("accent", "true")
+            node[-1].text = "\N{COMBINING CIRCUMFLEX ACCENT}"  # the form that fonts can widen
     return ElementTree.tostring(tree, encoding="unicode", short_empty_elements=False)
 
 
@@ -55,9 +69,9 @@ def _template() -> Any:
 
 
 def fragment(title: str, sections: Sequence[Section]) -> str:
-    """Sections for a notebook, which has its own style. The classes keep it from typesetting dollar signs."""
+    """Sections for a notebook, which has its own style."""
     body = _template().make_module({"title": title, "conclusion": Conclusion(()), "sections": ()}).parts(sections, "h4")
-    return f'<div class="tex2jax_ignore mathjax_ignore"><h3>{html.escape(printable(title))}</h3>{body}</div>'
+    return f"{PLAIN_TEXT}<h3>{html.escape(printable(title))}</h3>{body}</div>"
 
 
 def page(title: str, conclusion: Conclusion, sections: Sequence[Section], path: PathLike | None) -> str:

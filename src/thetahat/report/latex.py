@@ -17,4 +17,4 @@ def log_density(formula: Expr) -> str:
         for s in printed.free_symbols
         if len(s.name) > 1 and s.name not in greek_letters_set
     }
-    return r"\log f(x) = " + sp.latex(printed, symbol_names=names, mul_symbol=r"\,")
+    return r"\log\,f(x) = " + sp.latex(printed, symbol_names=names, mul_symbol=r"\,")

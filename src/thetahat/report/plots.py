@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, require
-from thetahat.report.panel import GREY, Axis, Mark, Panel
+from thetahat.report.panel import DASHES, GREY, Axis, Mark, Panel
 from thetahat.report.values import printable
 
 _WIDTH, _HEIGHT = 4.6, 3.5  # inches
 _TEXT = {"parse_math": False, "usetex": False}
 _MANY_POINTS = 300
+_MARKERS = dict(zip(DASHES, "ox+1", strict=True))  # thin, so that one series does not hide another
 
 
 def _short(text: str, most: int) -> str:
@@ -35,7 +36,7 @@ def _draw_mark(ax: Any, mark: Mark) -> Any:
             return ax.plot(x, y, drawstyle="steps-post", linewidth=1.3, zorder=3, **stroke)[0]
         case "points" | "rings":
             size, face = 2.5 if np.size(x) > _MANY_POINTS else 4 if np.size(x) > 30 else 5.5, {"rings": "white"}
-            return ax.plot(x, y, "o", color=colour, markersize=size, mfc=face.get(kind, colour), zorder=5)[0]
+            return ax.plot(x, y, _MARKERS[dash], color=colour, ms=size, mfc=face.get(kind, colour), zorder=5)[0]
         case "cloud":
             return ax.plot(x, y, "o", color=colour, markersize=3.5, alpha=0.5, markeredgewidth=0)[0]
         case "histogram":
@@ -64,7 +65,7 @@ def _set_axis(ax: Any, side: str, axis: Axis) -> None:
     own = getattr(ax, f"{side}axis")
     own.set_label_text(_short(axis.label, 52), **_TEXT)
     if axis.ticks:
-        own.set_ticks(list(axis.ticks), [_short(text, 28) for text in axis.ticks.values()], **_TEXT)
+        own.set_ticks(list(axis.ticks), [_short(text, 32) for text in axis.ticks.values()], **_TEXT)
         own.set_minor_locator(ticker.NullLocator())
     if axis.limits != (None, None):
         getattr(ax, f"set_{side}lim")(*axis.limits)
@@ -72,8 +73,11 @@ def _set_axis(ax: Any, side: str, axis: Axis) -> None:
     if axis.ticks:
         return
     if axis.scale == "linear":
-        own.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=axis.whole))
-        own.get_major_formatter().set_powerlimits((-3, 6))
+        own.set_major_locator(
+            ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=axis.whole, min_n_ticks=1 + (not axis.whole))
+        )
+        own.get_major_formatter().set_powerlimits((-5, 6))
+        own.get_major_formatter().set_useOffset(bool(high - low < 1e-5 * abs(low)))
     elif axis.scale != "log":
         own.get_major_locator().set_params(numticks=7)
     elif high < 2000 * low:  # too short for powers of ten alone

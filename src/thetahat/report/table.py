@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from thetahat.display import PLAIN_TEXT
 from thetahat.errors import DataError, unknown
 from thetahat.report.values import estimate, number, plain, printable
 
@@ -123,11 +124,7 @@ class Table:
         head = row("th", [printable(name) for name in self._columns])
         body = "".join(row("td", texts) for texts in zip(*self.cells().values(), strict=True))
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._footer())
-        # The classes keep a notebook from typesetting dollar signs in labels as mathematics.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<table>{caption}<thead>{head}</thead><tbody>{body}</tbody></table>{notes}</div>"
-        )
+        return f"{PLAIN_TEXT}<table>{caption}<thead>{head}</thead><tbody>{body}</tbody></table>{notes}</div>"
 
 
 def _list(values: Sequence[Any] | np.ndarray) -> list[Any]:

@@ -21,7 +21,7 @@ _MOST_SERIES, _MOST_BARS, _MOST_NAMED = len(COLOURS), 25, 6
 
 
 class StudyPanels:
-    """`of` picks one setting by the values of its columns. By default it is the first truth at its largest size."""
+    """`of` picks one setting by the values of its columns. By default it is the first truth at its smallest size."""
 
     def __init__(self, study: Study, of: Any = None) -> None:
         self.study, self.keys = study, study.keys[1:]
@@ -34,7 +34,7 @@ class StudyPanels:
                 raise unknown("setting", key, self.keys)
             if not (pool := [row for row in pool if row[key] == value]):
                 raise unknown(f"value of {key}", value, study[key])
-        self.first = max(self.like(pool[0], "n", among=pool), key=lambda row: row["n"])
+        self.first = min(self.like(pool[0], "n", among=pool), key=lambda row: row["n"])
         self.scene = self.like(self.first)
         self.of_predictions = "noise" in study
 
@@ -155,12 +155,13 @@ class StudyPanels:
 
     def coverage(self) -> Panel:
         across, marks, key = self._curves("coverage")
+        least = np.nanmin([self.study.level, *np.concatenate([mark.y for mark in marks if mark.kind == "line"])])
         marks.append(Mark("hline", y=self.study.level, label="Promised", colour=GREY))
         caption = "How often each estimator's interval held the truth. Bands are two Monte Carlo errors."
         return Panel(
             "Coverage of the intervals",
             across,
-            Axis("Share that hold the truth"),
+            Axis("Share that hold the truth", limits=(least - 0.04, 1.005)),
             marks,
             caption,
             self._note(but=(key,)),
@@ -211,7 +212,7 @@ def _verdict(view: StudyPanels, rows: list[Row], pairs: list[Row]) -> str:
 def _conclusion(view: StudyPanels) -> Conclusion:
     study, count, pairs = view.study, len(view.scene), view.study.comparisons.to_dicts()
     settings = [view.rows[i : i + count] for i in range(0, len(view.rows), count)]
-    findings = [f"{study.title} at each setting."]
+    findings = [f"{study.title}{' at each setting' * (len(settings) > 1)}."]
     for rows in settings if len(settings) <= _MOST_NAMED else [settings[0], settings[-1]]:
         findings.append(_verdict(view, rows, view.like(rows[0], among=pairs) if pairs else []))
     findings += [f"The table has the {len(settings) - 2:,} settings between."] * (len(settings) > _MOST_NAMED)
@@ -222,7 +223,7 @@ def _conclusion(view: StudyPanels) -> Conclusion:
     ]
     if not view.of_predictions:
         said = [
-            f"{row['estimator']} runs {'high' if row['bias'] > 0 else 'low'} by {rounded(abs(row['bias']), 10 * row['bias_mcse'])}"
+            f"{row['estimator']} runs {'high' if row['bias'] > 0 else 'low'} by {rounded(abs(row['bias']), max(10 * row['bias_mcse'], abs(row['bias']) / 10))}"
             for row in biased
         ]
         findings.append(

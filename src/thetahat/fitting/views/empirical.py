@@ -31,7 +31,7 @@ class Empirical(NamedTuple):
     def at(self, x: np.ndarray) -> np.ndarray:
         """The share at or below each x, with each mass spread evenly over its interval."""
         i = self.left.searchsorted(x, "right") - 1
-        left, right, before = self.left[i], self.right[i], np.where(i > 0, self.cdf[i - 1], self.start)
+        left, right, before = self.left[i], self.right[i], self.before[i]
         inside = np.divide(x - left, right - left, out=np.ones(len(i)), where=(i >= 0) & (x < right))
         return np.where(i < 0, self.start, before + inside * (self.cdf[i] - before))
 
@@ -107,7 +107,7 @@ def _turnbull(low: np.ndarray, high: np.ndarray, weights: np.ndarray | None, win
         if np.abs(mass - old).sum() < 1e-7:
             break
     cdf, open_low = mass.cumsum(), left < -1e308
-    kept = (mass > 1e-4 / weights.sum()) & ~open_low & (right < np.inf)
+    kept = (mass > 0.01 / len(low)) & ~open_low & (right < np.inf)
     return Empirical("Turnbull", left[kept], right[kept], cdf[kept].clip(0, 1), None, float(mass[open_low].sum()))
 
 

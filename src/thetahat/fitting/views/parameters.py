@@ -13,6 +13,7 @@ from thetahat.fitting.uncertainty import bounds, places
 from thetahat.inference.intervals import Bounds
 from thetahat.inference.quantities import parameter
 from thetahat.report.panel import BLUE, GREEN, GREY, INK, RED, Axis, Mark, Panel, named_rows
+from thetahat.report.values import rounded
 
 MOST_ROWS = 25  # of a plot with one row a name
 _LARGE = 20_000  # rows, from which a likelihood is so near a parabola that a few points give its shape
@@ -28,7 +29,7 @@ def _height(fit: Fit) -> str:
 
 
 def _scale(values: np.ndarray) -> str:
-    return "log" if values.min() > 0 and values.max() > 100 * values.min() else "linear"
+    return "log" if values.min() > 0 and values.max() > 30 * values.min() else "linear"
 
 
 def coefficients(fit: Fit, of: Any = None, level: float = 0.95) -> Panel:
@@ -40,11 +41,14 @@ def coefficients(fit: Fit, of: Any = None, level: float = 0.95) -> Panel:
     if len(own) > MOST_ROWS:
         by_error = np.isfinite(fit.estimates.se[0, own]).all() and fit.family != "categorical"
         size = np.abs(values[own]) / (fit.estimates.se[0, own] if by_error else 1)
-        note = f"The {MOST_ROWS} {'clearest' if by_error else 'largest'} of {len(own):,}."
-        own = np.sort(own[np.argsort(-size, kind="stable")[:MOST_ROWS]])
+        count = int(np.clip(np.count_nonzero(size), 1, MOST_ROWS))
+        note = f"The {count} {'clearest' if by_error else 'largest'} of {len(own):,}." + " The rest are 0." * (
+            count < MOST_ROWS
+        )
+        own = np.sort(own[np.argsort(-size, kind="stable")[:count]])
     try:
         found = quick_bounds(fit, [parameter(fit.model, j) for j in own], level)
-        low, high = found.low[:, 0], found.high[:, 0]
+        low, high = np.where((found.low == -np.inf) & (found.high == np.inf), np.nan, [found.low, found.high])[:, :, 0]
     except DataError:
         low = high = np.full(len(own), np.nan)
     values, rows = values[own], np.arange(len(own))
@@ -105,7 +109,7 @@ def profile(fit: Fit, of: Any = None, level: float = 0.95) -> Panel:
         ),
         Mark("hline", y=-cutoff, colour=GREY, dash=":"),
         Mark("line", values, -drop),
-        Mark("points", [estimate], [0], f"Estimate, {estimate:.6g}" if np.isfinite(estimate) else "", INK),
+        Mark("points", [estimate], [0], f"Estimate, {rounded(estimate, (ends[1] - ends[0]) / 10)}", INK),
     ]
     open_sides = [side for side, end in (("lower", drop[0]), ("upper", drop[-1])) if end < cutoff]
     note = f"The interval reaches the {' and '.join(open_sides)} end of the curve." if open_sides else ""
@@ -118,9 +122,9 @@ def contour(fit: Fit, of: Any = None, level: float = 0.95) -> Panel:
     from scipy.interpolate import RectBivariateSpline
 
     names, large = _first(fit, of, 2), fit.model.rows > _LARGE
-    x, y, drop, estimate, cutoff = fit.region(
-        *names, level=level, points=5 if large else 41 if fit.model.rows < 2000 else 21
-    )
+    # Other parameters are fitted afresh at each point, and a function without a formula is slow.
+    points = 21 if fit.model.rows > 2000 or not hasattr(fit.model, "space") else 41 if len(fit.names) > 2 else 71
+    x, y, drop, estimate, cutoff = fit.region(*names, level=level, points=5 if large else points)
     if min(len(x), len(y)) < 2:
         raise DataError(f"The likelihood has no joint region of {names[0]} and {names[1]}.")
     if large and np.isfinite(drop).all() and min(len(x), len(y)) > 3:
@@ -134,8 +138,17 @@ def contour(fit: Fit, of: Any = None, level: float = 0.95) -> Panel:
         Mark("points", estimate[:1], estimate[1:], "Estimate", INK),
     ]
     caption = "The pairs of values that the data leave plausible. A slanted region means that the two trade off."
-    return Panel(
-        f"Contours of the {_height(fit)}", Axis(names[0], _scale(x)), Axis(names[1], _scale(y)), marks, caption
+    inside = drop < cutoff
+    across, up = _around(names[0], x, inside.any(axis=0), 0.06), _around(names[1], y, inside.any(axis=1), 0.35)
+    return Panel(f"Contours of the {_height(fit)}", across, up, marks, caption)
+
+
+def _around(name: str, grid: np.ndarray, inside: np.ndarray, room: float) -> Axis:
+    """An axis over the part of a grid that holds the region, with a share of `room` above it."""
+    ends = grid[(np.flatnonzero(inside)[[0, -1]] + [-1, 1]).clip(0, len(grid) - 1)] if inside.any() else grid[[0, -1]]
+    scale, margins = _scale(ends), np.array([-0.06, room])
+    return Axis(
+        name, scale, tuple(ends * (ends[1] / ends[0]) ** margins if scale == "log" else ends + np.ptp(ends) * margins)
     )
 
 
@@ -163,8 +176,8 @@ def prior(fit: Fit, of: Any = None, level: float = 0.95) -> Panel:
     likelihood -= np.nanmax(likelihood)
     shown = np.flatnonzero((posterior > -6) | (likelihood > -3))
     low, high = x[max(shown[0] - 1, 0)], x[min(shown[-1] + 1, len(x) - 1)]
-    quartiles, room = priors[name].ppf(np.array([0.1, 0.9])), 2 * (high - low)
-    low, high = min(low, max(quartiles[0], low - room)), max(high, min(quartiles[1], high + room))
+    bulk, room = priors[name].ppf(np.array([0.01, 0.99])), 2 * (high - low)
+    low, high = min(low, max(bulk[0], low - room)), max(high, min(bulk[1], high + room))
     grid = np.linspace(low, high, 300)
     belief = priors[name].logpdf(grid)
     peak = np.append(

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,7 +11,6 @@ import numpy as np
 from thetahat.errors import DataError, ThetahatError, unknown
 from thetahat.fitting.compare import Comparison
 from thetahat.fitting.result import Fit
-from thetahat.fitting.summary import coefficients
 from thetahat.fitting.views import parameters, regression, vectors
 from thetahat.fitting.views.samples import Sight
 from thetahat.inference.intervals import normal_point
@@ -36,7 +36,8 @@ def _return_levels(sight: Sight, fit: Fit | None, level: float) -> Panel:
     if sight.note or sight.law.shares is not None:
         raise DataError("Return levels need data that are not truncated, and the same trials in every row.")
     seen, share, _ = sight.points()
-    (up, shift), longest = sight.tails_axis(f"Return level of {sight.label}"), max(200.0, 5 * sight.n)
+    share = (share * sight.n + 0.5) / (sight.n + 1)  # by custom, the largest of n has the period n + 1
+    (up, shift), longest = sight.tails_axis(sight.label), max(200.0, 5 * sight.n)
     periods, marks = 1 + np.geomspace(0.1, longest, 100), []
     if fit is not None:
         knots = periods[::11]
@@ -72,6 +73,13 @@ class FitPanels:
         self.is_sample = hasattr(self.model, "sample") and not self.is_regression
         self.is_vector = fit.family in ("multivariate_normal", "dirichlet") and hasattr(self.model, "x")
         self.is_labels = hasattr(self.model, "counts")
+        self.has_data = self.is_sample or self.is_regression or self.is_vector or self.is_labels
+
+    @property
+    def title(self) -> str:
+        if self.is_regression:
+            return f"Regression of {self.model.setting.response} ({self.fit.family})"
+        return f"Fit of {self.fit.family}" + f" to {self.label}" * (self.label != "value")
 
     @functools.cached_property
     def sight(self) -> Sight:
@@ -112,7 +120,7 @@ class FitPanels:
         priors = [("prior", name) for name in list(parameters.own_priors(fit))[:3] if quick]
         if self.is_regression:
             checks = ["calibration"] if fit.classes else ["residuals", "qq"]
-            return [(kind, None) for kind in ("coefficients", *checks)] + priors[: 1 + len(fit.names[:1])]
+            return [(kind, None) for kind in ("coefficients", *checks)] + priors[:1]
         if self.is_vector:
             first = [("qq", None)] * (fit.family == "multivariate_normal")
             return first + [("density", name) for name in vectors.columns(fit)[:_MOST_PANELS]]
@@ -121,7 +129,8 @@ class FitPanels:
         data = []
         if self.is_sample:
             data = ["density", "cdf", "qq"] if model.sample.upper is None else ["cdf", "qq"]
-            data = data[: 1 if fit.family == "bernoulli" else None] + ["return_level"] * (fit.family in _EXTREMES)
+            data = data[: 1 if fit.family == "bernoulli" or fit.n < 2 else None]
+            data += ["return_level"] * (fit.family in _EXTREMES and not model.sample.window)
         curves = [("profile", name) for name in fit.names[:_MOST_PANELS] if quick and ("prior", name) not in priors]
         if len(curves) > (room := _MOST_PANELS - len(data) - len(priors)):  # the shapes come last and matter most
             curves = curves[len(curves) - room :] if self.is_sample else curves
@@ -145,21 +154,28 @@ def plot_fit(fit: Fit, kind: str | None, ax: Any, of: Any, level: float, label: 
         if kind is not None or ax is not None:
             subject = f"a {fit.family} {'regression' if view.is_regression else 'fit'}"
             return plots.draw(chosen(view.kinds, kind, subject)(of), ax)
+        if of is not None:
+            raise DataError('of needs a kind of plot, as in fit.plot("profile", of=...).')
         panels, reasons = view.overview()
         if not panels:
             raise DataError(" ".join(reasons))
-        return plots.overview(panels, coefficients(fit, ({}, [])).title)
+        return plots.overview(panels, view.title + f", n = {fit.n:,}" * math.isfinite(fit.n))
+
+
+def criterion_name(comparison: Comparison) -> str:
+    return comparison.title.split()[-1]
 
 
 def _ranking(comparison: Comparison) -> Panel:
     names = list(comparison.fits)[:12]
-    scores, criterion = comparison[comparison.criterion][: len(names)], comparison.title.split()[-1]
+    scores, criterion = comparison[comparison.criterion][: len(names)], criterion_name(comparison)
     behind, rows = np.nan_to_num(scores - scores[0], posinf=np.nan), np.arange(len(names))
     marks = [Mark("ranges", (0 * behind, behind), rows), Mark("points", behind, rows)]
-    marks.append(Mark("vline", 2, label="About as good, up to here", colour=INK, dash=":"))
+    marks.append(Mark("vline", 2, colour=INK, dash=":"))
     across = Axis(f"{criterion} above the best", 10.0 if np.nanmax(behind, initial=0) > 100 else "linear")
     caption = "Lower is better. Within 2 of the best there is little to choose; beyond 10 a family is ruled out."
-    note = f"The best {len(names)} of {len(comparison.fits)}." * (len(comparison.fits) > len(names))
+    note = f"The best {len(names)} of {len(comparison.fits)}. " * (len(comparison.fits) > len(names))
+    note += "Those up to the dotted line are about as good."
     return Panel("Ranking", across, named_rows(names), marks, caption, note)
 
 

@@ -13,51 +13,69 @@ from thetahat.fitting.summary import coefficients
 from thetahat.fitting.uncertainty import Estimate
 from thetahat.fitting.views import verdicts
 from thetahat.fitting.views.parameters import quick_bounds
-from thetahat.fitting.views.plot import FitPanels, comparison_kinds, comparison_overview, gathering
+from thetahat.fitting.views.plot import FitPanels, comparison_kinds, comparison_overview, criterion_name, gathering
+from thetahat.fitting.views.samples import Law
 from thetahat.inference.quantities import quantiles
 from thetahat.report.files import PathLike
 from thetahat.report.html import Conclusion, Section, page
 from thetahat.report.table import Table
+from thetahat.report.values import rounded
 
 _SHARES = (0.01, 0.1, 0.5, 0.9, 0.99)
 _CLOSE, _RULED_OUT = 2, 10  # differences in an information criterion
 _READING = "se is the standard error. From low to high is the interval: the values that the data leave plausible."
 
 
-def _asked(estimates: Mapping[str, Estimate]) -> Table:
-    rows = []
-    for label, one in estimates.items():
-        if not isinstance(one, Estimate):
-            raise DataError(f"estimates[{label!r}] must come from fit.quantile or fit.derived, not {one!r}.")
-        for i, row in enumerate(one.table().to_dicts(), 1):
-            rows.append(
-                {"quantity": f"{label} ({i})" if np.ndim(one.value) else label, **row, "level": f"{100 * one.level:g}%"}
-            )
-    return Table({name: [row[name] for row in rows] for name in rows[0]})
+def _asked(estimates: Any) -> tuple[list[str], list[Table]]:
+    """The quantities that the user wants, as sentences and as a table."""
+    if estimates is None:
+        return [], []
+    if not isinstance(estimates, Mapping) or not all(isinstance(one, Estimate) for one in estimates.values()):
+        raise DataError('estimates maps each label to an Estimate, as in {"99th percentile": fit.quantile(0.99)}.')
+    rows = [
+        {"quantity": f"{label} ({i})" if np.ndim(one.value) else label, **row, "level": f"{100 * one.level:g}%"}
+        for label, one in estimates.items()
+        for i, row in enumerate(one.table().to_dicts(), 1)
+    ]
+    tables = [Table({name: [row[name] for row in rows] for name in rows[0]})] if rows else []
+    return [verdicts.asked(label, one) for label, one in estimates.items()], tables
+
+
+def _has_percentiles(view: FitPanels) -> bool:
+    if not view.is_sample or view.fit.family in ("bernoulli", "von_mises"):
+        return False
+    return not np.ndim(view.fit.distribution.params.get("trials"))
 
 
 def _percentiles(view: FitPanels) -> list[Section]:
-    if not view.is_sample or view.fit.family == "bernoulli":
+    if not _has_percentiles(view):
         return []
     try:
-        found = quick_bounds(view.fit, quantiles(view.model, _SHARES, None), 0.95)
-        seen = (
-            view.sight.span[0] if view.sight.logarithmic else view.sight.data.left[0],
-            max(view.sight.data.right[-1], view.sight.last),
-        )
+        found, sight = quick_bounds(view.fit, quantiles(view.model, _SHARES, None), 0.95), view.sight
     except ThetahatError:
         return []
-    columns = {"percentile": [f"{100 * share:g}%" for share in _SHARES], "estimate": found.value[:, 0]}
-    columns |= {name: getattr(found, name)[:, 0] for name in ("se", "low", "high")}
-    beyond = [
-        name
-        for name, value in zip(columns["percentile"], found.value[:, 0], strict=True)
-        if not seen[0] <= value <= seen[1]
-    ]
-    notes = [f"Beyond the data, and so resting on the family alone: {', '.join(beyond)}."] * bool(beyond)
+    names, values = np.array([f"{100 * share:g}%" for share in _SHARES]), found.value[:, 0]
+    ends = {name: getattr(found, name)[:, 0] for name in ("se", "low", "high")}
+    beyond = names[(values < sight.data.left[0]) | (values > max(sight.data.right[-1], sight.last))]
+    notes = [f"Beyond the data, and so resting on the family alone: {', '.join(beyond)}."] * bool(len(beyond))
     notes += ["These describe the whole population, before truncation."] * bool(view.model.sample.window)
     text = "The value below which each share of the fitted distribution lies, with its 95% interval."
-    return [Section("Percentiles", [text], tables=[Table(columns, notes=notes)])]
+    return [
+        Section("Percentiles", [text], tables=[Table({"percentile": names, "estimate": values, **ends}, notes=notes)])
+    ]
+
+
+def _in_short(view: FitPanels) -> list[str]:
+    """The fitted distribution for a reader to whom its parameters mean nothing."""
+    if not _has_percentiles(view):
+        return []
+    values, discrete = view.fit.distribution.ppf(np.array([0.05, 0.5, 0.95])), Law(view.fit.distribution).discrete
+    gaps = np.diff(values)[[0, 0, 1]]
+    low, middle, high = (
+        f"{value:,.0f}" if discrete else rounded(value, gap) for value, gap in zip(values, gaps, strict=True)
+    )
+    lead = "By this fit" + ", before truncation," * bool(view.model.sample.window)
+    return [f"{lead} the median is {middle}, and {'at least ' * discrete}9 values in 10 lie from {low} to {high}."]
 
 
 def _model(view: FitPanels) -> list[Section]:
@@ -74,72 +92,61 @@ def _model(view: FitPanels) -> list[Section]:
 
 def _opening(view: FitPanels) -> str:
     fit = view.fit
-    if not (view.is_sample or view.is_regression or view.is_vector or view.is_labels):
+    if not view.has_data:
         return f"The {'posterior' if fit.model.priors else 'likelihood'} has a verified maximum."
-    censored = fit.n - verdicts.informative(fit)
+    censored = verdicts.censoring(fit)[0]
     data = f"{fit.n:,.15g} observation{'s' * (fit.n != 1)}" + f", {censored:,.10g} of them censored" * bool(censored)
     if view.is_regression:
         return f"{view.model.setting.response} was modelled by {fit.family} regression, on {data}."
     return f"The {fit.family} distribution was fitted to {data}."
 
 
-def fit_report(
-    fit: Fit, path: PathLike | None, title: str | None, estimates: Mapping[str, Estimate] | None, label: str | None
-) -> str:
+def _account(view: FitPanels, estimates: Any) -> tuple[list[str], list[str], list[Table]]:
+    """A fit's findings, cautions and tables. Whether to believe the numbers comes before them."""
+    fit, (answers, asked) = view.fit, _asked(estimates)
+    table, (quality, doubts) = coefficients(fit), verdicts.goodness(view)
+    if view.is_regression:
+        found, warnings = verdicts.effects(view, table)
+        remarks = fit.model.remarks(fit.estimates.values[0], fit.estimates.on_edge[0])  # these go with the table
+        if fit.classes:
+            response, (first, second, *_) = view.model.setting.response, fit.classes
+            coding = f"The outcome is {response} = {second}" if view.model.linking else "Each class is taken"
+            quality = [f"{coding}, as against {first}.", *quality]
+    else:
+        found, warnings, remarks = [*_in_short(view), *verdicts.parameters(table)], [], []
+    cautions = [*doubts, *(note for note in fit.notes if note not in remarks), *warnings, *verdicts.limits(view)]
+    return [" ".join([_opening(view), *quality]), *answers, *found], cautions, [*asked, table]
+
+
+def fit_report(fit: Fit, path: PathLike | None, title: str | None, estimates: Any, label: str | None) -> str:
     view = FitPanels(fit, label=label)
-    if not isinstance(estimates, Mapping | None):
-        raise DataError('estimates is a dict by label, such as {"99th percentile": fit.quantile(0.99)}.')
-    asked = [_asked(estimates)] if estimates else []
     with gathering():
-        table, (panels, reasons) = coefficients(fit), view.overview()
-        quality, doubts = verdicts.goodness(view)
-        found, warnings = verdicts.effects(view, table) if view.is_regression else (verdicts.parameters(table), [])
-        # Whether to believe the numbers comes before them.
-        findings = [
-            " ".join([_opening(view), *quality]),
-            *(verdicts.asked(*pair) for pair in (estimates or {}).items()),
-            *found,
-        ]
-        remarks = fit.model.remarks(fit.estimates.values[0], fit.estimates.on_edge[0]) if view.is_regression else []
-        findings += [note for note in remarks if note.startswith(("The event", "Each class"))]
-        cautions = [*doubts, *(note for note in fit.notes if note not in remarks), *warnings, *verdicts.limits(view)]
+        (findings, cautions, tables), (panels, reasons) = _account(view, estimates), view.overview()
         sections = [
-            Section("Estimates", [_READING], tables=[*asked, table]),
+            Section("Estimates", [_READING], tables=tables),
             *_percentiles(view),
             Section("Plots", reasons, panels=panels),
             *_model(view),
         ]
-    subject = (
-        f"Regression of {view.model.setting.response}"
-        if view.is_regression
-        else f"Fit of {fit.family}" + f" to {label}" * bool(label)
-    )
-    return page(title or subject, Conclusion(findings, cautions), sections, path)
+    return page(title or view.title, Conclusion(findings, cautions), sections, path)
 
 
-def _contest(comparison: Comparison) -> tuple[str, list[str]]:
+def _contest(comparison: Comparison, criterion: str) -> tuple[str, list[str]]:
     """How clear the win is, and the families that are about as good."""
-    names, criterion = list(comparison.fits), comparison.title.split()[-1]
+    names, scores = list(comparison.fits), comparison[comparison.criterion]
     if len(names) == 1:
-        return f"Only {names[0]} could be fitted, so nothing is ranked." if len(
-            comparison
-        ) > 1 else f"Only {names[0]} was tried.", []
-    behind = comparison[comparison.criterion][: len(names)] - comparison[comparison.criterion][0]
-    if not np.isfinite(comparison[comparison.criterion][0]):
+        return f"Only {names[0]} was fitted, so nothing is ranked.", []
+    if not np.isfinite(scores[0]):
         return f"There are too few observations to rank the families by {criterion}.", []
-    close = [name for name, gap in zip(names[1:], behind[1:], strict=True) if gap < _CLOSE]
     lead = f"Of {len(names)} families fitted, {names[0]} ranks first by {criterion}"
-    if close:
-        listed = ", ".join(close[:8]) + f" and {len(close) - 8} more" * (len(close) > 8)
-        return f"{lead}, but the data cannot tell it from {listed}.", close
-    strength = "well ahead of" if behind[1] > _RULED_OUT else "with moderate evidence over"
-    return f"{lead}, {strength} {names[1]}, which is {behind[1]:,.1f} points behind.", []
+    if close := names[1 : np.count_nonzero(scores - scores[0] <= _CLOSE + 1e-6)]:
+        return f"{lead}, but the data cannot tell it from {verdicts.some(close)}.", close
+    strength = "well ahead of" if scores[1] - scores[0] > _RULED_OUT else "with moderate evidence over"
+    return f"{lead}, {strength} {names[1]}, which is {scores[1] - scores[0]:,.1f} points behind.", []
 
 
 def _rivals(comparison: Comparison, names: list[str]) -> list[Section]:
     """How much the choice among the leading families matters."""
-    if len(names) < 2 or any(np.ndim(comparison.best.distribution.params.get("trials")) for _ in names):
-        return []
     values = np.array([comparison.fits[name].distribution.ppf(np.array(_SHARES)) for name in names], dtype=float)
     columns: dict[str, Any] = {f"{100 * share:g}%": column for share, column in zip(_SHARES, values.T, strict=True)}
     text = "Where these differ, the answer depends on the choice of family, which no single interval allows for."
@@ -147,48 +154,28 @@ def _rivals(comparison: Comparison, names: list[str]) -> list[Section]:
 
 
 def comparison_report(
-    comparison: Comparison,
-    path: PathLike | None,
-    title: str | None,
-    estimates: Mapping[str, Estimate] | None,
-    label: str | None,
+    comparison: Comparison, path: PathLike | None, title: str | None, estimates: Any, label: str | None
 ) -> str:
-    view, (contest, close) = FitPanels(comparison.best, label=label), _contest(comparison)
-    asked = [_asked(estimates)] if estimates else []
+    view, criterion = FitPanels(comparison.best, label=label), criterion_name(comparison)
+    contest, close = _contest(comparison, criterion)
+    failed = [f"{name}: {why}" for name, why in zip(comparison["family"], comparison["reason"], strict=True) if why]
+    columns = {name: comparison[name] for name in comparison.columns if name != "reason"}
+    reading = f"A lower {criterion} is better. The weight is each family's share of the evidence."
     with gathering():
-        (quality, doubts), table = verdicts.goodness(view), coefficients(view.fit)
-        findings = [contest, " ".join([_opening(view), *quality])]
-        findings += [*(verdicts.asked(*pair) for pair in (estimates or {}).items()), *verdicts.parameters(table)]
-        cautions = [
-            "The best of a poor set is still poor. " + doubt for doubt in doubts[:1] if "mislead" in doubt
-        ] or doubts
-        cautions += ["Families that fit about equally well can differ in their tails. See their percentiles."] * bool(
-            close
-        )
-        cautions += ["The intervals take the family as known, though the same data chose it."]
-        cautions += [*view.fit.notes, *verdicts.limits(view)]
+        findings, cautions, tables = _account(view, estimates)
         try:
             panels, reasons = comparison_overview(comparison_kinds(comparison, None, label)), []
         except DataError as error:
             panels, reasons = [], [str(error)]
-        failed = [f"{name}: {why}" for name, why in zip(comparison["family"], comparison["reason"], strict=True) if why]
-        ranking = Table(
-            {name: comparison[name] for name in comparison.columns if name != "reason"},
-            notes=[*comparison.notes, *failed],
-        )
-        reading = (
-            f"A lower {comparison.title.split()[-1]} is better. The weight is each family's share of the evidence."
-        )
+        leaders = list(comparison.fits)[: np.clip(len(close) + 1, 3, 9)]
         sections = [
             Section("Plots", reasons, panels=panels),
-            Section("Ranking", [reading], tables=[ranking]),
-            *_rivals(comparison, list(comparison.fits)[: min(max(len(close) + 1, 3), 9)]),
-            Section("The best fit", [_READING], tables=[*asked, table]),
+            Section("Ranking", [reading], tables=[Table(columns, notes=[*comparison.notes, *failed])]),
+            *(_rivals(comparison, leaders) if len(leaders) > 1 and _has_percentiles(view) else []),
+            Section("The best fit", [_READING], tables=tables),
             *_model(view),
         ]
-    return page(
-        title or "Choice of a distribution" + f" for {label}" * bool(label),
-        Conclusion(findings, cautions),
-        sections,
-        path,
-    )
+    cautions += ["Families that fit about equally well can differ in their tails."] * bool(close)
+    cautions += ["The intervals take the family as known, though the same data chose it."]
+    title = title or "Choice of a distribution" + f" for {label}" * bool(label)
+    return page(title, Conclusion([contest, *findings], cautions), sections, path)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError
+from thetahat.families.quantiles import least_float
 from thetahat.fitting.views.empirical import Empirical, empirical, of_values
 from thetahat.likelihood.sample import Sample
 from thetahat.report.panel import BLUE, GREY, INK, PALE, Axis, Mark, Panel, series, thinned
@@ -31,7 +32,7 @@ class Law:
                 self.shares = np.full(_MOST_TRIALS, 1 / _MOST_TRIALS)
                 trials = mixed.quantile(self.shares.cumsum() - 0.5 / _MOST_TRIALS)
             self.distribution = replace(distribution, params={**distribution.params, "trials": trials})
-        self.window, self.below, self.inside = (-math.inf, math.inf), 0.0, 1.0
+        self.window, self.inside = (-math.inf, math.inf), 1.0
         if sample is not None and sample.window:
             low, high = float(np.min(sample.window[0])), float(np.max(sample.window[1]))
             self.window = np.ceil(low) - 1 if self.discrete else low, high
@@ -55,12 +56,14 @@ class Law:
         return (self._between(np.floor(x) if self.discrete else x) / self.inside).clip(0, 1)
 
     def ppf(self, q: np.ndarray) -> np.ndarray:
-        if self.shares is None and self.inside > 1e-9:
-            below = 0 if self.window[0] == -math.inf else self._call("cdf", self.window[0])
-            return self.distribution.ppf((below + q * self.inside).clip(0, 1))
-        from thetahat.families.quantiles import least_float
-
-        return least_float(lambda x: self.cdf(x.ravel()).reshape(x.shape) >= q, q.shape)
+        if self.shares is not None:
+            grid = np.unique(np.linspace(0, np.max(self.distribution.params["trials"]), 1000).round())
+            return grid[self.cdf(grid)[:-1].searchsorted(q)]
+        if self.window[0] == -math.inf:
+            return self.distribution.ppf(q * self.inside)
+        if self.inside > 1e-6:
+            return self.distribution.ppf((self._call("cdf", self.window[0]) + q * self.inside).clip(0, 1))
+        return least_float(lambda x: self.cdf(x) >= q, q.shape)  # a window far in the tail leaves that sum no digits
 
 
 def _round(size: float) -> float:
@@ -81,32 +84,36 @@ class Sight:
     @classmethod
     def of(cls, sample: Sample, distributions: Mapping[str, Any], label: str) -> "Sight":
         laws = {name: Law(one, sample) for name, one in distributions.items()}
-        family = next(iter(distributions.values())).family
-        if getattr(family, "is_circular", False) or getattr(getattr(family, "support", None), "circular", False):
-            first = next(iter(distributions.values()))
-            low = float(first.ppf(0.5)) - math.pi  # the circle is cut where the distribution function starts
-            sample = replace(sample, x=(sample.x - low) % math.tau + low) if sample.is_plain else sample
+        first = next(iter(distributions.values()))
+        family = first.family
+        if getattr(family, "is_circular", False) and sample.is_plain:  # SciPy cuts the circle opposite the mean
+            low = first.params["loc"] - math.pi
+            sample = replace(sample, x=(sample.x - low) % math.tau + low)
         data = empirical(sample, getattr(family, "outline", family).widest)
         if not len(data.cdf):
             raise DataError(
                 "Every value is censored on an open side, so the data have no shape to draw. Try 'profile'."
             )
-        note = "Truncated data: all is conditional on the window." if sample.window else ""
+        note = "The data are truncated, and the fit is drawn likewise." if sample.window else ""
+        if sample.window and len(data.cdf) > 1 and data.cdf[-2] == 1:
+            note = "At one point no row is at risk, so the data's own curve ends early and is no guide."
         return cls(data, laws, label, float(sample.summary.n[0]), float(sample.x.max()), note)
 
     @property
     def law(self) -> Law:
         return next(iter(self.laws.values()))
 
+    @property
+    def is_rounded(self) -> bool:
+        """Whether values of a continuous family repeat, as they do when recorded coarsely."""
+        return not self.law.discrete and self.data.name == "Data" and 1 < len(self.data.cdf) < self.n / 3
+
     @functools.cached_property
     def _bulk(self) -> tuple[float, float, float]:
         """The middle of the data, the width of most of them, and their least value."""
         low, middle, high = self.data.quantile([0.1, 0.5, 0.9])
-        least = (
-            self.data.left[0]
-            if self.data.left[0] > 1e-300
-            else min(self.data.right[0], self.data.left[0] * (self.data.left[0] < 0) or math.inf)
-        )
+        left = self.data.left[0]
+        least = self.data.right[0] if 0 <= left < 1e-300 else left  # an interval from 0 has no place on a log axis
         spread = high - low or self.data.right[-1] - self.data.left[0] or abs(middle) or 1
         return middle, spread, least
 
@@ -129,19 +136,24 @@ class Sight:
             for end, side in ((low, -1), (high, 1))
         )
         if self.law.discrete:
-            return math.floor(low), math.ceil(high)
+            return math.floor(low), math.ceil(high) + (low == high)
         return (low, high) if low < high else (low - spread / 2, high + spread / 2)
 
+    @functools.cached_property
     def _grid(self) -> np.ndarray:
         low, high = self.span
         if self.logarithmic:
             return np.geomspace(low / 1.5, high * 1.5, _CURVE)
         if self.law.discrete:
             return np.unique(np.linspace(low - 1, high + 1, _CURVE).round())
-        return np.linspace(low - 0.06 * (high - low), high + 0.06 * (high - low), _CURVE)
+        # A few values say little of the range, so the fit may widen it.
+        below, above = (np.array([-1, 1]) * (self.law.ppf(np.array([0.02, 0.98])) - self.span) / (high - low)).clip(
+            0.06, 2 / math.sqrt(max(self.n, 1)) + 0.06
+        )
+        return np.linspace(low - below * (high - low), high + above * (high - low), _CURVE)
 
     def _across(self) -> Axis:
-        low, high = self._grid()[[0, -1]]
+        low, high = self._grid[[0, -1]]
         return Axis(self.label, "log" if self.logarithmic else "linear", (low, high), whole=self.law.discrete)
 
     def _notes(self) -> str:
@@ -158,11 +170,10 @@ class Sight:
         if self.law.discrete:
             step = 1 if high - low < min(_MOST_BARS, 3 * count) else math.ceil((high - low + 1) / count)
             return low - 0.5 + step * np.arange((high - low) // step + 2)
-        if len(self.data.cdf) < min(_MOST_BARS, self.n / 3) and len(steps := np.diff(self.data.right)):
-            # Rounded values get whole steps in each bar, or some bars would hold more of them than others.
-            step = max(round((high - low) / count / steps.min()), 1) * steps.min()
-            if self.data.name == "Data":
-                return low - steps.min() / 2 + step * np.arange((high - low + steps.min() / 2) // step + 2)
+        if self.is_rounded and (high - low) / (unit := np.diff(self.data.right).min()) < 20 * count:
+            # Each bar gets whole units, or some would hold more of the possible values than others.
+            step = max(round((high - low) / count / unit), 1) * unit
+            return low - unit / 2 + step * np.arange((high - low + unit / 2) // step + 2)
         return np.linspace(low, high, count + 1)
 
     def density(self) -> Panel:
@@ -172,7 +183,7 @@ class Sight:
         heights = np.diff(running) / np.diff(np.log10(edges) if self.logarithmic else edges)
         marks, top = [Mark("histogram", edges, heights, self.data.name, PALE)], heights.max()
         for i, (name, law) in enumerate(self.laws.items()):
-            x = (edges[1:] + edges[:-1]) / 2 if discrete else self._grid()
+            x = (edges[1:] + edges[:-1]) / 2 if discrete else self._grid
             y = np.diff(law.cdf(edges)) / np.diff(edges) if discrete else law.pdf(x)
             y = y * x * math.log(10) if self.logarithmic else y
             marks += [Mark("line", x, y, name, **series(i)), *[Mark("points", x, y, **series(i))] * discrete]
@@ -184,7 +195,7 @@ class Sight:
         return Panel(title, across, Axis(unit, limits=(0, 1.1 * top)), marks, caption, self._notes())
 
     def cdf(self, upper: bool = False) -> Panel:
-        data, grid, kept = self.data, self._grid(), thinned(len(self.data.cdf), 1500)
+        data, grid, kept = self.data, self._grid, thinned(len(self.data.cdf), 1500)
         x = np.column_stack([data.left[kept], data.right[kept]]).ravel()
         y = np.column_stack([data.before[kept], data.cdf[kept]]).ravel()
         x = np.concatenate(
@@ -205,9 +216,12 @@ class Sight:
     def points(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Some of the values, with every extreme one; the share below each; and their places in `data`."""
         data, kept = self.data, thinned(len(self.data.cdf))
-        share = (data.before[kept] + data.cdf[kept]) / 2
-        usable = (share > 0) & (share < 1)
-        return (data.left[kept] / 2 + data.right[kept] / 2)[usable], share[usable], kept[usable]
+        # A step is read at its middle. Of a mass within an interval, only what lies below its end is known.
+        share = np.where(data.left[kept] < data.right[kept], data.cdf[kept], (data.before[kept] + data.cdf[kept]) / 2)
+        usable = (share > 0) & (share < 1 - 1e-12)
+        if not usable.any():
+            raise DataError("The data place too few values to compare with the fitted quantiles. Try 'cdf'.")
+        return data.right[kept][usable], share[usable], kept[usable]
 
     def tails_axis(self, label: str) -> tuple[Axis, float]:
         """An axis with room for the farthest values, and what to subtract from those drawn on it."""
@@ -233,7 +247,7 @@ class Sight:
         if len(expected) == 1:
             marks += [Mark("line", best, best, colour=BLUE), Mark("points", best, seen - shift, self.data.name, INK)]
         else:
-            marks.append(Mark("steps", colour=GREY)._replace(kind="line", x=seen - shift, y=seen - shift))
+            marks.append(Mark("line", seen - shift, seen - shift, colour=GREY))
             marks += [
                 Mark("points", x, seen - shift, name, **series(i)) for i, (name, x) in enumerate(expected.items())
             ]

@@ -12,7 +12,7 @@ from thetahat.fitting.result import Fit
 from thetahat.fitting.views import parameters
 from thetahat.fitting.views.empirical import of_values
 from thetahat.fitting.views.samples import Law, Sight
-from thetahat.report.panel import PALE, Mark, Panel
+from thetahat.report.panel import PALE, Mark, Panel, named_rows
 
 
 def shares(fit: Fit, of: Any, level: float) -> Panel:
@@ -20,13 +20,21 @@ def shares(fit: Fit, of: Any, level: float) -> Panel:
     model: Any = fit.model
     panel = parameters.coefficients(fit, of, level)
     place = {name: j for j, name in enumerate(model.names)}
-    seen = model.shares[[place[name] for name in panel.y.ticks.values()]]
+    names = list(panel.y.ticks.values())
+    own = [place[name] for name in names]
+    seen, fitted = model.shares[own], fit.estimates.values[0, own]
     ranges, rows = panel.marks[1], np.arange(len(seen))
-    fitted = fit.estimates.values[0, [place[name] for name in panel.y.ticks.values()]]
     marks = [Mark("bars", (0 * seen, seen), rows, "Data", PALE), ranges, Mark("points", fitted, rows, "Estimate")]
     across = replace(panel.x, limits=(None, max(panel.x.limits[1], 1.05 * seen.max())))
     caption = "The bars are the shares in the data. Each line spans the probabilities that the data leave plausible."
-    return Panel("Probabilities", across, panel.y, marks, caption, panel.note.partition("A ring")[0].strip())
+    return Panel(
+        "Probabilities",
+        across,
+        named_rows(names, 0.25 * len(names)),
+        marks,
+        caption,
+        panel.note.partition("A ring")[0].strip(),
+    )
 
 
 def columns(fit: Fit) -> list[str]:
@@ -58,4 +66,4 @@ def distances(fit: Fit) -> Sight:
     """Of a multivariate normal: the squared Mahalanobis distances, which check all columns together."""
     model: Any = fit.model
     squares = np.square((model.x - fit.distribution.params["mu"]) @ fit.distribution.whitener.T).sum(axis=1)
-    return _sight(fit, squares, "squared distance from the mean", "gamma", shape=model.size / 2, rate=0.5)
+    return _sight(fit, squares, "squared distance", "gamma", shape=model.size / 2, rate=0.5)

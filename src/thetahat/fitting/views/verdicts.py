@@ -17,7 +17,7 @@ from thetahat.report.values import rounded
 
 Verdict = tuple[list[str], list[str]]  # findings and cautions
 FEW = 30  # exact values, below which a test of fit can see little
-_MOST_TESTED, _REPS = 5000, 499  # observations up to which the fit is tested by simulation, and its replicates
+_MOST_TESTED, _REPS = 2000, 499  # observations up to which the fit is tested by simulation, and its replicates
 _MOST_NAMED = 6
 _SMALL_GAP = 0.02  # between distribution functions
 
@@ -48,18 +48,19 @@ def table_rows(table: Table) -> Iterator[tuple[str, float, float, float]]:
 
 
 def parameters(table: Table) -> list[str]:
-    said = [f"{name} is {spoken(*rest)}" for name, *rest in table_rows(table)]
+    said = [f"{name} = {spoken(*rest)}" for name, *rest in table_rows(table)]
     more = f" The table has the other {len(said) - _MOST_NAMED:,}." * (len(said) > _MOST_NAMED)
-    return [f"The estimate of {'; '.join(said[:_MOST_NAMED])}.{more}"] if said else []
+    return [f"The fit has {'; '.join(said[:_MOST_NAMED])}.{more}"] if said else []
 
 
-def informative(fit: Fit) -> float:
-    """The observations that are not censored on an open side."""
-    model: Any = fit.model
-    if getattr(sample := getattr(model, "sample", None), "upper", None) is None:
-        return fit.n
-    closed = np.isfinite(sample.x) & np.isfinite(sample.upper)
-    return float(closed.sum() if sample.weights is None else sample.weights @ closed)
+def censoring(fit: Fit) -> tuple[float, float]:
+    """The observations that are censored, and those that inform: all but the ones open on the commoner side."""
+    sample = getattr(fit.model, "sample", None)
+    if sample is None or sample.upper is None:
+        return 0.0, fit.n
+    masks = sample.x != sample.upper, sample.x == -np.inf, sample.upper == np.inf
+    censored, *open_ended = (float(mask.sum() if sample.weights is None else sample.weights @ mask) for mask in masks)
+    return censored, fit.n - max(open_ended)
 
 
 def _gap_is_real(sight: Sight, gap: float) -> bool:
@@ -71,35 +72,45 @@ def _gap_is_real(sight: Sight, gap: float) -> bool:
 def _agreement(sight: Sight, what: str, pvalue: float | None, count: float) -> Verdict:
     """From a test of fit if there is one, and from the gap between the distribution functions."""
     gap = sight.gap()
-    size = f"the fitted and observed shares below any value differ by at most {100 * gap:.2g} percentage points"
+    if pvalue is None and sight.data.name != "Data" and sight.note:
+        return [], ["The fit was not tested, as the rows are truncated at different points. Judge it by the plots."]
     test = "" if pvalue is None else f" (Anderson–Darling p {'≤' if pvalue * (_REPS + 1) < 1.5 else '='} {pvalue:.2g})"
-    if _gap_is_real(sight, gap) if pvalue is None else pvalue < 0.05:
-        if gap < _SMALL_GAP:
-            found = f"The fit is close, but {what} depart from it by more than chance{test}: {size}."
-            return [found], ["The fit is not exact. Check the ends of the Q–Q plot before relying on its tails."]
-        verb = "is poor" if pvalue is None or pvalue < 0.01 else "is doubtful"
-        found = (
-            f"The fit {verb}: {what} depart from it by more than chance{test}, and {size.replace('at most', 'up to')}."
-        )
-        return [found], [f"The fit {verb}, so the estimates and intervals may mislead. Try another model."]
-    if pvalue is None:
-        return [f"No large misfit shows in {what}: {size}. This is a rough check, which can miss a fault."], []
-    weak = " With so few values, that is weak evidence for the family." * (count < FEW)
-    return [f"A test of fit finds no conflict with the data{test}.{weak}"], []
+    if not (_gap_is_real(sight, gap) if pvalue is None else pvalue < 0.05):
+        if pvalue is None:
+            return [f"A rough check of {what} finds no large misfit, though it can miss one in the tails."], []
+        weak = " With so few values, that is weak evidence for the family." * (count < FEW)
+        return [f"A test of fit finds no conflict with the data{test}.{weak}"], []
+    found = f"{what} depart from it by more than chance{test}."
+    if sight.data.name == "Data":
+        found += f" The fitted share below a value is off by up to {100 * gap:.2g} percentage points."
+    ties = ["Many values are equal. If they were rounded, that alone can explain the misfit."] * sight.is_rounded
+    if gap < _SMALL_GAP:
+        return [f"The fit is close, but {found}"], [
+            f"The fit is not exact. Check the Q–Q plot before relying on its tails.",
+            *ties,
+        ]
+    verdict = f"The fit is {'poor' if pvalue is None or pvalue < 0.01 else 'doubtful'}"
+    return [f"{verdict}: {found}"], [
+        f"{verdict}, so the estimates and intervals may mislead. Try another model.",
+        *ties,
+    ]
 
 
 def goodness(view: FitPanels) -> Verdict:
     fit, model = view.fit, view.model
-    if view.is_labels or fit.family == "bernoulli":  # these fit any data, as far as a distribution can show
-        return [], []
     try:
+        if view.is_regression and _has_pattern(view):
+            pattern = "The fit is poor: its errors follow a pattern, so the formula misses something."
+            return [pattern], ["The estimates and intervals may mislead. Try adding a curve or an interaction."]
+        if view.is_labels or fit.classes or fit.family == "bernoulli":  # labels have no shape to get wrong
+            return [], []
         if view.is_vector:
             sights = [vectors.margin(fit, name) for name in vectors.columns(fit)[:20]]
             sights += [vectors.distances(fit)] if fit.family == "multivariate_normal" else []
             worst = max(sights, key=Sight.gap)
             return _agreement(worst, f"the values of {worst.label}", None, fit.n)
         if view.is_regression:
-            return _agreement(view.residuals.sight(), "the residuals", None, fit.n) if model.linking else ([], [])
+            return _agreement(view.residuals.sight(), "the residuals", None, fit.n)
         if not view.is_sample:
             return [], ["The likelihood is your own function, so nothing here checks that it suits the data."]
         quick = max(fit.n, model.rows) <= _MOST_TESTED and not fit.family.startswith("scipy.")
@@ -107,100 +118,85 @@ def goodness(view: FitPanels) -> Verdict:
             pvalue = fit.gof(reps=_REPS).pvalue if quick else None
         except ThetahatError:
             pvalue = None
-        return _agreement(view.sight, "the data", pvalue, informative(fit))
+        return _agreement(view.sight, "the data", pvalue, censoring(fit)[1])
     except ThetahatError as error:
         return [], [f"The fit could not be checked against the data. {error}"]
 
 
+def some(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+
+
+def _effect(model: Any, name: str, numbers: list[float]) -> str:
+    """One slope as a sentence. Its name may start with the class or the parameter that it belongs to."""
+    j = model.names.index(name)
+    a = next(a for a, span in enumerate(model.spans) if j < span.stop)
+    kind, mask = model.ratios() or ("", None)
+    if kind and mask[j] and max(map(abs, numbers)) < 700:
+        change = f"multiplies the {kind.removesuffix(' ratio')} by {spoken(*np.exp(numbers))}"
+    elif model.linking is None:
+        change = f"changes the log-odds by {spoken(*numbers)}"
+    else:
+        link = model.linking.links[own := model.predictor_names[a]].name
+        change = f"changes {f'the {link} of ' * (link != 'identity')}{own} by {spoken(*numbers)}"
+    is_level = "[T." in name and name.count(":") == (a > 0 or model.linking is None)
+    return f"{name}, against the reference level, {change}." if is_level else f"One unit more of {name} {change}."
+
+
 def effects(view: FitPanels, table: Table) -> Verdict:
     """Of a regression's slopes: those whose sign is clear, the clearest first, and then the rest."""
-    fit, slopes = view.fit, set(regression.slopes(view.fit))
+    slopes = set(regression.slopes(view.fit))
     if not (rows := [row for row in table_rows(table) if row[0] in slopes]):
         return parameters(table), []
-    kind, mask = view.model.ratios() or ("", np.zeros(len(view.model.names), dtype=bool))
-    has_ratio = dict(zip(view.model.names, mask, strict=True))
-    clear = sorted((row for row in rows if row[2] > 0 or row[3] < 0), key=lambda row: -abs(row[1]) / (row[3] - row[2]))
-    unclear = [row[0] for row in rows if row[2] <= 0 <= row[3]]
-    findings, cautions = [], []
-    for name, *numbers in clear[:_MOST_NAMED]:
-        if has_ratio[name] and max(map(abs, numbers)) < 700:
-            change = f"multiplies the {kind.removesuffix(' ratio')} by {spoken(*np.exp(numbers))}"
-        else:
-            linking = view.model.linking
-            own = (
-                name.partition(":")[0]
-                if linking and name.partition(":")[0] in list(linking.links)[1:]
-                else linking.names[0]
-                if linking
-                else ""
-            )
-            link = linking.links[own].name if linking else "identity"
-            change = f"changes {f'the {link} of ' * (link != 'identity')}{own or 'the log-odds'} by {spoken(*numbers)}"
-        unit = (
-            "against the reference level"
-            if "[T." in name and name.count(":") < 1 + (fit.family == "categorical")
-            else "for each unit more"
-        )
-        findings.append(f"{name}, {unit}, {change}.")
-    if clear:
-        more = f", of which these are the {_MOST_NAMED} clearest" * (len(clear) > _MOST_NAMED)
-        findings.insert(
-            0,
-            f"With the other terms held the same, the data show an effect for {len(clear):,} of {len(rows):,} terms{more}.",
-        )
-        cautions.append("These are associations. They show causes only if the covariates were assigned at random.")
+    clear = sorted((row for row in rows if row[2] > 0 or row[3] < 0), key=lambda row: (row[3] - row[2]) / abs(row[1]))
+    zeros = [row[0] for row in rows if row[1] == 0 and view.model.stepping == "sharp"]
+    unclear = [row[0] for row in rows if row[2] <= 0 <= row[3] and (row[1] or not zeros)]
+    findings, cautions = [_effect(view.model, name, numbers) for name, *numbers in clear[:_MOST_NAMED]], []
+    if len(clear) > _MOST_NAMED:
+        findings.append(f"Those are the clearest of {len(clear):,} terms that show an effect. The table has them all.")
     if unclear:
-        names = ", ".join(unclear[:_MOST_NAMED]) + f" and {len(unclear) - _MOST_NAMED:,} more" * (
-            len(unclear) > _MOST_NAMED
-        )
-        findings.append(
-            f"The direction is not clear for {names}: the interval includes no effect, which does not show that there is none."
-        )
-    if len(rows) > len(clear) + len(unclear):
-        kept = sum(row[1] != 0 for row in rows)
-        findings.append(
-            f"{kept:,} of the {len(rows):,} slopes are not 0. {len(rows) - len(clear) - len(unclear):,} have no interval."
-        )
+        findings.append(f"No clear effect shows for {some(unclear)}. That does not prove that there is none.")
+    if zeros:
+        findings.append(f"The prior sets {len(zeros):,} of the {len(rows):,} slopes to 0.")
+        cautions.append("The intervals do not allow for the same data having chosen which terms to keep.")
+    if rest := len(rows) - len(clear) - len(unclear) - len(zeros):
+        findings.append(f"{rest:,} slopes have no interval, so nothing is said here of their effects.")
+    if clear:
+        held = "Each effect is with the other terms held the same. " * (len(rows) > 1)
+        cautions.append(f"{held}An effect here is an association, and need not be a cause.")
     if clear and len(rows) >= 10:
-        cautions.append(
-            f"Of {len(rows):,} terms with no effect at all, about {len(rows) / 20:.2g} would seem to have one by chance."
-        )
+        cautions.append(f"One term in 20 that has no effect will seem to have one, and this model has {len(rows):,}.")
     return findings, cautions
 
 
-def _trend(view: FitPanels) -> list[str]:
-    """Whether the residuals' local means stray from 0 by more than chance."""
+def _has_pattern(view: FitPanels) -> bool:
+    """Whether the local means of a regression's errors stray from 0 by more than chance."""
     from scipy.special import chdtrc
 
-    if view.model.linking is None:
-        groups = regression.class_chances(view.fit).values()
-        scores = [np.nansum(size * (share - p) ** 2 / (p * (1 - p))) for p, share, size in groups]
-        pvalue = len(scores) * min(chdtrc(len(group[0]), score) for group, score in zip(groups, scores, strict=True))
-    else:
+    if view.fit.method != "mle":  # shrinkage leaves a trend on purpose
+        return False
+    if not view.fit.classes:
         _, means, sizes = view.residuals.means()
-        pvalue = chdtrc(len(means), sizes @ means**2)
-    return [
-        "The residuals follow a pattern, so the formula misses something, such as a curve or an interaction."
-    ] * bool(pvalue < 0.01)
+        return bool(chdtrc(len(means), sizes @ means**2) < 0.01)
+    groups, least = regression.class_chances(view.fit).values(), 1.0
+    for chance, share, size in groups:
+        variance = size * chance * (1 - chance) + 1  # the 1 tempers groups in which hardly any case is expected
+        least = min(least, chdtrc(len(size), np.sum((size * (share - chance)) ** 2 / variance)))
+    return least * len(groups) < 0.01
 
 
 def limits(view: FitPanels) -> list[str]:
     """What makes the evidence weak."""
-    fit, count, size = view.fit, informative(view.fit), view.model.degrees_of_freedom
-    cautions, what = (
-        _trend(view) if view.is_regression else [],
-        "observations" if count == fit.n else "uncensored observations",
-    )
+    fit, size, (censored, count) = view.fit, view.model.degrees_of_freedom, censoring(view.fit)
+    cautions = ["The estimates and intervals rest on the prior as well as the data."] * bool(fit.model.priors)
+    if not view.has_data:
+        return cautions
+    what = "observations that are not open-ended" if censored else "observations"
     if fit.classes:
         sample = view.model.sample
         count, what = np.bincount(sample.x.astype(np.int64), sample.weights).min(), "cases of the rarest outcome"
-    if hasattr(view.model, "x") or hasattr(view.model, "sample"):
-        if count < max(10 * size, 20):
-            cautions.append(f"The evidence is thin: {count:,.10g} {what} for {size:,} parameter{'s' * (size != 1)}.")
-        cautions.append(
-            "All of this assumes that the rows are independent"
-            + ("." if view.is_regression else " and come from one distribution, with no trend or subgroups.")
-        )
-    if fit.model.priors:
-        cautions.insert(0, "The estimates and intervals rest on the prior as well as the data.")
-    return cautions
+    if count < max(10 * size, 20):
+        what = "observation" if count == 1 and what == "observations" else what
+        cautions.append(f"The evidence is thin: {count:,.10g} {what} for {size:,} parameter{'s' * (size != 1)}.")
+    alike = " and come from one distribution, with no trend or subgroups" * (not view.is_regression)
+    return [*cautions, f"All of this assumes that the rows are independent{alike}."]
