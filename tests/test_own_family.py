@@ -414,3 +414,14 @@ A = {"a": "positive"}
 def test_refusals(declaration, message):
     with pytest.raises(th.DataError, match=message):
         th.family(**{"name": "mine", "params": A, "support": POSITIVE, **declaration})
+
+
+@pytest.mark.parametrize("size", [30, 31])
+def test_a_corner_in_a_function_of_x(size):
+    params = {"t": "real", "b": "positive"}
+    family = th.family("log_laplace", "exp(-abs((log(x) - t) / b)) / (2*b*x)", support=(0, math.inf), params=params)
+    logs = np.random.default_rng(size).laplace(2, 0.5, size)
+    spread = np.abs(logs - np.median(logs)).mean()
+    fit = th.fit(np.exp(logs), family)
+    assert fit.loglik == pytest.approx(-size * (1 + math.log(2 * spread)) - logs.sum(), abs=1e-9)
+    assert fit.se["t"] == pytest.approx(spread / math.sqrt(size), rel=0.05)

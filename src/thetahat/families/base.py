@@ -131,6 +131,7 @@ class Family:
     main: str | None = None  # what a regression's main formula models; the default is the first parameter
     mean_form: MeanForm | None = None
     kink: str | None = None  # a location at which the density has a corner
+    kink_at: Expr = x  # the value of that location at which an observation is on the corner
     peaks: str | None = None  # a location in which the likelihood can have several peaks
     spike: Expr = ZERO  # true where the likelihood has degenerate spikes, which a regular peak overrules
     limit: Expr = ZERO  # true where an ascent has all but reached a limit that it approaches too slowly to detect

@@ -195,7 +195,7 @@ class SampleModel(SampleInference):
         corners: dict[str, list[Any]] = {name: [] for name in self.names}
         own = slice(*self.sample.offsets[sample : sample + 2])
         if self.family.kink:
-            corners[self.family.kink].append(self.sample.x[own])
+            corners[self.family.kink].append(evaluate(self.family.kink_at, {"x": self.sample.x[own]}))
         if self.sample.upper is not None:  # an end of the support that crosses a censoring point
             for end in self.family.support.ends:
                 if end.value in corners:

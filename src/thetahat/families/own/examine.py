@@ -15,7 +15,7 @@ from thetahat.families.own.start import Unit
 from thetahat.families.tails import positive_names
 from thetahat.kernels.rows import evaluate, rows
 from thetahat.symbolic.calculus import derivative
-from thetahat.symbolic.expr import ONE, ZERO, Expr, symbol
+from thetahat.symbolic.expr import ONE, ZERO, Expr, substitute, symbol, walk
 
 TOLERANCE = 1e-6
 _SIZES = (1.3, 2.7, 0.6, 4.1, 1.9, 0.85, 7.3, 3.2)  # not 0, 1 or 2, at which a wrong constant can look right
@@ -182,6 +182,17 @@ class Probe:
     def _is_among(self, name: str, places: tuple[Expr, ...]) -> bool:
         return any(np.allclose(self.each(place), self.values[name][self.usable], 1e-12, 0) for place in places)
 
+    def _kink_in_other_units(self) -> dict[str, Any]:
+        """A corner such as that of abs(log(x) - t), where a parameter meets a function of x."""
+        for inner in (item.args[0] for item in walk([self.log_density]) if item.op.name == "abs"):
+            for name in (name for name in self.params if name in inner.symbols and "x" in inner.symbols):
+                alone = substitute(inner, {other: 1 for other in self.params if other != name})
+                root = substitute(-alone / derivative(alone, name), {name: 0})
+                gap = np.abs(self.on_grid(substitute(inner, {name: root})))
+                if root.symbols == {"x"} and np.nanmedian(gap) < 1e-12:
+                    return {"kink": name, "kink_at": root}
+        return {}
+
     def traits(self) -> dict[str, Any]:
         """A `Family`'s kink, peaks and spike."""
         slope = derivative(self.log_density, "x")
@@ -203,4 +214,5 @@ class Probe:
             bool(end.symbols) and not closed for end, closed in zip(self.support.ends, self.closed(), strict=True)
         ]
         spikes = any(moving) or self.has_gaps or (len(self.params) > 2 and bool(kink or peaks))
-        return {"kink": kink, "peaks": peaks, "spike": ONE if spikes and not self.support.discrete else ZERO}
+        traits = {"kink": kink, "peaks": peaks, "spike": ONE if spikes and not self.support.discrete else ZERO}
+        return traits if kink or self.support.discrete else traits | self._kink_in_other_units()
