@@ -132,6 +132,12 @@ def test_p_values_are_uniform_under_the_true_family(draw):
     assert stats.kstest(pvalues - 0.01 * rng.random(400), "uniform").pvalue > 0.01
 
 
+def test_a_scipy_distribution_is_refitted_to_each_replicate():
+    found = th.fit(LIVES, stats.gumbel_r).gof(reps=19)
+    assert found.statistic == pytest.approx(th.fit(LIVES, "gumbel").gof(reps=19).statistic, rel=1e-5)
+    assert (found.reps, found.failed) == (19, {})
+
+
 def test_a_wrong_family_is_rejected():
     rng = np.random.default_rng(1)
     lives = rng.lognormal(0, 1, 400)

@@ -45,7 +45,7 @@ def _both_free(small: Fit, large: Fit, rule: Restriction, edges: list[str]) -> f
     model = large.model
     if len(edges) != 2 or not isinstance(model, SampleModel) or rule.keys() != set(model.names):
         return 0.5
-    given = dict(zip(small.model.names, small.estimates.values[0], strict=True))
+    given: dict[Any, float] = dict(zip(small.model.names, small.estimates.values[0], strict=True))
     with np.errstate(all="ignore"):
         theta = model.space.coordinates(np.array([given.get(rule[name], rule[name]) for name in model.names], float))
     free = [j for j, name in enumerate(model.names) if name not in model.fixed]
@@ -72,6 +72,7 @@ def lr_test(small: Fit, large: Fit) -> LikelihoodRatio:
     for one in (small, large):
         if not isinstance(one, Fit):
             raise DataError(f"lr_test takes two fits, not a {type(one).__name__}.")
+        one.model.require_rows("Checking that two fits are nested")
         if one.method != "mle":
             raise DataError(f"lr_test needs fits by maximum likelihood, but the {one.family} fit is by {one.method!r}.")
     df = large.model.degrees_of_freedom - small.model.degrees_of_freedom

@@ -11,7 +11,7 @@ from thetahat.inference.bootstrap import Refit, maximum
 from thetahat.likelihood.components import ComponentModel
 from thetahat.likelihood.numerical import NumericalModel
 from thetahat.likelihood.univariate import SampleModel
-from thetahat.solve.estimates import Estimates, estimates
+from thetahat.solve.estimates import Estimates
 
 if TYPE_CHECKING:
     from thetahat.fitting.result import Fit
@@ -27,9 +27,10 @@ def _by_search(model: Any) -> Estimates:
     from thetahat.solve.numerical import search
 
     try:
-        return estimates(model, search(model))
+        return search(model)
     except ThetahatError as error:
-        return _point(*np.full((2, 1, len(model.names)), np.nan), error.status)
+        missing = np.full((1, len(model.names)), np.nan)
+        return _point(missing, missing, error.status)
 
 
 def _closed_form(model: Any) -> Estimates:

@@ -115,17 +115,27 @@ def bounds(
     seed: Any = 0,
     resample: bool = False,
     work: float = WORK,
+    executor: Any = None,
 ) -> tuple[Bounds, Mapping[str, int]]:
     """Intervals for the targets by any method, and the counts of failed replicates."""
     if method not in METHODS:
         raise unknown("method", method, METHODS)
-    if resample and method != "bootstrap":
-        raise DataError("resample is an option of method='bootstrap'.")
+    if (resample or executor is not None) and method != "bootstrap":
+        raise DataError(f"{'resample' if resample else 'executor'} is an option of method='bootstrap'.")
     if method == "bootstrap":
         from thetahat.fitting.refits import refit
 
         return bootstrap_intervals(
-            fit.model, fit.estimates, targets, level, reps, seed, resample, refit(fit), fit.method != "moments"
+            fit.model,
+            fit.estimates,
+            targets,
+            level,
+            reps,
+            seed,
+            resample,
+            refit(fit),
+            fit.method != "moments",
+            executor,
         )
     if method in ("profile", "r*"):
         require_maximum(fit, "A profile")

@@ -97,7 +97,7 @@ def _cox_snell(local: Local, own: np.ndarray) -> np.ndarray:
 
 
 def _bootstrap(local: Local, sample: int, replicates: Replicates) -> np.ndarray:
-    draws = np.hstack([replicates.working(peak, local.targets) for _, peak in replicates])
+    draws = np.hstack([replicates.working(refits, local.targets) for refits in replicates])
     values, own = local.value[:, sample].copy(), np.array([sample])
     for t, target in enumerate(local.targets):
         if np.isfinite(values[t]):
@@ -115,6 +115,7 @@ def bias_corrected(
     seed: Any = 0,
     refit: Refit = maximum,
     at_maximum: bool = True,
+    executor: Any = None,
 ) -> Corrections:
     """Each target less its bias, by the first of the three methods that applies, or by the one that `method` names."""
     if method not in METHODS:
@@ -145,7 +146,7 @@ def bias_corrected(
             )
         with compiling("always"):
             for sample in left.tolist():
-                replicates = Replicates(peak, sample, reps, seed, refit=refit)
+                replicates = Replicates(peak, sample, reps, seed, refit=refit, executor=executor)
                 fill((slice(None), sample), _bootstrap(local, sample, replicates), "bootstrap")
                 result.failed.update(replicates.failed)
     return result

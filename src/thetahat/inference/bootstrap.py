@@ -1,23 +1,30 @@
 """Refits to simulated or resampled data, and the intervals that they give."""
 
+import functools
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from thetahat.errors import ConvergenceError, DataError
+from thetahat.errors import ConvergenceError
+from thetahat.inference.blocks import generator, mapped, root_seed, whole_number
 from thetahat.inference.intervals import WORK, Bounds, Local, cost, intervals, normal_point
 from thetahat.inference.peak import Peak
 from thetahat.inference.targets import Target
 from thetahat.kernels.tiers import compiling
 from thetahat.likelihood.model import Model
+from thetahat.likelihood.replicates import ROWS_AT_ONCE
 from thetahat.report.progress import progress
 from thetahat.solve.estimates import Estimates, estimates
 from thetahat.solve.search import find
 
 Refit = Callable[[Model], Estimates]
 _FEWEST = 19
+_SMALLEST_BLOCK = 32  # replicates that share a generator and a task
 
 
 def maximum(model: Model) -> Estimates:
@@ -29,44 +36,88 @@ def failures(failed: Mapping[str, int]) -> str:
     return "; failed: " + ", ".join(f"{count} {why}" for why, count in failed.items()) if failed else ""
 
 
+class Refits(NamedTuple):
+    """Of a batch of replicates: the coordinates of those with an estimate, and whatever else was measured."""
+
+    theta: np.ndarray
+    measured: Any
+    failed: Counter[str]
+
+
+@dataclass(frozen=True)
+class _Source:
+    """All that a worker needs to refit any block of replicates."""
+
+    model: Model
+    theta: np.ndarray
+    sample: int
+    resample: bool
+    refit: Refit
+    measure: Callable[[Model, Peak], Any] | None
+    root: int
+
+    def __call__(self, block: range) -> list[Refits]:
+        model, rng, found = self.model, generator(self.root, block.start), []
+        with np.errstate(all="ignore"), compiling("always"):
+            if self.resample:
+                others = model.resamples(self.sample, rng, len(block))
+            else:
+                others = model.simulations(self.theta, self.sample, rng, len(block))
+            for other in others:
+                peak = Peak(other, self.refit(other))
+                measured = self.measure(other, peak) if self.measure else None
+                found.append(Refits(peak.theta[peak.found], measured, Counter(peak.estimates.status[~peak.found])))
+        return found
+
+
 class Replicates:
-    """Iterates over batches of new data with their estimates. `failed` counts, by status, those that have none."""
+    """Iterates over batches of refits to new data. `failed` counts, by status, the replicates with no estimate.
+
+    `measure` is called with each batch's model and peak, where they are made: on the executor, if there is one.
+    """
 
     def __init__(
-        self, peak: Peak, sample: int, reps: int, seed: Any, resample: bool = False, refit: Refit = maximum
+        self,
+        peak: Peak,
+        sample: int,
+        reps: int,
+        seed: Any,
+        resample: bool = False,
+        refit: Refit = maximum,
+        executor: Any = None,
+        measure: Callable[[Model, Peak], Any] | None = None,
     ) -> None:
-        if isinstance(reps, bool) or not isinstance(reps, int | np.integer) or reps < _FEWEST:
-            raise DataError(f"reps must be a whole number, {_FEWEST} or more, not {reps!r}.")
-        try:
-            rng = np.random.default_rng(seed)
-        except (TypeError, ValueError):
-            raise DataError(f"seed must be a whole number, 0 or more, or a NumPy generator, not {seed!r}.") from None
-        model, self.reps, self.refit = peak.model, reps, refit
-        self._models = (
-            model.resamples(sample, rng, reps) if resample else model.simulations(peak.theta[sample], sample, rng, reps)
-        )
+        model, self.reps, self.executor = peak.model, whole_number(reps, "reps", _FEWEST), executor
+        self._source = _Source(model, peak.theta[sample], sample, resample, refit, measure, root_seed(seed))
+        rows = model.rows if resample else max(model.rows, model.n[sample])
+        self._size = max(int(ROWS_AT_ONCE // rows) if model.solves_together else 0, _SMALLEST_BLOCK)
         self.failed: Counter[str] = Counter()
 
-    def working(self, peak: Peak, targets: Sequence[Target]) -> np.ndarray:
+    def working(self, refits: Refits, targets: Sequence[Target]) -> np.ndarray:
         """(targets, replicates) working values of a batch. A replicate at which one is undefined counts as failed."""
-        theta = peak.theta[peak.found]
+        theta = refits.theta
         values = np.array([target.working(theta) for target in targets]) if len(theta) else np.empty((len(targets), 0))
         self.failed.update(["undefined"] * int(np.isnan(values).any(axis=0).sum()))
         return values
 
-    def __iter__(self) -> Iterator[tuple[Model, Peak]]:
-        with progress("Refitting", self.reps) as advance:
-            for model in self._models:
-                peak = Peak(model, self.refit(model))
-                self.failed.update(peak.estimates.status[~peak.found])
-                yield model, peak
-                advance(len(model.n))
+    def __iter__(self) -> Iterator[Refits]:
+        blocks = (range(self.reps)[first : first + self._size] for first in range(0, self.reps, self._size))
+        with progress("Refitting", self.reps) as advance, closing(mapped(self._source, blocks, self.executor)) as done:
+            for refits in itertools.chain.from_iterable(done):
+                self.failed.update(refits.failed)
+                yield refits
+                advance(len(refits.theta) + refits.failed.total())
         if (lost := self.failed.total()) > self.reps / 2:
             reasons = ", ".join(f"{count} {status}" for status, count in self.failed.items())
             raise ConvergenceError(
                 f"{lost} of {self.reps} replicates have no estimate ({reasons}), so the rest would mislead. The data "
                 "say too little for a bootstrap; profile intervals need no refits."
             )
+
+
+def _scores(theta: np.ndarray, free: np.ndarray, model: Model, peak: Peak) -> np.ndarray:
+    """Each replicate's score at the (1, k) coordinates."""
+    return model.objective(theta.repeat(len(model.n), axis=0), np.arange(len(model.n)))[:, 1 + free]
 
 
 def _bca(draws: np.ndarray, centre: float, pulls: np.ndarray, z: float) -> np.ndarray:
@@ -92,6 +143,7 @@ def bootstrap_intervals(
     resample: bool = False,
     refit: Refit = maximum,
     at_maximum: bool = True,
+    executor: Any = None,
 ) -> tuple[Bounds, dict[str, int]]:
     """BCa intervals for a batch of one, and the counts of failed replicates by status.
 
@@ -100,15 +152,13 @@ def bootstrap_intervals(
     z = normal_point(level)
     with np.errstate(all="ignore"), compiling("always"):
         local = Local(Peak(model, found), targets)
-        replicates, draws, pulls = Replicates(local.peak, 0, reps, seed, resample, refit), [], []
-        for other, peak in replicates:
-            draws.append(replicates.working(peak, targets))
-            pull = np.zeros((len(targets), len(other.n)))
-            if at_maximum and cost(model) <= WORK:
-                at = found.theta.repeat(len(other.n), axis=0)
-                scores = other.objective(at, np.arange(len(at)))[:, 1 + local.peak.free]
-                pull = local.along[:, 0, local.peak.free] @ scores.T
-            pulls.append(pull)
+        free, draws, pulls = local.peak.free, [], [np.empty((len(targets), 0))]
+        scores = functools.partial(_scores, found.theta, free) if at_maximum and cost(model) <= WORK else None
+        replicates = Replicates(local.peak, 0, reps, seed, resample, refit, executor, scores)
+        for refits in replicates:
+            draws.append(replicates.working(refits, targets))
+            if scores:
+                pulls.append(local.along[:, 0, free] @ refits.measured.T)
         ends = np.empty((2, len(targets), 1))
         for t, (drawn, pulled) in enumerate(zip(np.hstack(draws), np.hstack(pulls), strict=True)):
             kept = drawn[~np.isnan(drawn)]
@@ -116,6 +166,8 @@ def bootstrap_intervals(
         name = f"{'resampling' if resample else 'parametric'} bootstrap"
         bounds = local.bounds(local.clipped(ends), np.full((len(targets), 1), name, dtype=object))
         if at_maximum and len(edges := np.flatnonzero(~local.regular[:, 0])):
-            for field, new in zip(bounds, intervals(model, found, [targets[t] for t in edges], level), strict=True):
+            for field, new in zip(
+                bounds, intervals(model, found, [targets[t] for t in edges.tolist()], level), strict=True
+            ):
                 field[edges] = new
     return bounds, dict(replicates.failed)

@@ -136,7 +136,7 @@ def calibrated_root(rays: Rays, level: float, z: float) -> np.ndarray:
     edges = peak.estimates.on_edge[sample] & (rays.gradient != 0)
     if model.priors or not edges.any():
         return np.full(len(sample), z)
-    family = getattr(getattr(model, "linking", None) or model, "family", None)
+    family: Any = getattr(getattr(model, "linking", None) or model, "family", None)
     if isinstance(model, SampleModel) and family.support.discrete and not family.moving_support:
         return np.where(edges.any(axis=1) & (rays.top > -1e-9), math.sqrt(-2 * math.log1p(-level)), z)
     domains = [getattr(family, "params", {}).get(name) for name in model.names]

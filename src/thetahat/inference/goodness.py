@@ -5,6 +5,7 @@ an interval, over which that observation is spread evenly. If the model is right
 statistics measure the gap D(u) between its distribution function and u. For exact values they are the usual ones.
 """
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -135,20 +136,24 @@ def statistic(model: Model, theta: np.ndarray, name: str) -> np.ndarray:
     return model.n * np.maximum(total, 0)
 
 
+def _statistics(name: str, original: np.ndarray, model: Model, peak: Peak) -> np.ndarray:
+    """Of the replicates with an estimate. The others get the original's, so that none is evaluated at a wild point."""
+    theta = np.where(peak.found[:, None], peak.theta, original)
+    return statistic(model, theta, name)[peak.found] if len(peak.samples) else np.empty(0)
+
+
 def goodness_of_fit(
-    model: Model, estimates: Estimates, name: str, reps: int, seed: Any, refit: Refit = maximum
+    model: Model, estimates: Estimates, name: str, reps: int, seed: Any, refit: Refit = maximum, executor: Any = None
 ) -> GoodnessOfFit:
     """The test for a batch of one."""
     if name not in STATISTICS:
         raise unknown("statistic", name, STATISTICS)
     with np.errstate(all="ignore"), compiling("always"):
         observed, as_large, count = float(statistic(model, estimates.theta, name)[0]), 0, 0
-        replicates = Replicates(Peak(model, estimates), 0, reps, seed, refit=refit)
-        for other, peak in replicates:
-            if len(peak.samples):
-                # A replicate with no estimate gets the original's, so that nothing is evaluated at a wild point.
-                drawn = statistic(other, np.where(peak.found[:, None], peak.theta, estimates.theta), name)[peak.found]
-                replicates.failed.update(["undefined"] * int(np.isnan(drawn).sum()))
-                as_large += int(np.sum(drawn >= observed * (1 - 1e-7) - 1e-9))  # counts tie
-                count += int(np.sum(~np.isnan(drawn)))
+        measure = functools.partial(_statistics, name, estimates.theta)
+        replicates = Replicates(Peak(model, estimates), 0, reps, seed, refit=refit, executor=executor, measure=measure)
+        for _, drawn, _ in replicates:
+            replicates.failed.update(["undefined"] * int(np.isnan(drawn).sum()))
+            as_large += int(np.sum(drawn >= observed * (1 - 1e-7) - 1e-9))  # counts tie
+            count += int(np.sum(~np.isnan(drawn)))
     return GoodnessOfFit(STATISTICS[name], observed, (1 + as_large) / (1 + count), count, dict(replicates.failed))

@@ -21,6 +21,7 @@ class SampleInference(Model):
     family: Family
     sample: Sample
     space: Space
+    solves_together = True
 
     def on(self, sample: Sample) -> Model:
         raise NotImplementedError
