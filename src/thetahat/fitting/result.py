@@ -85,8 +85,8 @@ class Fit:
         """Confidence intervals, {name: (low, high)}, for every free parameter or for `names`.
 
         method: "auto" for the most accurate that applies, which the result's `method` names; or "profile", "r*",
-        "wald" or "bootstrap". The bootstrap's options are reps=1999, seed=0, and resample=True to draw from the
-        rows in place of the fitted model.
+        "wald" or "bootstrap". The bootstrap's options are reps=1999, seed=0, resample=True to draw from the
+        rows in place of the fitted model, and executor=, a `concurrent.futures` executor or a Dask client.
         """
         from thetahat.fitting.uncertainty import parameter_intervals
 
@@ -163,7 +163,7 @@ class Fit:
 
         return bias_corrected(self, quantity, method, at, **options)
 
-    def gof(self, statistic: str = "ad", *, reps: int = 999, seed: Any = 0) -> "GoodnessOfFit":
+    def gof(self, statistic: str = "ad", *, reps: int = 999, seed: Any = 0, executor: Any = None) -> "GoodnessOfFit":
         """Test the fit by Anderson-Darling ("ad"), Kolmogorov-Smirnov ("ks") or Cramér-von Mises ("cvm").
 
         The p-value comes from `reps` simulated samples, each refitted, so it allows for the estimation.
@@ -171,7 +171,7 @@ class Fit:
         from thetahat.fitting.refits import refit
         from thetahat.inference.goodness import goodness_of_fit
 
-        return goodness_of_fit(self.model, self.estimates, statistic, reps, seed, refit(self))
+        return goodness_of_fit(self.model, self.estimates, statistic, reps, seed, refit(self), executor)
 
     def information(self) -> np.ndarray:
         """The expected Fisher information of the whole sample at the estimates, in the order of `names`."""

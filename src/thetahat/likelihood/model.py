@@ -164,6 +164,7 @@ class Model:
 
     # What inference asks for. A model that lacks one of these still has Wald and profile intervals.
 
+    solves_together = False  # whether many replicates are fitted by the same few calls, and not one after another
     curvature_is_expected = False  # whether the observed information at the maximum is the expected one
 
     @property

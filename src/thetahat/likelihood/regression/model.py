@@ -69,6 +69,7 @@ class RegressionModel(RegressionAnswers):
             self.stepping = "sharp"
         elif k > _MOST_BY_LOOPS:
             self.stepping = "dense" if self.has_hessian else "matrix-free"
+        self.solves_together = self.stepping == "newton" and not setting.firth
         self.has_profile = self.stepping not in ("absolute", "sharp")
 
     def __reduce__(self) -> tuple[Any, ...]:
