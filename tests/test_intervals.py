@@ -193,8 +193,8 @@ def test_bootstraps_repeat_and_approach_the_exact_interval():
     drawn = fit.ci(method="bootstrap", reps=19_999, seed=3)
     assert drawn == fit.ci(method="bootstrap", reps=19_999, seed=3) != fit.ci(method="bootstrap", reps=19_999, seed=4)
     assert drawn["rate"] == pytest.approx(fit.ci()["rate"], rel=0.03)
-    ours = th.fit(LIVES, "normal").ci(method="bootstrap", resample=True, reps=19_999)["mu"]
-    theirs = stats.bootstrap([LIVES], np.mean, n_resamples=19_999, rng=1).confidence_interval
+    ours = th.fit(LIVES, "normal").ci(method="bootstrap", resample=True, reps=199_999)["mu"]
+    theirs = stats.bootstrap([LIVES], np.mean, n_resamples=199_999, rng=1).confidence_interval
     assert ours == pytest.approx(tuple(theirs), rel=0.015)
 
 
