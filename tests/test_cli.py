@@ -278,6 +278,13 @@ def test_plot_report_and_table(text, line):
     assert len(pd.read_csv("t.csv")) >= 2
 
 
+def test_the_prior_that_a_note_suggests_can_be_typed(text, record):
+    Path("heads.csv").write_text("x\nyes\n")
+    for line, name in (("-f bernoulli", "p"), ("-f categorical --categories yes,no", "yes")):
+        option = re.search(r"--prior '.*?'", text(f"fit heads.csv {line}"))[0]
+        assert record(f"fit heads.csv {line} {option}")["params"][name] == pytest.approx(2 / 3)
+
+
 def test_labels_stay_text(text):
     Path("odd.csv").write_text("g,x\n=1+1,1\n=1+1,2\n[red]\x1b[2J,3\n[red]\x1b[2J,-4\n")
     printed = text("fit odd.csv -f poisson --by g -o out.csv")

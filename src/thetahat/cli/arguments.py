@@ -91,6 +91,7 @@ class Outputs:
     output: Annotated[str | None, out("FILE", "Write the table to .csv or .parquet.", "--output", "-o")] = None
     plot: Annotated[str | None, out("FILE", "Draw the result to .png, .svg or .pdf.")] = None
     plot_kind: Annotated[str | None, out("KIND", "One plot in place of the usual ones, such as qq.")] = None
+    plot_of: Annotated[str | None, out("NAME", "The parameter or column that such a plot is of.")] = None
     report: Annotated[str | None, out("FILE", "Write a self-contained .html report.")] = None
 
 

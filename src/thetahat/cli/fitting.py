@@ -12,6 +12,7 @@ from thetahat.cli.questions import Asked, add, fit_answer
 from thetahat.cli.source import Source
 from thetahat.cli.wording import for_command
 from thetahat.errors import DataError, ThetahatError
+from thetahat.fitting.keys import factorise
 from thetahat.report.progress import progress
 from thetahat.report.table import Table
 
@@ -25,20 +26,30 @@ def _data(source: Source, columns: list[str] | None, observed: Observed, family:
 def _about(source: Source, answer: Answer) -> Answer:
     answer.notes = source.sheet.notes
     add(answer, "columns", source.roles.get("column") or source.roles["columns"])
+    answer.for_plot["label"] = answer.for_report["label"] = " to ".join(source.roles.get("column", ())) or None
     return answer
+
+
+def _reasons(source: Source, table: Table) -> np.ndarray:
+    return np.array([why and for_command(source.located(why)) for why in table["reason"]], dtype=object)
 
 
 def _gof(fit: th.Fit, asked: Asked, answer: Answer) -> None:
     test = fit.gof(**asked.simulation)
     verdict = "speak against" if test.pvalue < 1 - asked.level else "do not speak against"
-    add(answer, "gof", vars(test), f"{test}. At the {100 - 100 * asked.level:.6g}% level, the data {verdict} it.")
+    add(
+        answer,
+        "gof",
+        vars(test),
+        f"{test}. At the {100 - 100 * asked.level:.6g}% level, the data {verdict} this family.",
+    )
 
 
 def _categories(given: list[str] | None, labels: Any) -> list[Any] | None:
     """As numbers, if that is what the column's labels are."""
     if not given:
         return None
-    if any(isinstance(label, int | float) for label in set(labels) if isinstance(labels, np.ndarray)):
+    if any(isinstance(label, int | float) for label in set(np.asarray(labels).tolist())):
         return [
             int(v) if (v := values.number(text, "--categories")).is_integer() else v for text in values.items(given)
         ]
@@ -83,12 +94,10 @@ def _of_one_group(found: th.Fit, asked: Asked, gof: bool) -> dict[str, float]:
 
 
 def _groups(source: Source, data: Any, keys: np.ndarray, model: dict[str, Any], asked: Asked, gof: bool) -> Answer:
-    from thetahat.fitting.keys import factorise
-
     table = th.fit_groups(**data, **model, by=keys)
-    reasons = [why and for_command(source.located(why)) for why in table["reason"]]
-    fitted = np.flatnonzero(~np.isnan(table["loglik"]))
-    names = [", ".join(map(str, key)) if isinstance(key, tuple) else key for key in table["group"]]
+    reasons, fitted, names = _reasons(source, table), np.flatnonzero(~np.isnan(table["loglik"])), table["group"]
+    if keys.ndim > 1:
+        names = np.array([", ".join(map(str, key)) for key in names], dtype=object)
     if not len(fitted):
         kind = next((k for k in ThetahatError.__subclasses__() if k.status == table["status"][0]), DataError)
         raise kind(f"No group could be fitted. {names[0]}: {reasons[0]}")
@@ -122,7 +131,7 @@ def _groups(source: Source, data: Any, keys: np.ndarray, model: dict[str, Any], 
 def compare(source: Source, columns: list[str] | None, observed: Observed, asked: Asked, **options: Any) -> Answer:
     with source.locating():
         ranking = th.compare(**_data(source, columns, observed), **options, seed=asked.simulation["seed"])
-    reasons = [why and for_command(source.located(why)) for why in ranking["reason"]]
+    reasons = _reasons(source, ranking)
     if not ranking.fits:
         raise th.NoMaximumError(f"No family could be fitted. {reasons[0]}")
     # Families that fit about equally well can differ far out in a tail, so each one's quantile is shown.
@@ -141,4 +150,4 @@ def compare(source: Source, columns: list[str] | None, observed: Observed, asked
         return table_record(table, criterion=ranking.criterion, best=best.record())
 
     blocks = [shown, "The best of them:", *best.blocks]
-    return _about(source, Answer(blocks, record, table, ranking, estimates=best.estimates))
+    return _about(source, Answer(blocks, record, table, ranking, for_report=best.for_report))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from thetahat.cli import values
 from thetahat.cli.arguments import Outputs
 from thetahat.cli.wording import for_command
 from thetahat.errors import DataError, require
@@ -26,7 +27,8 @@ class Answer:
     table: Table | None = None
     result: Any = None
     notes: list[str] = field(default_factory=list)  # about the file
-    estimates: dict[str, Any] = field(default_factory=dict)
+    for_plot: dict[str, Any] = field(default_factory=dict)
+    for_report: dict[str, Any] = field(default_factory=dict)
     document: str | None = None  # for --output, where there is no table
 
 
@@ -37,8 +39,8 @@ def check(outputs: Outputs, inputs: Iterable[str | None] = (), suffixes: Sequenc
     for path, allowed in wanted:
         if path is not None:
             files.check_suffix(path, allowed)
-    if outputs.plot_kind is not None and outputs.plot is None:
-        raise DataError("--plot-kind needs a file to draw to, as in --plot fit.png.")
+    if (outputs.plot_kind and not outputs.plot) or (outputs.plot_of and not outputs.plot_kind):
+        raise DataError("--plot-of needs a --plot-kind, and that needs a file to draw to, as in --plot fit.png.")
     if outputs.plot is not None or outputs.report is not None:
         require("matplotlib", "plot").use("agg")  # no window, whatever the user's settings
 
@@ -64,20 +66,16 @@ def table_record(table: Table, **more: Any) -> dict[str, Any]:
     return {"format": FORMAT, **more, "rows": table.to_dicts(), "notes": list(table.notes)}
 
 
-def _picture(result: Any, kind: str | None, suffix: str) -> bytes:
-    buffer = io.BytesIO()
-    result.plot(kind).figure.savefig(buffer, format=suffix[1:], dpi=150)
-    return buffer.getvalue()
-
-
 def deliver(answer: Answer, outputs: Outputs) -> None:
     """Everything is rendered before anything is written, so that a mistake leaves no file behind."""
     contents = {}
     if outputs.plot is not None:
-        contents[outputs.plot] = _picture(answer.result, outputs.plot_kind, files.check_suffix(outputs.plot, _PICTURES))
+        of = values.split(outputs.plot_of) if outputs.plot_of else [None]
+        drawn = answer.result.plot(outputs.plot_kind, of=of[0] if len(of) == 1 else of, **answer.for_plot)
+        drawn.figure.savefig(picture := io.BytesIO(), format=files.check_suffix(outputs.plot, _PICTURES)[1:], dpi=150)
+        contents[outputs.plot] = picture.getvalue()
     if outputs.report is not None:
-        options = {"estimates": answer.estimates} if answer.estimates else {}
-        contents[outputs.report] = answer.result.report(**options).encode()
+        contents[outputs.report] = answer.result.report(**answer.for_report).encode()
     if outputs.output is not None and answer.document is not None:
         contents[outputs.output] = answer.document.encode()
     if outputs.json:

@@ -29,7 +29,7 @@ class Asked:
         if given.interval not in METHODS:
             raise unknown("--interval", given.interval, METHODS)
         self.level = values.probability(given.level, "--level")
-        self.simulation = {"seed": given.seed} | ({} if given.reps is None else {"reps": given.reps})
+        self.simulation: dict[str, Any] = {"seed": given.seed} | ({} if given.reps is None else {"reps": given.reps})
         self.options: dict[str, Any] = {"level": self.level, "method": given.interval, **self.simulation}
         self.is_default = self.level == 0.95 and given.interval == "auto"
         self.quantities: dict[str, float | str] = {}
@@ -58,7 +58,7 @@ class Asked:
             return {"low": [], "high": [], "interval": []}, []
         if robust_se is None:
             found, failed = bounds(fit, parameters(fit.model), **self.options)
-            columns = {"low": found.low[:, 0], "high": found.high[:, 0], "interval": found.method[:, 0]}
+            columns: dict[str, Any] = {"low": found.low[:, 0], "high": found.high[:, 0], "interval": found.method[:, 0]}
             return columns, [self.note(columns["interval"], failed)]
         centre, reach = np.array([fit.params[n] for n in fit.names]), normal_point(self.level) * np.array(robust_se)
         columns = {"se": robust_se, "low": centre - reach, "high": centre + reach, "interval": ["robust"] * len(reach)}
@@ -99,7 +99,7 @@ def fit_answer(fit: Fit, asked: Asked, estimates: dict[str, Estimate], robust_se
         }
 
     blocks = [_shown(table), *[_shown(others)] * bool(estimates)]
-    return Answer(blocks, record, _stacked(table, others), fit, estimates=estimates)
+    return Answer(blocks, record, _stacked(table, others), fit, [], {"level": asked.level}, {"estimates": estimates})
 
 
 def add(answer: Answer, key: str, value: Any, *blocks: Any) -> None:

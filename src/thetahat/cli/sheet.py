@@ -1,5 +1,6 @@
 """A table that was read from a file, and its columns as the arrays that a fit takes."""
 
+import contextlib
 import shlex
 import unicodedata
 from collections.abc import Callable, Collection
@@ -12,6 +13,8 @@ from thetahat.cli.cells import BadCell, Notation
 from thetahat.cli.layout import HEAD_ROWS, Grid
 from thetahat.errors import DataError, unknown
 from thetahat.report.values import printable
+
+_CODE = r"^0[0-9]|.{16}|[eE]"
 
 
 def match_name(kind: str, name: str, names: list[str]) -> int:
@@ -103,6 +106,27 @@ class Sheet:
         codes = cells.positions(text, distinct).fill_null(-1).to_numpy()
         labels = cells.parse_labels(distinct, self._notation).str.normalize("NFC")
         return np.array([*labels.to_list(), None], dtype=object)[codes]
+
+    def categories(self, name: str) -> np.ndarray:
+        """`labels`, but with one for all the spellings of yes or of no, and with numbers that sort as numbers."""
+        kind = self.kind(name)
+        if kind == "numbers":
+            with contextlib.suppress(DataError):  # such as 1, 2 and 3a
+                values = self.numbers(name)
+                present = ~np.isnan(values)
+                text = self._text(name).filter(pl.Series(present)).str.strip_chars()
+                # Where the spelling matters, as in 007, in 1.1 beside 1.10 or in a long identifier, it stays.
+                if text.n_unique() == pl.Series(values[present]).n_unique() and not text.str.contains(_CODE).any():
+                    if (values[present] % 1 != 0).any():
+                        return values
+                    whole = np.where(present, values, 0).astype(np.int64)
+                    return whole if present.all() else np.where(present, whole.astype(object), np.array(None))
+        labels = self.labels(name)
+        if kind == "flags":
+            flags = self.flags(name)
+            for same in (flags == 0, flags == 1):
+                labels[same] = labels[same.argmax()]
+        return labels
 
     def kind(self, name: str) -> str:
         """What the column holds: "numbers", "flags" or "labels"."""

@@ -49,25 +49,12 @@ class Source:
         return self.sheet.numbers(self._use(role, name))
 
     def labels(self, name: str) -> np.ndarray:
-        """A column as categories: text, or numbers that sort as numbers and have no ".0"."""
-        text = self.sheet.labels(name)
-        if self.sheet.kind(name) == "flags":  # one label for each meaning, however it is spelled
-            flags = self.sheet.flags(name)
-            for meaning in (0, 1):
-                text[flags == meaning] = text[(flags == meaning).argmax()]
-        elif self.sheet.kind(name) == "numbers":
-            with contextlib.suppress(DataError):  # such as 1, 2 and 3a
-                distinct, first, codes = np.unique(self.sheet.numbers(name), return_index=True, return_inverse=True)
-                # 1.1 and 1.10, or long identifiers, are different labels but the same number.
-                if np.array_equal(text[first][codes], text) and not any(map(_is_code, text[first])):
-                    keys = [None if v != v else int(v) if v.is_integer() else v for v in distinct.tolist()]
-                    return np.array(keys, dtype=object)[codes]
-        return text
+        return self.sheet.categories(name)
 
     def keys(self, given: list[str] | None) -> np.ndarray:
-        """Each row's group. Several columns give one label, with commas."""
+        """Each row's group. Several columns give a table of keys."""
         first, *others = (self.labels(self._use("by", name)) for name in self.names(given))
-        return np.column_stack([first, *others]) if others else first
+        return np.column_stack([first.astype(object), *others]) if others else first
 
     def _flags(self, role: str, text: str) -> np.ndarray:
         name, _, label = (text, "", "") if self._has(text) or "=" not in text else text.rpartition("=")
@@ -159,8 +146,3 @@ class Source:
             if error.row is None:
                 raise
             raise DataError(self.located(str(error))) from None
-
-
-def _is_code(text: str | None) -> bool:
-    """Whether a number's spelling matters, as in 007."""
-    return text is not None and (len(text) > 15 or re.match(r"0\d", text) is not None)

@@ -99,7 +99,7 @@ def derive(family: Any, options: dict[str, Any], asked: Algebra, form: str | Non
     if form not in (None, *_FORMS.values()):
         raise unknown("--format", form, _FORMS.values())
     check(outputs, suffixes=tuple(_FORMS))
-    limit = {} if asked.time_limit is None else {"time_limit": asked.time_limit}
+    limit: dict[str, Any] = {} if asked.time_limit is None else {"time_limit": asked.time_limit}
     work = th.derive(family, **options, **limit)
     found: dict[str, dict[str, Any]] = {"assessments": {}, "best_multiples": {}}
 

@@ -48,7 +48,9 @@ def probability(text: str, option: str) -> float:
 
 
 def _numbers(text: str, option: str, depth: int = 2) -> Any:
-    """A number, or a vector or matrix in square brackets."""
+    """A number, or a vector or matrix in square brackets. [2] * 3 is [2, 2, 2]."""
+    if repeated := re.fullmatch(r"\[([^][,]+)\]\s*\*\s*([0-9]{1,6})", text):
+        return [number(repeated[1], option)] * int(repeated[2])
     if depth and text.startswith("[") and text.endswith("]"):
         return [_numbers(part, option, depth - 1) for part in split(text[1:-1])]
     return number(text, option)

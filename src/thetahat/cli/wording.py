@@ -1,5 +1,6 @@
 """The library's advice, which names Python, as the options that a user of the command would type."""
 
+import functools
 import re
 
 _REWRITES = [
@@ -25,12 +26,19 @@ _REWRITES = [
         (r"in formulas=\{name: '~ x'\}", "as a second formula, 'NAME ~ x'"),
         (r"`at`|\bat=, as for fit\.predict", "--at"),
         (r"as text: target= one of", "with --target: one of"),
+        (r"with target=, as text in", "with --target, a formula in"),
+        (r"\btime_limit=", "--time-limit"),
+        (r'The prior \{"(\w+)": (\w+\([^()]*\))\}', r"The option --prior '\1=\2'"),
+        (r"The prior (dirichlet\([^()]*\)) would", r"The option --prior '\1' would"),
+        (r"th\.estimator\(\.\.\., target='(.*?)'\)", r"--estimator 'mle(family=..., target=\1)'"),
+        (r" Use fit\.predict\(new\) for", " Use --predict for"),
         (r" For more columns, use th\.regress_xy\.", ""),
         (r"\bth\.(fit|compare|regress|study|derive)\b", r"'thetahat \1'"),
     )
 ]
 
 
+@functools.lru_cache(maxsize=256)  # many groups fail for one reason
 def for_command(text: str) -> str:
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from thetahat.errors import DataError, NoMaximumError, ThetahatError, require, unknown
+from thetahat.errors import DataError, NoMaximumError, ThetahatError, refuse_lazy, require, unknown
 
 require("sklearn", "sklearn")
 
@@ -30,7 +30,14 @@ class PriorWarning(UserWarning):
     """No maximum likelihood estimate exists, so the weak prior was used."""
 
 
+def _validated(estimator: Any, *arrays: Any, **options: Any) -> Any:
+    for array in arrays:
+        refuse_lazy(array, "An estimator's input")
+    return validate_data(estimator, *arrays, **options)
+
+
 def _weights(given: Any, X: Any) -> np.ndarray | None:
+    refuse_lazy(given, "sample_weight")
     return None if given is None else _check_sample_weight(given, X, dtype=np.float64, ensure_non_negative=True)
 
 
@@ -73,9 +80,9 @@ class _Linear(BaseEstimator):
 
         def solved(prior: Any, scale: np.ndarray) -> None:
             self.prior_, self.scale_ = prior, scale
-            options = {"link": self.link, "method": self.method, "intercept": self.fit_intercept, "weights": weights}
+            options: dict[str, Any] = {"link": self.link, "method": self.method, "intercept": self.fit_intercept}
             names = getattr(self, "feature_names_in_", None)
-            self.fit_ = regress_xy(self._scaled(X), y, family, names=names, prior=prior, **options)
+            self.fit_ = regress_xy(self._scaled(X), y, family, names=names, prior=prior, weights=weights, **options)
 
         cause = None
         if named != "weak":
@@ -101,7 +108,7 @@ class _Linear(BaseEstimator):
 
     def _predict(self, X: Any, what: str) -> Any:
         check_is_fitted(self, "fit_")
-        X = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
+        X = _validated(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
         return self.fit_.predict(self._scaled(X), what)
 
 
@@ -130,7 +137,7 @@ class LikelihoodRegressor(RegressorMixin, _Linear):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` holds frequencies."""
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=True, ensure_min_samples=2)
+        X, y = _validated(self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=True, ensure_min_samples=2)
         if linking(self.family, self.link, ()) is None:
             raise DataError("For classes, use LikelihoodClassifier.")
         (row,) = self._solve(X, y.astype(float), self.family, _weights(sample_weight, X))
@@ -159,7 +166,7 @@ class LikelihoodClassifier(ClassifierMixin, _Linear):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` holds frequencies. A class whose rows all have weight 0 is left out."""
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
+        X, y = _validated(self, X, y, accept_sparse="csr", dtype=np.float64)
         check_classification_targets(y)
         if (weights := _weights(sample_weight, X)) is not None and not weights.all():
             X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
@@ -204,7 +211,7 @@ class LikelihoodDensity(DensityMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`sample_weight` holds frequencies, and y is not used."""
-        X = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        X = _validated(self, X, dtype=np.float64, ensure_min_samples=2)
         weights, named = _weights(sample_weight, X), isinstance(self.family, str) and self.family != "auto"
         self._joint = named and canonical(self.family) in set(VECTOR_NAMES) - {"categorical"}
         if self._joint:
@@ -216,7 +223,7 @@ class LikelihoodDensity(DensityMixin, BaseEstimator):
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-density of each row."""
         check_is_fitted(self, "fits_")
-        X = validate_data(self, X, reset=False, dtype=np.float64)
+        X = _validated(self, X, reset=False, dtype=np.float64)
         parts = zip(self.fits_, [X] if self._joint else X.T, strict=True)
         return np.sum([one.distribution.logpdf(x) for one, x in parts], axis=0)
 
