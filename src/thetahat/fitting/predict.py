@@ -16,6 +16,7 @@ from thetahat.inference.peak import Peak
 from thetahat.kernels.rows import evaluate, rows
 from thetahat.likelihood.regression.model import RegressionModel
 from thetahat.likelihood.regression.setting import Covariates
+from thetahat.likelihood.sample import Sample
 from thetahat.symbolic.expr import substitute, symbol
 
 if TYPE_CHECKING:
@@ -135,11 +136,11 @@ def predict(fit: Fit, new: Any, what: str, q: Any, level: float, offset: Any, tr
     return np.array(found.tolist()) if same_type else found
 
 
-def _quantile_residuals(model: RegressionModel, family: Family, values: Values, seed: Any) -> np.ndarray:
+def quantile_residuals(sample: Sample, family: Family, values: Values, seed: Any) -> np.ndarray:
     """Normal scores of the distribution function. A count or a censored value is spread over what it stands for."""
     from scipy.special import ndtri_exp
 
-    sample, tails = model.sample, rows(*log_tails(family))
+    tails = rows(*log_tails(family))
     if sample.window:
         raise DataError("Quantile residuals are not available for truncated responses.")
     high = sample.x if sample.upper is None else sample.upper
@@ -161,7 +162,7 @@ def residuals(fit: Fit, kind: str, seed: Any) -> np.ndarray:
     family = model.require_family(f"{kind} residuals").family
     with np.errstate(all="ignore"):
         if kind == "quantile":
-            return _quantile_residuals(model, family, values, seed)
+            return quantile_residuals(model.sample, family, values, seed)
         if not model.sample.is_plain:
             raise DataError(f"A censored or truncated response has no {kind} residual. Use kind='quantile'.")
         gap = y - _moment(family, values, 0)

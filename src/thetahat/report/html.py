@@ -16,7 +16,6 @@ from thetahat.report.plots import svg
 from thetahat.report.table import Table
 from thetahat.report.values import printable
 
-
 _BARS = ("\N{HORIZONTAL BAR}", "\N{MACRON}", "\N{OVERLINE}")
 
 

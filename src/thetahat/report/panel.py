@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thetahat.errors import DataError, unknown
+from thetahat.errors import DataError
 
 # Okabe and Ito's palette, whose colours differ under every common colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -18,8 +18,8 @@ DASHES = ("-", "--", "-.", ":")  # so that series differ in print as well
 class Mark(NamedTuple):
     """One layer of a panel. What `x` and `y` hold depends on the kind.
 
-    line, steps, points, rings: coordinates. histogram, outline: edges and heights. band, bars: x, and (low, high).
-    ranges: (low, high), and y. vline, hline: one position. contour: (x, y) of a grid, and (heights, level).
+    line, steps, points, rings, cloud: coordinates. histogram, outline: edges and heights. band: x, and (low, high).
+    bars, ranges: (low, high), and y. vline, hline: one position. contour: (x, y) of a grid, and (heights, level).
     """
 
     kind: str
@@ -75,9 +75,4 @@ def chosen(kinds: Mapping[str, Callable[..., Panel]], kind: str | None, subject:
     """What makes the panel of this kind, or of the first kind."""
     if kind is None or (isinstance(kind, str) and kind in kinds):
         return kinds[kind or next(iter(kinds))]
-    hint = str(unknown("kind of plot", kind, kinds)).partition("Did you mean")
-    raise DataError(
-        f"There is no {kind!r} plot of {subject}. {''.join(hint[1:])} Choose from: {', '.join(kinds)}.".replace(
-            "  ", " "
-        )
-    )
+    raise DataError(f"There is no {kind!r} plot of {subject}. Choose from: {', '.join(kinds)}.")

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,12 +13,12 @@ from thetahat.report import plots
 from thetahat.report.files import PathLike
 from thetahat.report.html import Conclusion, Section, page
 from thetahat.report.panel import COLOURS, GREY, INK, PALE, RED, Axis, Mark, Panel, chosen, named_rows, series
-from thetahat.report.values import rounded
+from thetahat.report.values import some
 from thetahat.simulation.result import Study
 from thetahat.simulation.summary import CLEAR, heavy_tailed
 
 Row = dict[str, Any]
-_MOST_SERIES, _MOST_BARS, _MOST_NAMED = len(COLOURS), 25, 6
+_MOST_SERIES, _MOST_BARS, _MOST_SETTINGS = len(COLOURS), 25, 6
 
 
 class StudyPanels:
@@ -194,61 +195,54 @@ def plot(study: Study, kind: str | None, ax: Any, of: Any) -> Any:
 
 def _verdict(view: StudyPanels, rows: list[Row], pairs: list[Row]) -> str:
     """Which estimator is the most accurate at one setting, by the paired comparisons."""
-    where = view.setting(rows[0])
+    at = f"At {view.setting(rows[0])},"
     if not (ranked := sorted((row for row in rows if math.isfinite(row["mse"])), key=lambda row: row["mse"])):
-        return f"At {where}, no estimator has a finite mean squared error."
-    best, name = ranked[0], ranked[0]["estimator"]
-    size = f"its typical error (root mean square) is {best['mse'] ** 0.5:.3g}"
-    if len(ranked) == 1:
-        return (
-            f"At {where}, {name} {'alone has a finite error, and ' if len(rows) > 1 else 'was judged alone: '}{size}."
-        )
+        return f"{at} no estimator has a finite mean squared error."
+    (name, *others), sizes = [row["estimator"] for row in ranked], [f"{row['mse'] ** 0.5:.3g}" for row in ranked]
+    size = f"typical error (root mean square) is {sizes[0]}"
+    if not others:
+        return f"{at} for {name} the {size}." + " No other has a finite one." * (len(rows) > 1)
     beaten = {pair[side] for pair in pairs if pair["better"] == name for side in ("first", "second")}
-    if tied := [str(row["estimator"]) for row in ranked[1:] if row["estimator"] not in beaten]:
-        return f"At {where}, the simulation cannot tell {name} from {', '.join(tied[:_MOST_NAMED])} as the most accurate; {size}."
-    return f"At {where}, {name} is the most accurate: {size}, against {ranked[1]['mse'] ** 0.5:.3g} for {ranked[1]['estimator']}."
+    if tied := [other for other in others if other not in beaten]:
+        return f"{at} the simulation cannot tell {name} from {some(tied)} as the most accurate. Its {size}."
+    return f"{at} {name} is the most accurate: its {size}, against {sizes[1]} for {others[0]}."
+
+
+def _biases(view: StudyPanels) -> str:
+    said = [
+        f"{row['estimator']} runs {'high' if row['bias'] > 0 else 'low'} by {abs(row['bias']):.2g}"
+        for row in view.scene
+        if abs(row["bias"]) > CLEAR * row["bias_mcse"] and abs(row["bias"]) > 1e-3 * math.sqrt(row["mse"])
+    ]
+    found = f"on average {some(said)}" if said else "no bias stands out from the noise of the simulation"
+    return f"At {view.setting(view.first)}, {found}."
+
+
+def _cautions(view: StudyPanels) -> list[str]:
+    study, affected = view.study, defaultdict(list)
+    for row, estimates in zip(view.rows, study.estimates, strict=True):
+        heavy, shortfall = estimates.ndim == 1 and heavy_tailed(estimates), study.level - row["coverage"]
+        faults = {
+            "Some replicates failed, and the figures describe only the rest": row["failed"],
+            "Some estimates are infinite": row["infinite"],
+            "The variance may not exist, so the MSE cannot be relied on": heavy,
+            "Intervals hold the truth less often than promised": shortfall > CLEAR * row["coverage_mcse"],
+            "The MSE is uncertain by more than a tenth, and needs more replicates": row["mse_mcse"] > 0.1 * row["mse"],
+        }
+        for text in filter(faults.get, faults):
+            affected[text].append(f"{row['estimator']} ({view.setting(row)})")
+    cautions = [f"{text}: {some(rows)}." for text, rows in affected.items()]
+    return [*cautions, "These results hold for the true values and sizes simulated, and may differ at others."]
 
 
 def _conclusion(view: StudyPanels) -> Conclusion:
-    study, count, pairs = view.study, len(view.scene), view.study.comparisons.to_dicts()
+    count, pairs = len(view.scene), view.study.comparisons.to_dicts()
     settings = [view.rows[i : i + count] for i in range(0, len(view.rows), count)]
-    findings = [f"{study.title}{' at each setting' * (len(settings) > 1)}."]
-    for rows in settings if len(settings) <= _MOST_NAMED else [settings[0], settings[-1]]:
-        findings.append(_verdict(view, rows, view.like(rows[0], among=pairs) if pairs else []))
-    findings += [f"The table has the {len(settings) - 2:,} settings between."] * (len(settings) > _MOST_NAMED)
-    biased = [
-        row
-        for row in view.scene
-        if abs(row["bias"]) > CLEAR * row["bias_mcse"] and row["bias"] * row["bias"] > 1e-6 * row["mse"]
-    ]
-    if not view.of_predictions:
-        said = [
-            f"{row['estimator']} runs {'high' if row['bias'] > 0 else 'low'} by {rounded(abs(row['bias']), max(10 * row['bias_mcse'], abs(row['bias']) / 10))}"
-            for row in biased
-        ]
-        findings.append(
-            f"At {view.setting(view.first)}, {'on average ' + '; '.join(said[:_MOST_NAMED]) if said else 'no bias stands out from the noise of the simulation'}."
-        )
-    faults: dict[str, Callable[[Row], Any]] = {
-        "Some replicates failed, and the figures describe only the rest, for": lambda row: row["failed"],
-        "Some estimates are infinite for": lambda row: row["infinite"],
-        "The variance may not exist, so the MSE cannot be relied on, for": lambda row: (
-            not view.of_predictions and heavy_tailed(study.estimates[row["place"]])
-        ),
-        f"At some setting the {100 * study.level:g}% intervals hold the truth less often than promised, for": lambda row: (
-            row["coverage"] + CLEAR * row["coverage_mcse"] < study.level
-        ),
-        "The MSE has a Monte Carlo error above a tenth of its size, so use more replicates, for": lambda row: (
-            row["mse_mcse"] > 0.1 * row["mse"]
-        ),
-    }
-    affected = {
-        text: dict.fromkeys(str(row["estimator"]) for row in view.rows if holds(row)) for text, holds in faults.items()
-    }
-    cautions = [f"{text} {', '.join(names)}." for text, names in affected.items() if names]
-    return Conclusion(
-        findings, [*cautions, "The ranking holds for the true values and sizes simulated, and may differ at others."]
-    )
+    shown = settings if len(settings) <= _MOST_SETTINGS else [settings[0], settings[-1]]
+    findings = [f"{view.study.title}{' at each setting' * (len(settings) > 1)}."]
+    findings += [_verdict(view, rows, view.like(rows[0], among=pairs) if pairs else []) for rows in shown]
+    findings += [f"The table has the {len(settings) - 2:,} settings between."] * (len(shown) < len(settings))
+    return Conclusion(findings if view.of_predictions else [*findings, _biases(view)], _cautions(view))
 
 
 def report(study: Study, path: PathLike | None, title: str | None) -> str:

@@ -62,6 +62,14 @@ def _sample_kinds(sight: Callable[[Any], Sight], level: float) -> Kinds:
     }
 
 
+def _has_rows(model: Any) -> bool:
+    try:
+        model.require_rows("A plot")
+    except DataError:
+        return False
+    return hasattr(model, "x")
+
+
 class FitPanels:
     """The panels of one fit. What several of them need is computed once."""
 
@@ -71,9 +79,10 @@ class FitPanels:
         self.model: Any = fit.model
         self.is_regression = hasattr(self.model, "setting")
         self.is_sample = hasattr(self.model, "sample") and not self.is_regression
-        self.is_vector = fit.family in ("multivariate_normal", "dirichlet") and hasattr(self.model, "x")
+        self.is_vector = fit.family in ("multivariate_normal", "dirichlet") and _has_rows(self.model)
         self.is_labels = hasattr(self.model, "counts")
-        self.has_data = self.is_sample or self.is_regression or self.is_vector or self.is_labels
+        # A user's own function has no rows to draw, nor has a fit that gathered only sums.
+        self.has_data = hasattr(self.model, "sample") or self.is_vector or self.is_labels
 
     @property
     def title(self) -> str:
@@ -106,9 +115,9 @@ class FitPanels:
             kinds["density"] = lambda of: vectors.shares(fit, of, level)
         elif self.is_regression:
             kinds["coefficients"] = lambda of: parameters.coefficients(fit, of or regression.slopes(fit) or None, level)
-            if fit.classes:
+            if fit.classes and self.has_data:
                 kinds["calibration"] = lambda _: regression.calibration(fit, level)
-            if self.model.linking:
+            if self.model.linking and self.has_data:
                 kinds |= {"residuals": lambda _: self.residuals.scatter(), "qq": lambda _: self.residuals.qq(level)}
         for make in (parameters.profile, parameters.contour, parameters.prior, parameters.coefficients):
             kinds.setdefault(make.__name__, functools.partial(make, fit, level=level))
@@ -119,7 +128,7 @@ class FitPanels:
         quick = model.rows * len(fit.names) <= _PROFILE_WORK and fit.method != "moments" and model.has_profile
         priors = [("prior", name) for name in list(parameters.own_priors(fit))[:3] if quick]
         if self.is_regression:
-            checks = ["calibration"] if fit.classes else ["residuals", "qq"]
+            checks = (["calibration"] if fit.classes else ["residuals", "qq"]) * self.has_data
             return [(kind, None) for kind in ("coefficients", *checks)] + priors[:1]
         if self.is_vector:
             first = [("qq", None)] * (fit.family == "multivariate_normal")
@@ -152,6 +161,8 @@ def plot_fit(fit: Fit, kind: str | None, ax: Any, of: Any, level: float, label: 
     view = FitPanels(fit, level, label)
     with gathering():
         if kind is not None or ax is not None:
+            if kind is not None and kind not in view.kinds:
+                fit.model.require_rows(f"The {kind} plot")
             subject = f"a {fit.family} {'regression' if view.is_regression else 'fit'}"
             return plots.draw(chosen(view.kinds, kind, subject)(of), ax)
         if of is not None:

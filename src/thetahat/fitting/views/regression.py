@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 
 from thetahat.families import lookup
-from thetahat.families.distribution import Distribution
+from thetahat.families.distribution import Distribution, log_density
+from thetahat.fitting.predict import quantile_residuals
 from thetahat.fitting.result import Fit
 from thetahat.fitting.views.empirical import of_values
 from thetahat.fitting.views.samples import Law, Sight
 from thetahat.inference.intervals import normal_point
 from thetahat.report.panel import GREY, RED, Axis, Mark, Panel, series
 
-_MOST_POINTS, _MOST_CLASSES = 1500, 6
+_MOST_POINTS, _MOST_RESIDUALS, _MOST_CLASSES = 1500, 30_000, 6
+_SAMPLED = "The extreme rows, and a sample of the rest."
 
 
 def slopes(fit: Fit) -> list[str]:
@@ -38,40 +40,56 @@ def _binned(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, count: int
     return across[total > 0] / total[total > 0], up[total > 0] / total[total > 0], total[total > 0]
 
 
+def _subsample(size: int, weights: np.ndarray, extremes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows at which any of the `extremes` is least, and a draw of the rest that is weighted to stand for them."""
+    kept = np.unique([np.argpartition(one, size // 50)[: size // 50] for one in extremes])
+    rest = weights.copy()
+    rest[kept] = 0
+    drawn = np.random.default_rng(0).choice(len(rest), size, p=rest / rest.sum())
+    return np.append(kept, drawn), np.append(weights[kept], np.full(size, rest.sum() / size))
+
+
 class Residuals:
-    """Quantile residuals, which are standard normal for any family that is right."""
+    """Quantile residuals, which are standard normal for any family that is right. They are worth `n` observations."""
 
     def __init__(self, fit: Fit) -> None:
         model: Any = fit.model
-        sample, self.n = model.sample, fit.n
-        self.spread = model.require_family("residuals to draw").family.support.discrete or sample.upper is not None
-        # A row that stands for many observations needs as many places in its range.
-        draws = int(np.clip(100_000 // model.rows, 1, 30)) if self.spread and sample.weights is not None else 1
-        self.values = np.concatenate([fit.residuals("quantile", seed) for seed in range(draws)]).clip(-38, 38)
-        self.weights = None if sample.weights is None else np.tile(sample.weights / draws, draws)
-        self.predictor = np.tile(model.predictors(fit.estimates.theta[0])[0], draws)
-        self.label = f"Linear predictor of {model.linking.names[0]}"
-        self.note = "Counts and censored values are spread at random over their ranges." * self.spread
+        sample, theta, family = model.sample, fit.estimates.theta[0], model.require_family("residuals").family
+        values, predictor = model.parameters(theta), model.predictors(theta)[0]
+        weights = np.ones(model.rows) if sample.weights is None else sample.weights
+        spread = family.support.discrete or sample.upper is not None
+        notes = ["Each count or censored value is placed at random within its range."] * spread
+        if model.rows > _MOST_RESIDUALS:
+            unlikely = np.nan_to_num(log_density(family, values, sample.x), neginf=np.inf)
+            rows, self.weights = _subsample(_MOST_RESIDUALS, weights, [unlikely, sample.x, -sample.x])
+            self.n = 1 / (1 / _MOST_RESIDUALS + 1 / fit.n)
+            notes.append(_SAMPLED)
+        else:  # a row that stands for many observations needs as many places in its range
+            draws = int(np.clip(_MOST_RESIDUALS // model.rows, 1, 500)) if spread and weights.max() > 1 else 1
+            rows, self.weights = np.tile(np.arange(model.rows), draws), np.tile(weights / draws, draws)
+            self.n = min(fit.n, len(rows)) if spread else fit.n
+        own = {name: value[rows] for name, value in values.items()}
+        self.values = quantile_residuals(sample.take(rows), family, own, 0).clip(-38, 38)
+        self.predictor, self.label = predictor[rows], f"Linear predictor of {model.linking.names[0]}"
+        self.note = " ".join(notes)
 
     def sight(self) -> Sight:
         normal = Law(Distribution(lookup("normal"), {"mu": 0.0, "sigma": 1.0}))
-        return Sight(of_values(self.values, self.weights), {"normal": normal}, "residual", self.n, note=self.note)
+        data = of_values(self.values, self.weights * self.n / self.weights.sum())
+        return Sight(data, {"normal": normal}, "residual", self.n, note=self.note)
 
     def qq(self, level: float) -> Panel:
         return replace(self.sight().qq(level), title="Q–Q plot of the quantile residuals")
 
     def means(self) -> tuple[np.ndarray, ...]:
-        return _binned(self.predictor, self.values, self.weights, int(np.clip(self.n // 15, 2, 15)))
+        weights = self.weights * self.n / self.weights.sum()
+        return _binned(self.predictor, self.values, weights, int(np.clip(self.n // 30, 3, 15)))
 
     def scatter(self) -> Panel:
         x, y, note = self.predictor, self.values, self.note
         if len(x) > _MOST_POINTS:
-            extremes = [np.argpartition(side, 30)[:30] for side in (x, -x, y, -y)]
-            chance = None if self.weights is None else self.weights / self.weights.sum()
-            kept = np.unique(
-                np.concatenate([np.random.default_rng(0).choice(len(x), _MOST_POINTS, p=chance), *extremes])
-            )
-            x, y, note = x[kept], y[kept], f"{note} A sample of the rows, with the most extreme.".strip()
+            kept = _subsample(_MOST_POINTS, self.weights, [x, -x, y, -y])[0]
+            x, y, note = x[kept], y[kept], note if _SAMPLED in note else f"{note} {_SAMPLED}".strip()
         across, up, _ = self.means()
         marks = [
             Mark("cloud", x, y, colour=GREY),

@@ -19,7 +19,7 @@ from thetahat.inference.quantities import quantiles
 from thetahat.report.files import PathLike
 from thetahat.report.html import Conclusion, Section, page
 from thetahat.report.table import Table
-from thetahat.report.values import rounded
+from thetahat.report.values import rounded, some
 
 _SHARES = (0.01, 0.1, 0.5, 0.9, 0.99)
 _CLOSE, _RULED_OUT = 2, 10  # differences in an information criterion
@@ -92,7 +92,7 @@ def _model(view: FitPanels) -> list[Section]:
 
 def _opening(view: FitPanels) -> str:
     fit = view.fit
-    if not view.has_data:
+    if not np.isfinite(fit.n):
         return f"The {'posterior' if fit.model.priors else 'likelihood'} has a verified maximum."
     censored = verdicts.censoring(fit)[0]
     data = f"{fit.n:,.15g} observation{'s' * (fit.n != 1)}" + f", {censored:,.10g} of them censored" * bool(censored)
@@ -140,7 +140,7 @@ def _contest(comparison: Comparison, criterion: str) -> tuple[str, list[str]]:
         return f"There are too few observations to rank the families by {criterion}.", []
     lead = f"Of {len(names)} families fitted, {names[0]} ranks first by {criterion}"
     if close := names[1 : np.count_nonzero(scores - scores[0] <= _CLOSE + 1e-6)]:
-        return f"{lead}, but the data cannot tell it from {verdicts.some(close)}.", close
+        return f"{lead}, but the data cannot tell it from {some(close)}.", close
     strength = "well ahead of" if scores[1] - scores[0] > _RULED_OUT else "with moderate evidence over"
     return f"{lead}, {strength} {names[1]}, which is {scores[1] - scores[0]:,.1f} points behind.", []
 

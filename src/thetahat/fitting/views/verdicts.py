@@ -13,7 +13,7 @@ from thetahat.fitting.views import regression, vectors
 from thetahat.fitting.views.plot import FitPanels
 from thetahat.fitting.views.samples import Sight
 from thetahat.report.table import Table
-from thetahat.report.values import rounded
+from thetahat.report.values import rounded, some
 
 Verdict = tuple[list[str], list[str]]  # findings and cautions
 FEW = 30  # exact values, below which a test of fit can see little
@@ -86,7 +86,7 @@ def _agreement(sight: Sight, what: str, pvalue: float | None, count: float) -> V
     ties = ["Many values are equal. If they were rounded, that alone can explain the misfit."] * sight.is_rounded
     if gap < _SMALL_GAP:
         return [f"The fit is close, but {found}"], [
-            f"The fit is not exact. Check the Q–Q plot before relying on its tails.",
+            "The fit is not exact. Check the Q–Q plot before relying on its tails.",
             *ties,
         ]
     verdict = f"The fit is {'poor' if pvalue is None or pvalue < 0.01 else 'doubtful'}"
@@ -98,6 +98,8 @@ def _agreement(sight: Sight, what: str, pvalue: float | None, count: float) -> V
 
 def goodness(view: FitPanels) -> Verdict:
     fit, model = view.fit, view.model
+    if not view.has_data:
+        return [], ["The fit holds no rows of data, so nothing here checks that the model suits them."]
     try:
         if view.is_regression and _has_pattern(view):
             pattern = "The fit is poor: its errors follow a pattern, so the formula misses something."
@@ -111,8 +113,6 @@ def goodness(view: FitPanels) -> Verdict:
             return _agreement(worst, f"the values of {worst.label}", None, fit.n)
         if view.is_regression:
             return _agreement(view.residuals.sight(), "the residuals", None, fit.n)
-        if not view.is_sample:
-            return [], ["The likelihood is your own function, so nothing here checks that it suits the data."]
         quick = max(fit.n, model.rows) <= _MOST_TESTED and not fit.family.startswith("scipy.")
         try:
             pvalue = fit.gof(reps=_REPS).pvalue if quick else None
@@ -121,10 +121,6 @@ def goodness(view: FitPanels) -> Verdict:
         return _agreement(view.sight, "the data", pvalue, censoring(fit)[1])
     except ThetahatError as error:
         return [], [f"The fit could not be checked against the data. {error}"]
-
-
-def some(names: list[str]) -> str:
-    return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
 
 
 def _effect(model: Any, name: str, numbers: list[float]) -> str:
