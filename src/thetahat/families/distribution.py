@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.display import fields_html
-from thetahat.errors import DataError
+from thetahat.errors import DataError, refuse_lazy
 from thetahat.families.base import Family, Values
 from thetahat.families.quantiles import quantile
 from thetahat.families.tails import log_tails
@@ -19,6 +19,7 @@ Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 def log_density(family: Family, values: Values, x: Any) -> Any:
     """The log-density at x, which is -inf outside the support. Parameters broadcast against x."""
+    refuse_lazy(x, "x")
     x = np.asarray(x, dtype=float)
     support = family.support
     inside = np.isfinite(x) if support.circular else support.contains(x, *rows(*support.ends)(values))
@@ -72,9 +73,11 @@ class Distribution:
         return float(np.sum(self.logpdf(x)))
 
     def logcdf(self, x: Any) -> Any:
+        refuse_lazy(x, "x")
         return evaluate(log_tails(self.family)[0], {**self.params, "x": x})
 
     def logsf(self, x: Any) -> Any:
+        refuse_lazy(x, "x")
         return evaluate(log_tails(self.family)[1], {**self.params, "x": x})
 
     def cdf(self, x: Any) -> Any:
@@ -85,6 +88,7 @@ class Distribution:
 
     def ppf(self, q: Any) -> Any:
         """The quantile at each probability."""
+        refuse_lazy(q, "q")
         q = np.asarray(q, dtype=float)
         if (outside := (q < 0) | (q > 1)).any():
             raise DataError(f"A probability must be from 0 to 1, not {q[outside].flat[0]}.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.display import fields_html
-from thetahat.errors import DataError
+from thetahat.errors import DataError, refuse_lazy
 from thetahat.families import lookup
 from thetahat.families.base import POSITIVE, REAL, Domain, Family, Support
 from thetahat.families.distribution import Seed, distribution
@@ -90,6 +90,8 @@ class ScipyDistribution:
         return f"{self.family.name}({', '.join(f'{name}={value:.6g}' for name, value in self.params.items())})"
 
     def _call(self, method: str, *args: Any, **options: Any) -> Any:
+        for value in args:
+            refuse_lazy(value, "x")
         params = {k: int(v) if k in self.family.whole_numbers and v.is_integer() else v for k, v in self.params.items()}
         return getattr(self.family.generator, method)(*args, **params, **options)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.display import fields_html
-from thetahat.errors import DataError, unknown
+from thetahat.errors import DataError, refuse_lazy, unknown
 from thetahat.families.distribution import Seed
 from thetahat.kernels.rows import evaluate
 from thetahat.symbolic.expr import define, symbols
@@ -46,6 +46,7 @@ def _listed(array: np.ndarray) -> str:
 
 
 def _points(x: Any, size: int, name: str) -> np.ndarray:
+    refuse_lazy(x, "x")
     array = np.asarray(x, dtype=float)
     if array.shape[-1:] != (size,):
         raise DataError(f"This {name} is of rows of {size} numbers, but the data have shape {array.shape}.")
@@ -91,6 +92,7 @@ class Categorical(VectorDistribution):
 
     def logpdf(self, x: Any) -> Any:
         """The log of each label's probability, which is -inf for a label that is not a category."""
+        refuse_lazy(x, "x")
         labels = np.asarray(x, dtype=object)
         p = np.fromiter((self.params.get(label, 0.0) for label in labels.flat), float, labels.size)
         with np.errstate(divide="ignore"):

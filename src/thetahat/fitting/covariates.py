@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError
+from thetahat.errors import DataError, refuse_lazy
 from thetahat.fitting.frames import Frame
 from thetahat.fitting.inputs import floats, per_row
 from thetahat.likelihood.regression.fingerprint import Fingerprint
@@ -88,6 +88,7 @@ def _refuse_infinite(rows: np.ndarray, columns: np.ndarray) -> None:
 
 def read_matrix(data: Any, intercept: bool) -> tuple[Matrix, np.ndarray | None, Fingerprint | None]:
     """X as a matrix, the rows with a missing value if there are any, and its fingerprint if it is not a copy."""
+    refuse_lazy(data, "X")
     if hasattr(data, "tocsr"):
         from scipy.sparse import csr_array
 
@@ -135,6 +136,7 @@ class MatrixReader(Reader):
         return None if names is None else list(map(str, names))
 
     def __call__(self, new: Any, offset: Any = None, trials: Any = None) -> Covariates:
+        refuse_lazy(new, "The new rows")
         if self.headings and (headings := self.headings_of(new)) and headings != self.headings:
             raise DataError(f"The new columns must be those of X, in order: {', '.join(self.headings[:20])}.")
         if not hasattr(new, "tocsr") and np.ndim(new) == 1 and self.width - self.intercept > 1:

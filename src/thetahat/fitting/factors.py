@@ -10,7 +10,7 @@ import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,6 +57,15 @@ class Coded:
     labels: Labels
     contrasts: Any = None
     levels: list[Any] | None = None
+
+
+class Transform(NamedTuple):
+    """A call that learns from the data, such as scale(x). `key` is that of its state."""
+
+    name: str
+    key: str
+    argument: str
+    has_options: bool
 
 
 @functools.lru_cache(maxsize=1024)
@@ -121,6 +130,14 @@ class Factor:
     def sources(self) -> list[tuple[str, bool]]:
         """The columns that it reads, and whether as labels."""
         return _sources(_tree(self.text)) if self.computed else [(self.text, self.levels is not None)]
+
+    @property
+    def transforms(self) -> list[Transform]:
+        return [
+            Transform(name, ast.dump(node), ast.unparse(node.args[0]), bool(node.args[1:] or node.keywords))
+            for node in (ast.walk(_tree(self.text)) if self.computed else ())
+            if isinstance(node, ast.Call) and (name := _dotted(node.func)) in _STATEFUL and node.args
+        ]
 
     def evaluate(self, frame: Frame) -> Any:
         """Numbers, `Labels`, `Coded`, `Censored`, or what a transform gives."""

@@ -139,18 +139,18 @@ class Terms:
         if not terms:
             raise DataError("The formula has no terms. For a constant alone, write '~ 1'.")
         self._terms = tuple(terms)
-        self._factors = {key: Factor(*key) for term in terms for key in term}
+        self.factors = {key: Factor(*key) for term in terms for key in term}
         self._widths: dict[Piece, list[int]] = {}  # of each factor, in each piece that has columns
         self.names: list[str] = []
 
     @property
     def sources(self) -> list[tuple[str, bool]]:
-        return list(dict.fromkeys(source for factor in self._factors.values() for source in factor.sources))
+        return list(dict.fromkeys(source for factor in self.factors.values() for source in factor.sources))
 
     def _learn(self) -> None:
-        labelled = frozenset(key for key, factor in self._factors.items() if factor.levels is not None)
+        labelled = frozenset(key for key, factor in self.factors.items() if factor.levels is not None)
         for piece in _pieces(self._terms, labelled):
-            lists = [_factor_names(self._factors[key], reduced) for key, reduced in piece]
+            lists = [_factor_names(self.factors[key], reduced) for key, reduced in piece]
             if len(self.names) + math.prod(map(len, lists)) > MOST_COLUMNS:
                 term = ":".join(key[0] for key, _ in piece)
                 raise DataError(
@@ -167,17 +167,17 @@ class Terms:
     def _entries(self, piece: Piece, values: dict[Key, np.ndarray]) -> Iterator[Entry]:
         """Those of a product, in which the first factor's columns vary fastest."""
         *others, (key, reduced) = piece
-        own = _factor_entries(self._factors[key], reduced, values[key])
+        own = _factor_entries(self.factors[key], reduced, values[key])
         if not others:
             yield from own
             return
-        stride = math.prod(len(_factor_names(self._factors[k], r)) for k, r in others)
+        stride = math.prod(len(_factor_names(self.factors[k], r)) for k, r in others)
         for place, value in own:
             yield from ((first + stride * place, part * value) for first, part in self._entries(tuple(others), values))
 
     def matrix(self, frame: Frame) -> Matrix:
         """Of the frame's complete rows. A factor's levels become one sparse entry a row."""
-        values = {key: factor.read(frame) for key, factor in self._factors.items()}
+        values = {key: factor.read(frame) for key, factor in self.factors.items()}
         if not self.names:
             self._learn()
         size, intercept = frame.size if frame.rows is None else len(frame.rows), () in self._widths

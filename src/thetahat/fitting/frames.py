@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError, unknown
+from thetahat.errors import DataError, refuse_lazy, unknown
 from thetahat.fitting.inputs import column, floats
 
 _LABEL_TYPES = re.compile(r"(large_)?(str|utf8|categor|enum|dictionary)", re.IGNORECASE)
@@ -74,6 +74,8 @@ class Frame:
     MOST_LEVELS = 100_000
 
     def __init__(self, data: Any) -> None:
+        for value in data.values() if isinstance(data, Mapping) else [data]:
+            refuse_lazy(value, "The data")
         if type(data).__name__ == "LazyFrame" or not (isinstance(data, Mapping) or hasattr(data, "columns")):
             raise DataError(
                 f"The data must be a pandas, Polars or Arrow frame, or a dict of columns, not a {type(data).__name__}."

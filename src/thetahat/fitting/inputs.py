@@ -20,6 +20,15 @@ class Deferred:
     args: tuple[Any, ...]
     stands_for_dask = True
 
+    @property
+    def lower(self) -> "Deferred":
+        """Like `upper`, of censored values."""
+        return Deferred(getattr, (self, "lower"))
+
+    @property
+    def upper(self) -> "Deferred":
+        return Deferred(getattr, (self, "upper"))
+
 
 def any_lazy(*values: Any) -> bool:
     """Whether there is a Dask collection among these, or in a pair or a dict among them."""

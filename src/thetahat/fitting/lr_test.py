@@ -72,7 +72,6 @@ def lr_test(small: Fit, large: Fit) -> LikelihoodRatio:
     for one in (small, large):
         if not isinstance(one, Fit):
             raise DataError(f"lr_test takes two fits, not a {type(one).__name__}.")
-        one.model.require_rows("Checking that two fits are nested")
         if one.method != "mle":
             raise DataError(f"lr_test needs fits by maximum likelihood, but the {one.family} fit is by {one.method!r}.")
     df = large.model.degrees_of_freedom - small.model.degrees_of_freedom

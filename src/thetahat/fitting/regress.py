@@ -1,19 +1,24 @@
 """th.regress and th.regress_xy."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from thetahat.errors import DataError
+from thetahat.families.links import Predictors
 from thetahat.fitting.covariates import FormulaReader, MatrixReader, default_names, read_matrix
 from thetahat.fitting.factors import Coded, Factor
-from thetahat.fitting.formulas import Terms, parse
+from thetahat.fitting.formulas import Key, Terms, parse
 from thetahat.fitting.frames import Frame, Labels
+from thetahat.fitting.inputs import any_lazy
 from thetahat.fitting.outcomes import MOST_PARAMETERS, Columns, Outcome, linking
 from thetahat.fitting.result import Fit
+from thetahat.likelihood.regression.fingerprint import Fingerprint
 from thetahat.likelihood.regression.model import RegressionModel
 from thetahat.solve.regression import Separated, maximum, threading_for
+
+Given = dict[str, Any]  # the weights, offset, trials, event and truncation
 
 
 def _solved(outcome: Outcome, columns: Columns, read: Any, fixed: Any, prior: Any, method: str) -> Fit:
@@ -28,7 +33,7 @@ def _solved(outcome: Outcome, columns: Columns, read: Any, fixed: Any, prior: An
         raise separation_error(model, evidence) from None
 
 
-def _response(key: tuple[str, bool], frame: Frame) -> Any:
+def _response(key: Key, frame: Frame) -> Any:
     factor = Factor(*key)
     y = factor.evaluate(frame)
     y = y.labels if isinstance(y, Coded) else y
@@ -41,6 +46,71 @@ def _response(key: tuple[str, bool], frame: Frame) -> Any:
             raise DataError(f"{factor.text} is undefined in row {row}. Remove the row or change the response.", row)
         return np.where(missing, np.nan, y) if missing.any() else y
     return y
+
+
+def named_columns(given: Given) -> list[str]:
+    """The columns that the weights, offset and so on are taken from."""
+    ends = given["truncation"] if isinstance(given["truncation"], tuple | list) else ()
+    return [value for value in (*given.values(), *ends) if isinstance(value, str)]
+
+
+def formula_terms(
+    formula: str, formulas: Mapping[str, str], form: Predictors | None, names: Sequence[str], given: Given
+) -> tuple[Key, list[Terms]]:
+    """The response, and the terms of each formula, for a frame with these columns."""
+    key = parse(formula, ("_",))[0]  # the response first, since it is no part of "."
+    if key is None:
+        raise DataError(f"The formula needs a response on the left, such as 'y ~ x', but it is {formula[:200]!r}.")
+    taken = {*named_columns(given), *(name for name, _ in Factor(*key).sources)}
+    others = tuple(name for name in names if name not in taken)
+    terms = [Terms(parse(formula, others)[1])]
+    for name in list(form.links)[1:] if form else ():
+        response, own = parse(formulas[name], others)
+        if response not in (None, (name, False)):
+            raise DataError(f"The formula of {name} takes nothing on its left. Write it as '~ x'.")
+        terms.append(Terms(own))
+    return key, terms
+
+
+def formula_response(key: Key, frame: Frame, given: Given) -> tuple[Any, Given]:
+    """The response, and what is given with columns in place of their names."""
+    ends = given["truncation"] if isinstance(given["truncation"], tuple | list) else ()
+    extras = {name: frame.raw(value) if isinstance(value, str) else value for name, value in given.items()}
+    extras["truncation"] = [frame.raw(end) if isinstance(end, str) else end for end in ends] or given["truncation"]
+    return _response(key, frame), extras
+
+
+def from_formula(
+    form: Predictors | None, key: Key, terms: list[Terms], frame: Frame, given: Given
+) -> tuple[Outcome, Columns, FormulaReader]:
+    """The complete rows of a frame, and the reader of new ones."""
+    outcome = Outcome(form, key[0], *formula_response(key, frame, given))
+    if outcome.size != frame.size:
+        raise DataError(f"The response {key[0]} is not a column.")
+    frame.rows = outcome.keep(frame.missing(source for one in terms for source in one.sources))
+    columns = [(one.matrix(frame), one.names) for one in terms]
+    return outcome, columns, FormulaReader(terms, {name: given[name] for name in ("offset", "trials")})
+
+
+def from_matrix(
+    form: Predictors | None, X: Any, y: Any, intercept: bool, names: Any, given: Given
+) -> tuple[Outcome, Columns, MatrixReader, Fingerprint | None]:
+    """`from_formula` for a matrix, with its fingerprint if it was not copied."""
+    outcome = Outcome(form, "y", y, given)
+    matrix, missing, fingerprint = read_matrix(X, intercept)
+    width = matrix.width - matrix.intercept
+    if matrix.size != outcome.size:
+        raise DataError(f"The lengths differ: X has {matrix.size} rows and y has {outcome.size}.")
+    if not 0 < matrix.width <= MOST_PARAMETERS:
+        raise DataError(f"X has {width:,} columns, and a model needs from 1 to {MOST_PARAMETERS:,}.")
+    own = default_names(width) if names is None else tuple(map(str, names))
+    if len(own) != width:
+        raise DataError(f"X has {width} columns, but there are {len(own)} names.")
+    rows = outcome.keep(missing)
+    count = len(form.links) if form else 1
+    columns = [(matrix if rows is None else matrix.take(rows), ("Intercept",) * matrix.intercept + own)] * count
+    extras = {name: given[name] for name in ("offset", "trials")}
+    return outcome, columns, MatrixReader(intercept, matrix.width, MatrixReader.headings_of(X), extras), fingerprint
 
 
 def regress(
@@ -78,31 +148,15 @@ def regress(
     formulas = {} if formulas is None else formulas
     if not isinstance(formulas, Mapping) or not all(isinstance(text, str) for text in (formula, *formulas.values())):
         raise DataError("A formula is text, such as 'y ~ x', and formulas is a dict, such as {'sigma': '~ x'}.")
-    form, frame = linking(family, link, formulas), Frame(data)
-    given = {"weights": weights, "offset": offset, "trials": trials, "event": event}
-    ends = list(truncation) if isinstance(truncation, tuple | list) else []
-    taken = {value for value in (*given.values(), *ends) if isinstance(value, str)}
-    extras = {name: frame.raw(value) if isinstance(value, str) else value for name, value in given.items()}
-    extras["truncation"] = [frame.raw(end) if isinstance(end, str) else end for end in ends] or truncation
+    form = linking(family, link, formulas)
+    given = {"weights": weights, "offset": offset, "trials": trials, "event": event, "truncation": truncation}
+    if any_lazy(data, *given.values()):
+        from thetahat.integrations.dask import regression
 
-    key = parse(formula, ("_",))[0]  # the response first, since it is no part of "."
-    if key is None:
-        raise DataError(f"The formula needs a response on the left, such as 'y ~ x', but it is {formula[:200]!r}.")
-    taken |= {name for name, _ in Factor(*key).sources}
-    others = tuple(name for name in frame.names if name not in taken)
-    terms = [Terms(parse(formula, others)[1])]
-    for name in list(form.links)[1:] if form else ():
-        response, own = parse(formulas[name], others)
-        if response not in (None, (name, False)):
-            raise DataError(f"The formula of {name} takes nothing on its left. Write it as '~ x'.")
-        terms.append(Terms(own))
-    outcome = Outcome(form, key[0], _response(key, frame), extras)
-    if outcome.size != frame.size:
-        raise DataError(f"The response {key[0]} is not a column.")
-    frame.rows = outcome.keep(frame.missing(source for one in terms for source in one.sources))
-    columns = [(one.matrix(frame), one.names) for one in terms]
-    read = FormulaReader(terms, {"offset": offset, "trials": trials})
-    return _solved(outcome, columns, read, fixed, prior, method)
+        return regression.regress(formula, formulas, form, data, given, fixed=fixed, prior=prior, method=method)
+    frame = Frame(data)
+    key, terms = formula_terms(formula, formulas, form, frame.names, given)
+    return _solved(*from_formula(form, key, terms, frame, given), fixed, prior, method)
 
 
 def regress_xy(
@@ -130,23 +184,12 @@ def regress_xy(
     modelled: other parameters that depend on X too, such as ["sigma"].
     """
     form = linking(family, link, [modelled] if isinstance(modelled, str) else modelled)
-    extras = {"weights": weights, "offset": offset, "trials": trials, "event": event, "truncation": truncation}
-    outcome = Outcome(form, "y", y, extras)
-    matrix, missing, fingerprint = read_matrix(X, bool(intercept))
-    width = matrix.width - matrix.intercept
-    if matrix.size != outcome.size:
-        raise DataError(f"The lengths differ: X has {matrix.size} rows and y has {outcome.size}.")
-    if not 0 < matrix.width <= MOST_PARAMETERS:
-        raise DataError(f"X has {width:,} columns, and a model needs from 1 to {MOST_PARAMETERS:,}.")
-    own = default_names(width) if names is None else tuple(map(str, names))
-    if len(own) != width:
-        raise DataError(f"X has {width} columns, but there are {len(own)} names.")
-    rows = outcome.keep(missing)
-    count = len(form.links) if form else 1
-    columns = [(matrix if rows is None else matrix.take(rows), ("Intercept",) * matrix.intercept + own)] * count
-    read = MatrixReader(
-        matrix.intercept, matrix.width, MatrixReader.headings_of(X), {"offset": offset, "trials": trials}
-    )
+    given = {"weights": weights, "offset": offset, "trials": trials, "event": event, "truncation": truncation}
+    if any_lazy(X, y, *given.values()):
+        from thetahat.integrations.dask import regression
+
+        return regression.regress_xy(X, y, form, bool(intercept), names, given, fixed=fixed, prior=prior, method=method)
+    outcome, columns, read, fingerprint = from_matrix(form, X, y, bool(intercept), names, given)
     fit = _solved(outcome, columns, read, fixed, prior, method)
     assert isinstance(fit.model, RegressionModel)
     fit.model.fingerprint = fingerprint  # from here on the user can change X

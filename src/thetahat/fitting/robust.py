@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thetahat.errors import DataError
+from thetahat.errors import DataError, refuse_lazy
 from thetahat.fitting.keys import factorise
 from thetahat.inference.peak import Peak
 from thetahat.likelihood.regression.model import RegressionModel
@@ -19,6 +19,7 @@ _MOST_CELLS = 1 << 22  # clusters times parameters held at once
 
 def _cluster_codes(fit: Fit, clusters: Any, size: int) -> np.ndarray:
     """For each fitted row. `clusters` has an entry for each of them or, in a regression, for each row given."""
+    refuse_lazy(clusters, "clusters")
     if isinstance(clusters, str):
         raise DataError(f"A fit keeps no frame, so pass the column itself: clusters=data[{clusters!r}].")
     if isinstance(fit.model, RegressionModel) and len(clusters) != size:

@@ -13,8 +13,8 @@ from thetahat.solve.search import climb
 _MOST_WORK = 2e7  # rows times parameters cubed
 
 
-def _cause(model: RegressionModel, moved: np.ndarray, columns: str) -> str:
-    setting, sample, count = model.setting, model.sample, int(moved.sum())
+def _cause(model: RegressionModel, moved: np.ndarray, columns: str, count: int, size: int) -> str:
+    setting, sample = model.setting, model.sample
     x = sample.x[moved]
     if sample.upper is not None and (x != sample.upper[moved]).all():
         return f"{columns} separates {count} rows in which every value of {setting.response} is censored"
@@ -24,9 +24,9 @@ def _cause(model: RegressionModel, moved: np.ndarray, columns: str) -> str:
         return f"{columns} separates {count} rows whose likelihood rises to a limit"
     if model.linking is None:
         return f"{columns} separates some classes of {setting.response} from others (separation)"
-    if len(moved) - count < len(model.names):  # the direction found passes through a few rows that it need not
+    if size - count < len(model.names):  # the direction found passes through a few rows that it need not
         return f"{columns} separates the outcomes of {setting.response} (separation)"
-    share = f"{count} of {len(moved)} rows"
+    share = f"{count} of {size} rows"
     return f"{columns} predicts {setting.response} without error in {share} (quasi-complete separation)"
 
 
@@ -45,7 +45,10 @@ def _intervals(model: RegressionModel, evidence: Separated) -> dict[str, tuple[f
     return found
 
 
-def separation_error(model: RegressionModel, evidence: Separated) -> NoMaximumError:
+def separation_error(
+    model: RegressionModel, evidence: Separated, counts: tuple[int, int] | None = None
+) -> NoMaximumError:
+    """If the model holds only some of the rows, `counts` is how many of them all move, and how many there are."""
     direction, moved = evidence.found
     intercepts = {
         span.start for span, design in zip(model.spans, model.designs, strict=True) if design.matrix.intercept
@@ -54,11 +57,12 @@ def separation_error(model: RegressionModel, evidence: Separated) -> NoMaximumEr
     names = [repr(model.names[j]) for j in involved]
     listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
     columns = "the intercept alone" if not names else listed if len(names) == 1 else f"a combination of {listed}"
+    cause = _cause(model, moved, columns, *(counts or (int(moved.sum()), len(moved))))
     firth = "Use method='firth', or give" if allows_firth(model.linking, model.sample) and not model.priors else "Give"
     example = "th.dist('normal', mu=0, sigma=2.5)"
     example = example if names else f"{{{model.names[np.flatnonzero(direction)[0]]!r}: {example}}}"
     return NoMaximumError(
-        f"The {model.title} likelihood has no maximum: {_cause(model, moved, columns)}, so it keeps rising as "
+        f"The {model.title} likelihood has no maximum: {cause}, so it keeps rising as "
         f"coefficients go to infinity. {firth} a prior, such as prior={example}.",
-        _intervals(model, evidence),
+        {} if counts else _intervals(model, evidence),
     )

@@ -147,6 +147,11 @@ def _inside(family: Any, name: str, value: Any) -> bool:
 
 def restrictions(small: Model, large: Model) -> tuple[Restriction, dict[str, float]]:
     """What the larger model's parameters are in the smaller one, and those free ones that it holds at a number."""
+    if small.source != large.source:
+        raise DataError(
+            "Fits of Dask data can be checked for nesting only if both have the same Dask columns, formulas and link. "
+            "Make the smaller one by fixing parameters, as in fixed={'x': 0}."
+        )
     if small.n[0] != large.n[0] or not _same_data(small, large):
         sizes = f" ({small.n[0]:g} and {large.n[0]:g} observations)" * bool(small.n[0] != large.n[0])
         raise DataError(
@@ -164,7 +169,7 @@ def restrictions(small: Model, large: Model) -> tuple[Restriction, dict[str, flo
             "parameters fixed, or compare the two by AIC."
         )
     held = {name: small.fixed.get(one) if isinstance(one, str) else one for name, one in rule.items()}
-    regression = hasattr(small, "designs") or hasattr(large, "designs")
+    regression = not large.source and (hasattr(small, "designs") or hasattr(large, "designs"))
     if regression:
         _check_terms(small, large, rule)
     for name, value in large.fixed.items():

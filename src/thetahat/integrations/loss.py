@@ -1,13 +1,14 @@
 """th.loss: a family's negative log-likelihood, for training a model in NumPy, PyTorch or JAX."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import array_api_compat
 import numpy as np
 
-from thetahat.errors import DataError, unknown
+from thetahat.errors import DataError, refuse_lazy, unknown
 from thetahat.families import canonical, lookup
 from thetahat.families.distribution import Distribution
 from thetahat.families.links import predictors
@@ -161,6 +162,8 @@ class Loss:
             raise unknown("reduction", reduction, _REDUCTIONS)
         if not 1 <= len(outputs) <= len(self.outputs):
             raise DataError(f"{self!r} takes y and then 1 to {len(self.outputs)} outputs, but got {len(outputs)}.")
+        for value in (y, *outputs, weights, event, trials) if "dask" in sys.modules else ():
+            refuse_lazy(value, "An argument of a loss")
         arrays = _Arrays.of(outputs)
         xp = arrays.xp
         if self._form is not None:

@@ -165,6 +165,7 @@ class Model:
     # What inference asks for. A model that lacks one of these still has Wald and profile intervals.
 
     solves_together = False  # whether many replicates are fitted by the same few calls, and not one after another
+    source = ""  # where the rows are not in memory, what identifies them and any design
     curvature_is_expected = False  # whether the observed information at the maximum is the expected one
 
     @property
@@ -176,9 +177,6 @@ class Model:
     def smooth(self) -> bool:
         """Whether the objective has two derivatives everywhere."""
         return self.has_profile and not self.has_kinks
-
-    def require_rows(self, what: str) -> None:
-        """Raise if `what` cannot be done because the rows are not in memory."""
 
     def linear_form(self, j: int) -> Form | None:
         """Value j as a function of one weighted sum of the coordinates, if it is one."""

@@ -90,10 +90,17 @@ def _rough(model: RegressionModel) -> tuple[np.ndarray, np.ndarray] | None:
     return found.theta[0], found.covariance[0] * (part.n[0] / model.n[0])
 
 
+def from_rough(model: RegressionModel, theta: np.ndarray) -> Solution:
+    """By Newton's steps alone from (k,) coordinates near the maximum, or in one pass for least squares."""
+    quadratic = model.is_least_squares and model.stepping != "sharp"  # an L1 ascent reads the rows for itself
+    few = compressed(model.passes, theta, model.n[0]) if quadratic else None
+    return climb(model if few is None else _stand_in(model, few), theta[None], _SAMPLE)
+
+
 def _solution(model: RegressionModel, watched: RegressionModel) -> Solution:
     if rough := _rough(model):
-        if model.is_least_squares and (few := compressed(model.passes, rough[0], model.n[0])):
-            solution = climb(_stand_in(model, few), rough[0][None], _SAMPLE)
+        if model.is_least_squares:
+            solution = from_rough(model, rough[0])
         elif (main := model.designs[0].matrix).sparse is not None and main.dense_width < 8 and len(model.names) < 500:
             solution = climb(watched, rough[0][None], _SAMPLE)  # here a Hessian costs little more than a gradient
         else:
@@ -154,15 +161,21 @@ def maximum(model: RegressionModel) -> Estimates:
             _refuse_separation(model, theta)
         if solution.outcome[0]:
             raise _edge_of_link(model, solution) or failure(model, solution)
-        if not model.has_hessian:
-            return _without_hessian(model, solution)
-        if model.setting.firth:
-            from thetahat.solve.directions import covariance
+        return finished(model, solution)
 
-            hessian = unpack(model.likelihood(np.array([theta]), _SAMPLE), len(theta))[2][0]
-            cov[:] = covariance(hessian, model.lower[0] < model.upper[0])
-        if model.penalty and model.rows * len(theta) > _LARGE:  # the log-likelihood needs no further pass
-            prior = model.penalty.add(np.zeros((1, 1 + len(theta))), solution.theta)[:, 0]
-            model, solution = copy.copy(model), solution._replace(value=solution.value - prior)
-            model.objective = model.likelihood
-        return estimates(model, solution)
+
+def finished(model: RegressionModel, solution: Solution) -> Estimates:
+    """The estimates at a maximum."""
+    theta, cov = solution.theta[0], solution.covariance[0]
+    if not model.has_hessian:
+        return _without_hessian(model, solution)
+    if model.setting.firth:
+        from thetahat.solve.directions import covariance
+
+        hessian = unpack(model.likelihood(np.array([theta]), _SAMPLE), len(theta))[2][0]
+        cov[:] = covariance(hessian, model.lower[0] < model.upper[0])
+    if model.penalty and model.rows * len(theta) > _LARGE:  # the log-likelihood needs no further pass
+        prior = model.penalty.add(np.zeros((1, 1 + len(theta))), solution.theta)[:, 0]
+        model, solution = copy.copy(model), solution._replace(value=solution.value - prior)
+        model.objective = model.likelihood
+    return estimates(model, solution)

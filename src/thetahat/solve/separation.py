@@ -4,6 +4,7 @@ A row's likelihood may rise to a limit as its predictor goes one way. A directio
 not at all, and some row moves, proves that there is no maximum. A linear programme finds one, with few columns.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +67,10 @@ class _Cone:
         moves = np.vstack([np.zeros(moves.shape[1]), moves])
         return moves[self.classes, np.arange(moves.shape[1])] - moves
 
+    def shortfalls(self, margins: np.ndarray) -> np.ndarray:
+        """By how much each constraint is broken."""
+        return np.where(self.tied, np.abs(margins), -margins)
+
     def signs(self, rows: np.ndarray, rivals: np.ndarray) -> np.ndarray:
         """(constraints, predictors)."""
         if not self.is_softmax:
@@ -125,13 +130,27 @@ def _search(cone: _Cone, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray,
         direction = np.subtract(*found.x.reshape(2, cone.count, width))
         direction /= np.abs(direction).max()
         margins = cone.margins(direction)
-        wrong = np.where(cone.tied, np.abs(margins), -margins)
+        wrong = cone.shortfalls(margins)
         worst, by_row = wrong.argmax(axis=0), wrong.max(axis=0)
         if by_row.max() <= _SLACK:
             return (direction, margins.max(axis=0) > 1e3 * _SLACK) if margins.max() > 1e-7 else None
         rows = np.argsort(-by_row)[: min(4 * len(total) + 100, np.count_nonzero(by_row > _SLACK))]
         table = sparse.vstack([table, cone.constraints(rows, worst[rows])])
     return None
+
+
+def _cones(model: RegressionModel) -> Iterator[tuple[range, slice]]:
+    """The predictors that are searched together, and their coordinates."""
+    for own in [range(a, a + 1) for a in range(model.modelled)] if model.linking else [range(model.modelled)]:
+        yield own, slice(model.spans[own[0]].start, model.spans[own[-1]].stop)
+
+
+def shortfalls(model: RegressionModel, theta: np.ndarray, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For the direction of a `Separation` of other rows: how far each of these moves the wrong way, and `moved`."""
+    own, span = next(pair for pair in _cones(model) if direction[pair[1]].any())
+    cone = _Cone(model, theta, own)
+    margins = cone.margins(cone.design.matrix.in_stored_order(direction[span].reshape(len(own), -1)))
+    return cone.shortfalls(margins).max(axis=0), margins.max(axis=0) > 1e3 * _SLACK
 
 
 def separation(model: RegressionModel, theta: np.ndarray) -> Separation | None:
@@ -141,8 +160,8 @@ def separation(model: RegressionModel, theta: np.ndarray) -> Separation | None:
     low, high = model.lower[0].copy(), model.upper[0].copy()
     for places, _ in model.setting.groups:
         low[places] = high[places] = 0
-    for own in [range(a, a + 1) for a in range(model.modelled)] if model.linking else [range(model.modelled)]:
-        span, matrix = slice(model.spans[own[0]].start, model.spans[own[-1]].stop), model.designs[own[0]].matrix
+    for own, span in _cones(model):
+        matrix = model.designs[own[0]].matrix
         ends = (matrix.in_stored_order(end[span].reshape(len(own), -1)).ravel() for end in (low, high))
         with np.errstate(all="ignore"):
             found = _search(_Cone(model, theta, own), *ends)

@@ -51,7 +51,7 @@ def _mapped(value: Any, leaf: Callable[[Any], Any], deferred: Callable[..., Any]
         return deferred(value.make, _mapped(value.args, leaf, deferred))
     if isinstance(value, Mapping):
         return {name: _mapped(one, leaf, deferred) for name, one in value.items()}
-    if isinstance(value, tuple) or (isinstance(value, list) and len(value) == 2 and any(map(is_lazy, value))):
+    if isinstance(value, tuple) or (isinstance(value, list) and len(value) == 2):
         return tuple(_mapped(one, leaf, deferred) for one in value)
     return leaf(value)
 
@@ -94,7 +94,7 @@ def _blocks(columns: list[Any]) -> list[Any]:
     framed = [j for j, c in enumerate(columns) if is_lazy(c) and hasattr(c, "divisions")]
     others = [j for j in range(len(columns)) if j not in framed]
     for column in columns:
-        if is_lazy(column) and not hasattr(column, "divisions") and not hasattr(column, "numblocks"):
+        if is_lazy(column) and not hasattr(type(column), "divisions") and not hasattr(type(column), "numblocks"):
             raise DataError(f"Pass a Dask array, Series or DataFrame, not a {type(column).__name__}.")
     if not all(is_lazy(c) for c in columns) and not any(
         is_lazy(columns[j]) and not np.isnan(columns[j].shape[0]) for j in others
@@ -117,7 +117,7 @@ def _blocks(columns: list[Any]) -> list[Any]:
 
 def _in_order(order: list[int], framed: tuple[Any, ...], *arrays: Any) -> tuple[Any, ...]:
     columns = (*framed, *arrays)
-    if len({len(column) for column in columns}) > 1:
+    if len({column.shape[0] for column in columns}) > 1:
         raise DataError(f"The Dask columns are not divided alike, so their rows cannot be matched. {_ALIGN}")
     return tuple(columns[j] for j in order)
 
@@ -131,7 +131,7 @@ class Partition:
     start: int = 0
 
     def __len__(self) -> int:
-        return len(self.columns[0])
+        return self.columns[0].shape[0]
 
     @functools.cached_property
     def values(self) -> Values:
@@ -146,21 +146,23 @@ class _Visit:
     template: Values
 
     def survey(self, columns: tuple[Any, ...]) -> list[tuple[int, Any]]:
+        part = Partition(self.template, columns)
         try:
             with np.errstate(all="ignore"):
-                return [(len(columns[0]), self.work(Partition(self.template, columns)) if len(columns[0]) else None)]
+                return [(len(part), self.work(part) if len(part) else None)]
         except DataError as error:  # its row has a number only once the partitions before it are counted
-            return [(len(columns[0]), error)]
+            return [(len(part), error)]
 
     def again(self, columns: tuple[Any, ...], start: int, size: int) -> Any:
-        if len(columns[0]) != size:
+        part = Partition(self.template, columns, start)
+        if len(part) != size:
             raise DataError(
-                f"The data changed during the fit: a partition had {size} rows and now has {len(columns[0])}. Every "
-                f"pass computes them again, so write them to files or call .persist() first."
+                f"The data changed during the fit: a partition had {size} rows and now has {len(part)}. Every pass "
+                f"computes them again, so write them to files or call .persist() first."
             )
         try:
             with np.errstate(all="ignore"):
-                return self.work(Partition(self.template, columns, start))
+                return self.work(part)
         except DataError as error:
             raise renumbered(error, start.__add__) from None
 
@@ -174,7 +176,7 @@ def _listed(prune: Callable[[list[Any]], list[Any]], *lists: list[tuple[int, Any
     return list(zip(sizes, prune(list(found)), strict=True))
 
 
-def _total(tasks: list[Any], add: Callable[..., Any] = _added) -> Any:
+def in_tree(tasks: list[Any], add: Callable[..., Any] = _added) -> Any:
     """The sum, taken on the workers in an order that depends on the data alone."""
     while len(tasks) > 1:
         tasks = [dask.delayed(add)(*tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
@@ -195,6 +197,7 @@ class Partitions:
 
         self.template: Values = _mapped(arguments, slot, Deferred)
         self._blocks = _blocks(columns)
+        self.token: str = dask.base.tokenize(repr(self.template), columns)
         self.starts = np.zeros(1, dtype=np.int64)  # of each partition's rows, then their count
 
     def __len__(self) -> int:
@@ -210,7 +213,7 @@ class Partitions:
         """
         visit = self._shared(work)
         tasks = [dask.delayed(_Visit.survey)(visit, block) for block in self._blocks]
-        sizes, found = zip(*_total(tasks, functools.partial(_listed, prune)), strict=True)
+        sizes, found = zip(*in_tree(tasks, functools.partial(_listed, prune)), strict=True)
         self.starts = np.cumsum([0, *sizes])
         if not self.starts[-1]:
             raise DataError("There is nothing to fit: the data are empty.")
@@ -226,4 +229,4 @@ class Partitions:
 
     def total(self, work: Callable[[Partition], Any], among: Iterable[int]) -> Any:
         """The sum of `work` over some partitions."""
-        return _total(list(self.tasks(work, among)))
+        return in_tree(list(self.tasks(work, among)))

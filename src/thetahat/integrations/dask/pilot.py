@@ -102,6 +102,10 @@ class Drawn:
 
 
 def _stacked(parts: tuple[Any, ...]) -> Any:
+    if hasattr(parts[0], "tocsr"):
+        from scipy import sparse
+
+        return sparse.vstack(parts, format="csr")
     if not hasattr(parts[0], "iloc"):
         return np.ma.concatenate(parts) if any(map(np.ma.isMaskedArray, parts)) else np.concatenate(parts)
     from dask.dataframe.dispatch import concat  # unlike pandas, it unites categories as .compute() would

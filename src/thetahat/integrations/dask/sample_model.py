@@ -3,48 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from thetahat.families.base import Family
 from thetahat.integrations.dask.pilot import sample_witnesses
-from thetahat.integrations.dask.rowless import Rowless, cannot, unpickled
-from thetahat.likelihood.model import Conditional, Model, Objective, total
+from thetahat.integrations.dask.rowless import Remembering, Rowless, cannot
+from thetahat.likelihood.model import Conditional, Model, total
 from thetahat.likelihood.priors import prior_term
-from thetahat.likelihood.univariate import SampleModel, is_straight
-
-
-def needs_median(family: Family, fixed: Mapping[str, float]) -> bool:
-    return family.kink is not None and family.kink not in fixed and is_straight(family)
-
-
-class Remembering:
-    """An objective that keeps its latest jets, so that questions about the maximum need no pass."""
-
-    def __init__(self, objective: Objective) -> None:
-        self._objective = objective
-        self._latest: tuple[np.ndarray, np.ndarray] = np.empty(0), np.empty(0)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_objective": unpickled}
-
-    def __call__(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
-        if not np.array_equal(theta, self._latest[0]):
-            self._latest = theta.copy(), self._objective(theta, which)
-        return self._latest[1].copy()
+from thetahat.likelihood.univariate import SampleModel
 
 
 class SpreadSample(Rowless):
     """The bounds and starts of a pilot's model, with the likelihood of all the rows."""
 
-    def __init__(self, pilot: SampleModel, n: float, rows: int, likelihood: Objective, is_cheap: bool) -> None:
+    def __init__(self, pilot: SampleModel, n: float, rows: int, likelihood: Remembering, is_cheap: bool) -> None:
         self._pilot, self._rows, self._is_cheap = pilot, rows, is_cheap
         self.family, self.space, self.title, self.names = pilot.family, pilot.space, pilot.title, pilot.names
         self.fixed, self.priors, self.has_kinks = pilot.fixed, pilot.priors, pilot.has_kinks
         self.n, self.lower, self.upper, self.unitless = np.array([n]), pilot.lower, pilot.upper, pilot.unitless
-        self.likelihood = Remembering(likelihood)
+        self.likelihood = likelihood
         self.objective = self._objective if self.priors else self.likelihood
         self._trials_differ = pilot.sample.trials is not None and np.ptp(pilot.sample.trials) > 0
 

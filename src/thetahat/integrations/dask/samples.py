@@ -19,8 +19,8 @@ from thetahat.fitting.validation import check, fixed_values, observations, on_ci
 from thetahat.integrations.dask import pilot
 from thetahat.integrations.dask.partitions import Partition, Partitions, Values, filled
 from thetahat.integrations.dask.pilot import Drawn, Survey, Surveyed
-from thetahat.integrations.dask.rowless import cannot
-from thetahat.integrations.dask.sample_model import SpreadSample, needs_median
+from thetahat.integrations.dask.rowless import Remembering, cannot
+from thetahat.integrations.dask.sample_model import SpreadSample
 from thetahat.integrations.dask.together import Ask, together
 from thetahat.kernels.sums import Segments
 from thetahat.kernels.tiers import compiling
@@ -37,7 +37,7 @@ from thetahat.likelihood.terms import (
     statistics_rows,
     sufficient,
 )
-from thetahat.likelihood.univariate import SampleModel
+from thetahat.likelihood.univariate import SampleModel, is_straight
 
 _MOST_TALLIED = 1024  # distinct rows that a partition sends in place of being read again
 _STATISTICS = "statistics"
@@ -112,6 +112,10 @@ class _Option:
     fixed: Mapping[str, float]
     priors: Mapping[str, Any]
 
+    def refuse_median(self) -> None:
+        if self.family.kink and self.family.kink not in self.fixed and is_straight(self.family):
+            raise cannot(f"The {self.family.name} estimate is a median, which")
+
 
 class _Column:
     """A column, surveyed for some families."""
@@ -145,8 +149,7 @@ class _Column:
         family, sample = option.family, on_circle(option.family, self.sample)
         with self.drawn.numbering():
             check(family, sample, option.fixed)
-        if needs_median(family, option.fixed):
-            raise cannot(f"The {family.name} estimate is a median, which")
+        option.refuse_median()
         small = SampleModel(family, self.drawn.weighted(sample), option.fixed, option.priors)
 
         def remote(theta: np.ndarray, which: np.ndarray) -> np.ndarray:
@@ -154,9 +157,11 @@ class _Column:
             return ask(question) if ask else self.answer([question])[0]
 
         local = self._local(option, small)
-        model = SpreadSample(small, self.survey.n, self.survey.rows, local or remote, is_cheap=local is not None)
+        likelihood = Remembering(local or remote)
+        model = SpreadSample(small, self.survey.n, self.survey.rows, likelihood, is_cheap=local is not None)
+        model.source = self.partitions.token
         try:
-            return solved(model, self.survey.n_missing)
+            return likelihood.keep_for_intervals(solved(model, self.survey.n_missing))
         finally:
             ask = None  # a later question, such as a profile, gets a pass of its own
             model.forget_pilot()
@@ -174,6 +179,7 @@ def fit(x: Any, family: Any, fixed: Any, prior: Any, method: str, **columns: Any
     family = _single(family)
     fixed = fixed_values(family, fixed)
     option = _Option(family, fixed, checked_priors(family, prior, fixed))
+    option.refuse_median()
     return _Column([option], x=x, **columns).fit(option)
 
 

@@ -71,5 +71,6 @@ def fit(x: Any, family: str, columns: dict[str, Any], **options: Any) -> Fit:
     found = VectorProblem(data, family, weights=weights, **options).fit()
     if isinstance(model := found.model, MultinormalModel):
         model.__class__, model.n = SpreadMultinormal, np.array([survey.n])
+        model.source = partitions.token
         del model.x, model.shares
     return Fit(model, found.estimates, survey.n_missing, options["method"])

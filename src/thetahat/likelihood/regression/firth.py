@@ -24,11 +24,13 @@ def _variance_slopes(variance: Expr, name: str) -> Rows:
     return Rows([symbol("_weight") * first, symbol("_weight") * derivative(first, name)])
 
 
-def _one_predictor(passes: Passes, theta: np.ndarray, sample: int, root: np.ndarray, jet: np.ndarray) -> None:
+def _one_predictor(
+    passes: Passes, theta: np.ndarray, sample: int, root: np.ndarray, jet: np.ndarray, exact: bool
+) -> None:
     """Add the penalty's derivatives. A row's information is its variance, and root @ root.T inverts their sum."""
     response, (design,), k = passes.response, passes.designs, passes.k
     assert isinstance(response, FamilyResponse)
-    (name,), exact = response.names, response.size * k**3 <= _EXACT_WORK
+    (name,), exact = response.names, exact and response.size * k**3 <= _EXACT_WORK
     kernel = _variance_slopes(response.form.linked(response.form.family.moments[1]), name)
     cubes = np.zeros((k, k * k if exact else 0))
     for rows in design.matrix.slices(k * k if exact else k // 4):
@@ -64,10 +66,21 @@ def _softmax(passes: Passes, theta: np.ndarray, sample: int, root: np.ndarray, j
             hessian[span, span] -= (table.T * (share * total)) @ table / 2
 
 
-def with_firth(passes: Passes, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
+def penalty_slopes(
+    passes: Passes, theta: np.ndarray, sample: int, root: np.ndarray, jet: np.ndarray, exact: bool = True
+) -> None:
+    """Add the penalty's derivatives to a jet. Unless `exact`, what is added is a sum over the rows."""
+    if isinstance(passes.response, FamilyResponse):
+        _one_predictor(passes, theta, sample, root, jet, exact)
+    else:
+        _softmax(passes, theta, sample, root, jet)
+
+
+def with_firth(
+    passes: Passes, theta: np.ndarray, which: np.ndarray, add: Callable[..., None] = penalty_slopes
+) -> np.ndarray:
     """The jets of the penalised likelihood. Where the Hessian is approximate, it only slows the ascent."""
     jets = passes(theta, which)
-    add: Callable[..., None] = _one_predictor if isinstance(passes.response, FamilyResponse) else _softmax
     for jet, hessian, point, sample in zip(jets, unpack(jets, passes.k)[2], theta, which, strict=True):
         try:
             factor = np.linalg.cholesky(-hessian)
