@@ -83,15 +83,16 @@ def fit(
     reading: Reading,
 ) -> None:
     """Fit a distribution to a column, with intervals."""
-    from thetahat.cli import fitting, output, values
+    from thetahat.cli import fitting, output, streaming, values
 
-    output.check(outputs, [file])
+    output.check(outputs, streaming.paths_of(file))
     if by and (outputs.plot or outputs.report):
         raise DataError("--plot and --report show one fit, so they do not go with --by. --output writes the table.")
     chosen = values.chosen_family(family, own, " with --family, or let 'thetahat compare' choose one")
     options = {"family": chosen, "method": method, "categories": categories, **values.known(known)}
     asked = fitting.Asked(questions)
-    output.deliver(fitting.fit(fitting.Source(file, reading), column, observed, asked, by, gof, **options), outputs)
+    with streaming.opened(file, reading) as source:
+        output.deliver(fitting.fit(source, column, observed, asked, by, gof, **options), outputs)
 
 
 @command(
@@ -113,9 +114,9 @@ def compare(
     reading: Reading,
 ) -> None:
     """Rank the distributions that suit a column, and answer questions with the best."""
-    from thetahat.cli import fitting, output, values
+    from thetahat.cli import fitting, output, streaming, values
 
-    output.check(outputs, [file])
+    output.check(outputs, streaming.paths_of(file))
     named = [values.family(name) for name in values.items(families)]
     if (mine := values.own_family(own)) is not None:
         if not named:
@@ -123,7 +124,8 @@ def compare(
         named.append(mine)
     options = {"families": named or None, "kind": kind, "criterion": criterion, "gof": gof}
     asked = fitting.Asked(questions)
-    output.deliver(fitting.compare(fitting.Source(file, reading), column, observed, asked, **options), outputs)
+    with streaming.opened(file, reading) as source:
+        output.deliver(fitting.compare(source, column, observed, asked, **options), outputs)
 
 
 @command(
@@ -140,7 +142,7 @@ def regress(
     *,
     formula: Annotated[Many, option("TEXT", "A formula, as an option.", hidden=True)] = None,
     observed: Observed,
-    offset: Annotated[str | None, data("COLUMN", "Added to the predictor, such as the log of an exposure.")] = None,
+    offset: Annotated[str | None, data("COLUMN", "Added to the predictor, such as 'log(exposure)'.")] = None,
     family: Family = None,
     link: Annotated[str | None, model("NAME", "identity, log, logit, probit, cloglog or inverse.")] = None,
     known: Known,
@@ -156,18 +158,21 @@ def regress(
     reading: Reading,
 ) -> None:
     """Fit a family whose parameters depend on other columns. The default is normal, or logistic for yes and no."""
-    from thetahat.cli import output, regression, values
+    from thetahat.cli import output, regression, streaming, values
 
-    output.check(outputs, [file, predict])
+    output.check(outputs, [*streaming.paths_of(file), predict])
+    if family and family.startswith("scipy."):
+        raise DataError("A regression needs a family's formula, so it takes none of SciPy's. Give it as a --density.")
     chosen = values.own_family(own, family) or (family and values.family(family))
     options = {"family": chosen, "link": link, "method": method, **values.known(known)}
     if (robust or cluster) and questions.interval not in ("auto", "wald"):
         raise DataError(f"Robust standard errors give Wald intervals, so they take no --interval {questions.interval}.")
-    asked, source = regression.Asked(questions), regression.Source(file, reading)
-    found = regression.Regression(source, [*(formulas or ()), *(formula or ())], observed, offset, **options)
-    alike = dataclasses.replace(reading, sheet=None, header_row=None, last_row=None)  # those describe one file
-    new = None if predict is None else regression.Source(predict, alike)
-    output.deliver(regression.regress(found, asked, test or [], at or [], new, robust, cluster), outputs)
+    asked = regression.Asked(questions)
+    with streaming.opened(file, reading) as source:
+        found = regression.Regression(source, [*(formulas or ()), *(formula or ())], observed, offset, **options)
+        alike = dataclasses.replace(reading, sheet=None, header_row=None, last_row=None)  # those describe one file
+        new = None if predict is None else regression.Source(predict, alike)
+        output.deliver(regression.regress(found, asked, test or [], at or [], new, robust, cluster), outputs)
 
 
 @command(

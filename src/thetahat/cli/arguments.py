@@ -39,6 +39,8 @@ class Reading:
     header_row: Annotated[int | None, _file("N", "The row of names; 0 if there is none.", min=0)] = None
     last_row: Annotated[int | None, _file("N", "The last row of data.")] = None
     missing: Annotated[Many, _file("VALUE", "Another code for a missing value. Repeatable.")] = None
+    stream: Annotated[bool, _file(None, "Read in blocks, as for a large file or a quoted glob.", "--stream")] = False
+    scheduler: Annotated[str | None, _file("ADDRESS", "Stream on the workers of this Dask scheduler.")] = None
 
 
 @dataclass

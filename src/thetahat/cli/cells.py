@@ -102,7 +102,7 @@ def _present(text: pl.Series, notation: Notation) -> pl.Series:
 
 def kind(text: pl.Series, notation: Notation) -> str:
     """What a column holds: "numbers", "flags" or "labels". A stray word does not turn numbers into labels."""
-    if _parse_plain(text.head(100), notation) is not None and _parse_plain(text, notation) is not None:
+    if parse_plain(text.head(100), notation) is not None and parse_plain(text, notation) is not None:
         return "numbers"
     counts = text.alias("cell").value_counts()
     cells, count = counts.with_columns(_present(counts["cell"], notation).alias("cell")).drop_nulls()
@@ -136,11 +136,11 @@ def drop_codes(values: pl.Series, notation: Notation) -> pl.Series:
 
 def parse_numbers(text: pl.Series, notation: Notation) -> pl.Series:
     """The nearest float to each cell, and null where it is missing."""
-    values = _parse_plain(text, notation)
+    values = parse_plain(text, notation)
     return drop_codes(_parse_written(text, notation) if values is None else values, notation)
 
 
-def _parse_plain(text: pl.Series, notation: Notation) -> pl.Series | None:
+def parse_plain(text: pl.Series, notation: Notation) -> pl.Series | None:
     """The quick way, for a column with nothing but digits, exponents and the expected decimal mark."""
     decimal = notation.decimal or notation.likely
     if decimal != "." and text.str.contains(".", literal=True).any():

@@ -11,7 +11,7 @@ from thetahat.cli.output import Answer, as_text, table_record, worded
 from thetahat.cli.questions import Asked, add, fit_answer
 from thetahat.cli.source import Source
 from thetahat.cli.wording import for_command
-from thetahat.errors import DataError, ThetahatError
+from thetahat.errors import DataError, ThetahatError, is_lazy
 from thetahat.fitting.keys import factorise
 from thetahat.report.progress import progress
 from thetahat.report.table import Table
@@ -45,11 +45,12 @@ def _gof(fit: th.Fit, asked: Asked, answer: Answer) -> None:
     )
 
 
-def _categories(given: list[str] | None, labels: Any) -> list[Any] | None:
+def _categories(given: list[str] | None, source: Source, family: Any) -> list[Any] | None:
     """As numbers, if that is what the column's labels are."""
     if not given:
         return None
-    if any(isinstance(label, int | float) for label in set(np.asarray(labels).tolist())):
+    labels = source.distinct(source.roles["column"][0]) if family == "categorical" else ()
+    if any(isinstance(label, int | float) for label in labels):
         return [
             int(v) if (v := values.number(text, "--categories")).is_integer() else v for text in values.items(given)
         ]
@@ -61,7 +62,7 @@ def fit(
 ) -> Answer:
     keys = source.keys(by) if by else None
     data = _data(source, columns, observed, model["family"])
-    model["categories"] = _categories(model["categories"], data["x"] if model["family"] == "categorical" else ())
+    model["categories"] = _categories(model["categories"], source, model["family"])
     with source.locating():
         if keys is not None:
             return _about(source, _groups(source, data, keys, model, asked, gof))
@@ -94,6 +95,8 @@ def _of_one_group(found: th.Fit, asked: Asked, gof: bool) -> dict[str, float]:
 
 
 def _groups(source: Source, data: Any, keys: np.ndarray, model: dict[str, Any], asked: Asked, gof: bool) -> Answer:
+    if is_lazy(keys) and (asked.quantities or gof or not asked.is_default):
+        raise DataError("On a streamed file, --by gives estimates and standard errors, and takes no other questions.")
     table = th.fit_groups(**data, **model, by=keys)
     reasons, fitted, names = _reasons(source, table), np.flatnonzero(~np.isnan(table["loglik"])), table["group"]
     if keys.ndim > 1:
@@ -134,6 +137,7 @@ def compare(source: Source, columns: list[str] | None, observed: Observed, asked
     reasons = _reasons(source, ranking)
     if not ranking.fits:
         raise th.NoMaximumError(f"No family could be fitted. {reasons[0]}")
+    best = fit_answer(ranking.best, asked, asked.estimates(ranking.best))
     # Families that fit about equally well can differ far out in a tail, so each one's quantile is shown.
     fits = [ranking.fits.get(name) for name in ranking["family"]]
     quantiles = {
@@ -142,7 +146,6 @@ def compare(source: Source, columns: list[str] | None, observed: Observed, asked
         if not isinstance(p, str)
     }
     table = worded(ranking, reason=reasons, **quantiles)
-    best = fit_answer(ranking.best, asked, asked.estimates(ranking.best))
     unused = [name for name in ("aic", "aicc", "bic") if name != ranking.criterion]
     shown = as_text(worded(table, weight=["" if np.isnan(w) else f"{w:.3f}" for w in table["weight"]]), without=unused)
 

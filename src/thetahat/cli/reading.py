@@ -148,6 +148,10 @@ def _read_parquet(data: bytes) -> Grid:
         frame = pl.read_parquet(io.BytesIO(data))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise DataError(f"The Parquet file is damaged or cut short: {_reason(error)}.") from None
+    return parquet_grid(frame)
+
+
+def parquet_grid(frame: pl.DataFrame) -> Grid:
     frame = frame.with_columns(pl.selectors.decimal().cast(pl.String).cast(pl.Float64))  # text rounds only once
     return Grid(frame, frame.columns, row_numbers(0, frame.height))
 

@@ -63,9 +63,9 @@ def _default_family(source: Source, response: tuple[str, bool], observed: Observ
     if response[1]:
         return "normal"
     if source.sheet.kind(response[0]) == "labels":
-        return "bernoulli" if len(set(source.sheet.labels(response[0])) - {None}) <= 2 else "categorical"
+        return "bernoulli" if len(source.distinct(response[0])) <= 2 else "categorical"
     y = source.sheet.numbers(response[0])
-    return "bernoulli" if np.all((y == 0) | (y == 1) | np.isnan(y)) else "normal"
+    return "bernoulli" if source.everywhere((y == 0) | (y == 1) | np.isnan(y)) else "normal"
 
 
 class Regression:
@@ -76,7 +76,7 @@ class Regression:
         if not formulas:
             raise DataError("Give a formula after the file, such as 'y ~ x + z', in quotes.")
         main, seconds = spelled(formulas[0], names), {}
-        for text in formulas[1:]:
+        for text in formulas[1:] if "~" in main else ():
             name, tilde, right = (part.strip() for part in text.partition("~"))
             if not (name and tilde) or name in seconds:
                 raise DataError(f"Each further formula models one more parameter, as in 'scale ~ x'; got {text!r}.")
@@ -133,7 +133,7 @@ class Regression:
     def _value(self, name: str, text: str) -> Any:
         column = self.data[name]
         if column.dtype == object:
-            levels = {str(level): level for level in set(column) - {None}}
+            levels = {str(level): level for level in self.source.distinct(name)}
             return list(levels.values())[match_name(f"level of {name},", text, list(levels))]
         return FLAGS[text.lower()] if text.lower() in FLAGS else values.number(text, f"--at {name}")
 
@@ -160,6 +160,8 @@ class Regression:
             pairs = dict(zip(lists, texts, strict=True))
             at = {name: self._value(name, pairs[name]) for name in self.covariates}
             extras = {role: values.number(pairs[name], f"--at {name}") for name, role in roles.items()}
+            if self.source.logged(self.extras["offset"] or ""):
+                extras["offset"] = np.log(max(extras["offset"], 0))
             place = ", ".join(f"{name} = {text}" for name, text in pairs.items())
             points.append((place and f" at {place}", {"at": at or {"": 0}, **extras}))
         return points

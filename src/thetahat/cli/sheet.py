@@ -15,6 +15,7 @@ from thetahat.errors import DataError, unknown
 from thetahat.report.values import printable
 
 _CODE = r"^0[0-9]|.{16}|[eE]"
+_DATE = r"^\s*(?:[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2,4})(?:[ T]|$)"
 
 
 def match_name(kind: str, name: str, names: list[str]) -> int:
@@ -42,7 +43,7 @@ class Sheet:
     """
 
     def __init__(self, grid: Grid, notation: Notation, free_form: bool = False) -> None:
-        self._grid, self._notation, self._free_form = grid, notation, free_form
+        self._grid, self.notation, self._free_form = grid, notation, free_form
         self.names = [unicodedata.normalize("NFC", name) for name in grid.names]
         self.notes = grid.notes
 
@@ -78,7 +79,7 @@ class Sheet:
         """The column as floats, with NaN where it is missing. A column of yes and no gives 1 and 0."""
         column = self._column(name)
         if column.dtype != pl.String:
-            values = cells.drop_codes(column.cast(pl.Float64), self._notation).to_numpy(writable=True)
+            values = cells.drop_codes(column.cast(pl.Float64), self.notation).to_numpy(writable=True)
         elif self._kind(column.head(HEAD_ROWS)) == "flags":
             return self.flags(name)
         else:
@@ -90,10 +91,15 @@ class Sheet:
             self._refuse_total(name, values)
         return values
 
+    def is_plain(self, name: str) -> bool:
+        """Whether each of the column's cells is a number that reads the same whatever the other cells are."""
+        column = self._column(name)
+        return column.dtype != pl.String or cells.parse_plain(column, self.notation) is not None
+
     def flags(self, name: str) -> np.ndarray:
         """The column as floats: 1 for yes, TRUE or 1, 0 for their opposites, and NaN where it is missing."""
         column = self._column(name)
-        if column.dtype != pl.String and not self._notation.missing:
+        if column.dtype != pl.String and not self.notation.missing:
             values = column.cast(pl.Float64).to_numpy(writable=True)
             if np.all((values == 0) | (values == 1) | np.isnan(values)):
                 return values
@@ -104,7 +110,7 @@ class Sheet:
         text = self._text(name)
         distinct = text.drop_nulls().unique()
         codes = cells.positions(text, distinct).fill_null(-1).to_numpy()
-        labels = cells.parse_labels(distinct, self._notation).str.normalize("NFC")
+        labels = cells.parse_labels(distinct, self.notation).str.normalize("NFC")
         return np.array([*labels.to_list(), None], dtype=object)[codes]
 
     def categories(self, name: str) -> np.ndarray:
@@ -133,7 +139,13 @@ class Sheet:
         return self._kind(self._column(name))
 
     def column(self, name: str) -> np.ndarray:
-        """The column as numbers, flags or labels, whichever it holds."""
+        """The column as numbers, flags or labels, whichever it holds. Dates are refused, or each would be a label."""
+        head = self._column(name).drop_nulls().head(HEAD_ROWS)
+        if self.kind(name) == "labels" and 2 * head.cast(pl.String).str.contains(_DATE).sum() > len(head):
+            raise DataError(
+                f"Column {self.find(name)!r} holds dates. For a trend, use a column of numbers, such as the year. For "
+                "an effect of each date, put the column inside C(...)."
+            )
         return {"numbers": self.numbers, "flags": self.flags, "labels": self.labels}[self.kind(name)](name)
 
     def _index(self, name: str) -> int:
@@ -168,11 +180,11 @@ class Sheet:
     def _kind(self, column: pl.Series) -> str:
         if column.dtype != pl.String:
             return "numbers" if column.dtype.is_numeric() else "flags" if column.dtype == pl.Boolean else "labels"
-        return cells.kind(column, self._notation)
+        return cells.kind(column, self.notation)
 
     def _parse(self, name: str, text: pl.Series, parse: Callable[[pl.Series, Notation], pl.Series]) -> np.ndarray:
         try:
-            return parse(text, self._notation).to_numpy(writable=True)
+            return parse(text, self.notation).to_numpy(writable=True)
         except BadCell as bad:
             value, row = text[bad.position].strip(), self.row(bad.position)
             value = value if len(value) <= 60 else value[:57] + "..."

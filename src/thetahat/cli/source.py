@@ -1,6 +1,7 @@
 """The one place where a command gets its columns from a file, and where rows get back the file's numbers."""
 
 import contextlib
+import dataclasses
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from thetahat.cli import values
 from thetahat.cli.arguments import Observed, Reading
 from thetahat.cli.cells import is_number
+from thetahat.cli.options import Options
 from thetahat.cli.reading import read
 from thetahat.cli.sheet import match_name
 from thetahat.errors import DataError
@@ -20,11 +22,16 @@ _ROW = re.compile(r"\b([Rr]ow) (\d+)\b")
 _SUBJECTS = {"Weights": "weights", "trials": "trials", "The offset": "offset"}
 
 
+def options_of(reading: Reading) -> Options:
+    given = {field.name: getattr(reading, field.name) for field in dataclasses.fields(Options)}
+    return Options(**given | {"missing": tuple(code.strip() for code in reading.missing or ())})
+
+
 class Source:
     """A file's columns as the library takes them. `roles` holds the file's name for each column in use."""
 
     def __init__(self, path: str, reading: Reading) -> None:
-        self.sheet = read(path, **{**vars(reading), "missing": reading.missing or ()})
+        self.sheet = read(path, **vars(options_of(reading)))
         self.roles: dict[str, list[str]] = {}
 
     def _use(self, role: str, name: str) -> str:
@@ -46,10 +53,23 @@ class Source:
             return None
         if constant and is_number(name):
             return values.number(name, role)
+        if role == "offset" and (exposure := self.logged(name)):  # the library refuses the -inf of one not above 0
+            return np.log(np.maximum(self.sheet.numbers(self._use(role, exposure)), 0))
         return self.sheet.numbers(self._use(role, name))
+
+    def logged(self, text: str) -> str | None:
+        """The NAME in log(NAME), unless the whole is a column's name."""
+        return match[1] if (match := re.fullmatch(r"log\((.+)\)", text)) and not self._has(text) else None
 
     def labels(self, name: str) -> np.ndarray:
         return self.sheet.categories(name)
+
+    def everywhere(self, mask: Any) -> bool:
+        return bool(mask.all())
+
+    def distinct(self, name: str) -> set[Any]:
+        """The categories of a column."""
+        return {label for label in self.sheet.categories(name).tolist() if label is not None and label == label}
 
     def keys(self, given: list[str] | None) -> np.ndarray:
         """Each row's group. Several columns give a table of keys."""

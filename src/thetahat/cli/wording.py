@@ -32,6 +32,9 @@ _REWRITES = [
         (r"The prior (dirichlet\([^()]*\)) would", r"The option --prior '\1' would"),
         (r"th\.estimator\(\.\.\., target='(.*?)'\)", r"--estimator 'mle(family=..., target=\1)'"),
         (r" Use fit\.predict\(new\) for", " Use --predict for"),
+        (r"a fit of Dask data gathers", "a streamed file gives"),
+        (r"call \.compute\(\) on them first", "put them in one file and leave out --stream and --scheduler"),
+        (r"\bDask data\b", "a streamed file"),
         (r" For more columns, use th\.regress_xy\.", ""),
         (r"\bth\.(fit|compare|regress|study|derive)\b", r"'thetahat \1'"),
     )
