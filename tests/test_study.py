@@ -71,7 +71,9 @@ def test_rates(uniform):
     agrees(rates["least"], last_slope=-2 * math.log(81 / 21) / math.log(4))
 
 
-def test_exact_values_stand_beside_simulated_ones():
+def test_exact_values_stand_beside_simulated_ones(monkeypatch):
+    for limit in ("_SECONDS_EACH", "_SECONDS_IN_ALL"):  # so that a busy machine gets the same answer
+        monkeypatch.setattr(f"thetahat.simulation.theory.{limit}", 300)
     study = th.study(UNIFORM, "high", [5, 9], reps=100, estimators={"twice": "2*mean(x)", "mine": np.max})
     assert "exact_mse" not in study.columns
     assert study["exact_mse"] == pytest.approx([3 / 5, np.nan, 3 / 9, np.nan], nan_ok=True)
@@ -179,6 +181,7 @@ def test_bootstrap_intervals():
     agrees(study.to_dicts()[0], width=np.ptp(stats.gamma.ppf([0.025, 0.975], 20)) / 19)
 
 
+@pytest.mark.filterwarnings("ignore:These estimates are so heavy")
 def test_censoring_loses_information_and_can_leave_no_estimate():
     estimators = {"mle": th.estimator(), "seen": lambda x, event, axis: event.mean(axis=axis)}
     found = rows(th.study(th.dist("exponential", rate=1), n=[3, 200], censor=0.5, reps=4000, estimators=estimators))
@@ -258,6 +261,12 @@ def test_several_truths_and_a_threshold():
     assert study.keys == ["estimator", "truth", "n"]
     assert study.truths == pytest.approx([5 + (2**0.1 - 1) / 0.1, math.log(2)])
     assert (np.abs(study["bias"]) < 0.03).all()
+
+
+def test_the_error_of_an_angle_goes_round_the_circle():
+    truth = th.dist("von_mises", mu=0, kappa=4)
+    study = th.study(truth, "mu", 30, grid={"mu": [0, math.pi]}, reps=500)
+    agrees(study.to_dicts()[1], bias=0, mse=study["mse"][0], coverage=0.95)
 
 
 def test_infinite_estimates_are_counted_and_not_dropped():

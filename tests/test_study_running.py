@@ -38,6 +38,25 @@ def logistic(**options):
     return th.study(truth, at={"x": [0.0, 1.0]}, reps=3000, interval_reps=20, **options)
 
 
+def bootstraps(**options):
+    rng = np.random.default_rng(0)
+    lives, x = rng.weibull(2, 3000), rng.normal(size=3000)
+    censored = th.fit(th.Censored.right(np.minimum(lives, 1.2), lives < 1.2), "weibull")
+    counts = th.regress("y ~ x", {"x": x, "y": rng.poisson(np.exp(x / 2))}, "poisson")
+    labels = th.fit(rng.choice(["a", "b", "c"], 50), "categorical")
+    options |= {"reps": 199, "seed": 5}
+    return repr(
+        [
+            censored.ci(method="bootstrap", **options),
+            vars(censored.derived(lambda shape, scale: shape * scale, method="bootstrap", resample=True, **options)),
+            censored.bias_corrected(**options),
+            censored.gof(**options).pvalue,
+            counts.ci(method="bootstrap", **options),
+            labels.ci(method="bootstrap", **options),
+        ]
+    )
+
+
 @pytest.mark.parametrize("run", [weibull, logistic])
 def test_threads_and_chunks_change_no_bit(run, monkeypatch):
     expected = bits(run())
@@ -55,6 +74,7 @@ def test_fresh_processes_change_no_bit():
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         for run in (weibull, logistic):
             assert bits(run(executor=pool)) == bits(run())
+        assert bootstraps(executor=pool) == bootstraps()
 
 
 def test_a_dask_client_changes_no_bit():
@@ -67,6 +87,25 @@ def test_a_dask_client_changes_no_bit():
         distributed.Client(cluster) as client,
     ):
         assert bits(weibull(executor=client, **options)) == bits(weibull(**options))
+        fit = th.fit(np.random.default_rng(0).weibull(2, 2000), "weibull")
+        assert fit.ci(method="bootstrap", reps=499, executor=client) == fit.ci(method="bootstrap", reps=499)
+
+
+def test_the_bootstrap_gives_its_blocks_to_the_executor():
+    class Counting(ThreadPoolExecutor):
+        tasks = 0
+
+        def submit(self, *args):
+            self.tasks += 1
+            return super().submit(*args)
+
+    fit = th.fit(np.random.default_rng(0).exponential(size=2000), "exponential")
+    with Counting(2) as pool:
+        ends = fit.ci(method="bootstrap", executor=pool)["rate"]
+        with pytest.raises(th.DataError, match="executor is an option"):
+            fit.ci(executor=pool)
+    assert pool.tasks > 10
+    assert ends == pytest.approx(fit.ci()["rate"], abs=0.3 * fit.se["rate"])
 
 
 def test_a_row_does_not_depend_on_the_other_rows():
@@ -188,7 +227,8 @@ def test_an_error_stops_the_blocks_that_are_left(monkeypatch):
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 def test_a_long_study_shows_progress_on_a_terminal():
     ours, theirs = os.openpty()
-    code = "import time, thetahat as th; th.study(th.dist('poisson', mu=1), n=2, reps=700, estimators=lambda x: time.sleep(0.003))"
+    code = """import time, thetahat as th
+th.study(th.dist("poisson", mu=1), n=2, reps=700, estimators=lambda x: time.sleep(0.003))"""
     environment = {**os.environ, "TERM": "xterm", "PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen([sys.executable, "-c", code], stderr=theirs, env=environment):
         os.close(theirs)

@@ -65,7 +65,8 @@ class Regression:
             _refuse_missing(missing)
             names = ("Intercept",) * matrix.intercept + default_names(matrix.width - matrix.intercept)
             read: Any = MatrixReader(matrix.intercept, matrix.width, MatrixReader.headings_of(self.data), self.extras)
-            columns, extras = [(matrix, names)], dict(self.extras)
+            columns: list[Any] = [(matrix, names)]
+            extras = dict(self.extras)
         else:
             from thetahat.fitting.formulas import Terms, parse
 

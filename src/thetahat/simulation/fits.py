@@ -31,6 +31,7 @@ from thetahat.solve.estimates import Estimates
 from thetahat.solve.moments import by_moments
 
 FEW_INTERVALS = 200  # where each takes many fits of its own
+_WITH_MANY_STARTS = 2048  # replicates at once
 _BOOTSTRAP_REPS = 1999
 
 
@@ -149,12 +150,13 @@ class Batched(Fitted):
         usable = self._usable(batch, outcome)
         # The bootstrap takes one sample at a time.
         alone = int(usable.searchsorted(intervals)) if self.spec.interval == "bootstrap" else 0
-        left = [*usable[:alone, None], usable[alone:]]
+        # A likelihood with several peaks is climbed from many starts, each of which takes memory.
+        step = _WITH_MANY_STARTS if self.family.peaks else len(batch.x)
+        left = [*usable[:alone, None], *(usable[first : first + step] for first in range(alone, len(usable), step))]
         for own in left:
             try:
-                if len(own):
-                    part = batch if len(own) == len(batch.x) else batch.take(own)
-                    outcome.put(own, self._solved(part, int(own.searchsorted(intervals)), rng))
+                part = batch if len(own) == len(batch.x) else batch.take(own)
+                outcome.put(own, self._solved(part, int(own.searchsorted(intervals)), rng))
             except ConvergenceError as error:  # from the bootstrap that corrects one sample's bias
                 if len(own) == 1:
                     outcome.fail(error.status, error)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -28,6 +29,11 @@ class Outcome:
     def fail(self, reason: str, error: Exception) -> None:
         self.failed[reason] += 1
         self.messages.setdefault(reason, str(error)[:300])
+
+    def turn_towards(self, angles: np.ndarray) -> None:
+        """Move each estimate, with its interval, by whole turns to within half a turn of the truth."""
+        turns = math.tau * np.nan_to_num(np.round((self.values - angles[:, None]) / math.tau), posinf=0, neginf=0)
+        self.values, self.ends = self.values - turns, self.ends - turns[:, : self.ends.shape[2]]
 
     def put(self, replicates: np.ndarray, part: Outcome) -> None:
         """Take in the outcome of these replicates, which are in order."""

@@ -11,11 +11,12 @@ import numpy as np
 from thetahat.errors import DataError, ThetahatError
 from thetahat.families import lookup
 from thetahat.fitting.outcomes import linking
+from thetahat.fitting.uncertainty import new_rows
 from thetahat.inference.information import cramer_rao
 from thetahat.inference.quantities import derived
 from thetahat.inference.targets import Target
 from thetahat.kernels.blas import one_thread
-from thetahat.likelihood.model import Model, NewRows, unpack
+from thetahat.likelihood.model import Model, unpack
 from thetahat.likelihood.regression.model import RegressionModel
 from thetahat.simulation.designs import Regression
 from thetahat.simulation.estimator import Estimator
@@ -44,20 +45,22 @@ class RegressionScene(Scene):
         whole, self.theta = truth.truth
         self.truth, self.censoring, self.params = truth, censoring, {**whole.fixed, **truth.params}
         self.n = self.width = n or whole.rows
-        self.at = None if at is None else NewRows(at)
+        self.at = new_rows(at, {})
         self.family = whole.linking.family if whole.linking else "categorical"
         self.discrete = whole.linking is None or whole.linking.family.support.discrete
         self.target = "mean" if at is not None and target is None else only_target(target, list(truth.params))
         if censoring and whole.setting.labels:
             raise DataError(f"A {whole.title} response takes no censoring.")
-        if self.at and (count := whole.setting.read(at).matrices[0].size) > MOST_POINTS:
+        if self.at and (count := whole.setting.read(*self.at).matrices[0].size) > MOST_POINTS:
             raise DataError(f"`at` has {count:,} test points, and the limit is {MOST_POINTS:,}.")
         named = at is None and self.target in self.params
         self.values = np.array([self.params[self.target]]) if named else self._true(self.target)
-        if at is not None:
+        if self.at:
             self.noise = np.full(len(self.values), np.nan)
             if self.target == "mean":
-                self.noise[:] = family_moments(self.family, whole.parameters(self.theta, whole.setting.read(at)), 2)[1]
+                self.noise[:] = family_moments(
+                    self.family, whole.parameters(self.theta, whole.setting.read(*self.at)), 2
+                )[1]
 
     def _true(self, text: str) -> np.ndarray:
         targets = derived(self.truth.truth[0], text, self.at)
@@ -73,7 +76,8 @@ class RegressionScene(Scene):
 
     def draw(self, rng: np.random.Generator, count: int) -> Batch:
         with one_thread():
-            x = np.concatenate([one.sample.x for one in self.model.simulations(self.theta, 0, rng, count)])
+            drawn: Any = self.model.simulations(self.theta, 0, rng, count)
+            x = np.concatenate([one.sample.x for one in drawn])
         return self.censoring.recorded(x.reshape(count, self.n), self.trials, rng)
 
     def information_bound(self, known: frozenset[str]) -> float:
@@ -107,7 +111,7 @@ class RegressionFit(Batched):
         self.template = _with_rows(whole, scene.n)
         self.fixed = {name: value for name, value in whole.fixed.items() if name in self.family.params}
         self.known = whole.fixed if same and spec.formula is None else None
-        if (most := _HESSIAN_CELLS // len(whole.names) ** 2) < 1024 or whole.stepping != "newton":
+        if (most := _HESSIAN_CELLS // len(whole.names) ** 2) < 1024 or not whole.solves_together:
             self.piece, self.intervals = min(self.piece or 32, max(most, 1)), FEW_INTERVALS
 
     def __getstate__(self) -> dict[str, Any]:

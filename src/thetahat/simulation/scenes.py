@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thetahat.errors import DataError
+from thetahat.families.base import REAL
 from thetahat.families.distribution import Distribution, draw
 from thetahat.families.from_scipy import ScipyDistribution, ScipyFamily, thawed
 from thetahat.families.vectors import VectorDistribution
@@ -155,6 +156,7 @@ class Scene:
 
     family: Any  # as `th.fit` takes it
     trials: Any
+    is_angle = False  # whether the target is one, so that its errors are taken round the circle
     noise: np.ndarray | None = None  # in a study of predictions, the variance of a new response at each point
 
     def __init__(self, truth: Any, n: int, censoring: Censoring, target: Any) -> None:
@@ -176,6 +178,7 @@ class Scene:
         held = [*own.defaults, "trials"] if own else []
         self.target = only_target(target, [name for name in self.params if name not in held])
         self.values = np.array([true_value(truth, self.params, self.target)])
+        self.is_angle = bool(own and own.support.circular and own.params.get(self.target) is REAL)
 
     def draw(self, rng: np.random.Generator, count: int) -> Batch:
         return self.censoring.recorded(_values(self.truth, (count, self.n), rng), self.trials, rng)

@@ -84,7 +84,7 @@ def _tally(outcomes: Sequence[Outcome], truth: np.ndarray, keep: int) -> Tally:
         np.subtract(outcome.values, truth[:, None], out=own)
     infinite = np.zeros((len(errors), 2), dtype=np.int64)
     if not np.isfinite(errors.sum()):
-        lost = np.isnan(errors).any(axis=1)
+        lost: Any = np.isnan(errors).any(axis=1)
         np.copyto(errors, np.nan, where=lost[:, None])
         infinite = np.stack([(errors == end).any(axis=1).sum(axis=1) for end in (-np.inf, np.inf)], axis=1)
         for outcome, count in zip(outcomes, lost.sum(axis=1).tolist(), strict=True):
@@ -139,6 +139,8 @@ class Plan:
             rng = generator(self.root, self.scene.n, first, 0)
             batch = self.scene.draw(rng, min(self.size, self.reps - first))
             outcomes = [self._outcome(method, batch, first, rng, advance) for method in self.methods]
+            for outcome in outcomes if self.scene.is_angle else ():
+                outcome.turn_towards(self.scene.values)
             return _tally(outcomes, self.scene.values, min(KEPT, _KEPT_NUMBERS // len(self.scene.values)) - first)
 
     def run(self, executor: Any, advance: Callable[[float], None]) -> Tally:

@@ -53,17 +53,20 @@ def _question(scene: Scene, method: Method) -> dict[str, Any] | None:
 
 def exact(plans_by_truth: Sequence[Sequence[Plan]]) -> list[dict[str, float] | None]:
     """Bias, variance and MSE for each row of a study, where the algebra finds them in time."""
+    questions = [[_question(plans[0].scene, method) for method in plans[0].methods] for plans in plans_by_truth]
+    if not any(map(any, questions)):
+        return [None for plans in plans_by_truth for plan in plans for _ in plan.methods]
+    from thetahat.derivation.exact import exact_moments
+
     found: list[dict[str, float] | None] = []
     deadline = time.monotonic() + _SECONDS_IN_ALL
-    for plans in plans_by_truth:
+    for plans, own in zip(plans_by_truth, questions, strict=True):
         scene, sizes, each = plans[0].scene, [plan.scene.n for plan in plans], []
-        for method in plans[0].methods:
-            question, seconds = _question(scene, method), min(deadline - time.monotonic(), _SECONDS_EACH)
-            if question is None or seconds <= 0:
+        for question in own:
+            seconds = min(deadline - time.monotonic(), _SECONDS_EACH)
+            if question and seconds > 0:
+                each.append(exact_moments(scene.truth, scene.target, sizes, time_limit=seconds, **question))
+            else:
                 each.append([None] * len(sizes))
-                continue
-            from thetahat.derivation.exact import exact_moments
-
-            each.append(exact_moments(scene.truth, scene.target, sizes, time_limit=seconds, **question))  # type: ignore[arg-type]
         found += [one for by_size in zip(*each, strict=True) for one in by_size]
     return found
