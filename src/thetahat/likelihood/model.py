@@ -178,6 +178,9 @@ class Model:
         """Whether the objective has two derivatives everywhere."""
         return self.has_profile and not self.has_kinks
 
+    def require_rows(self, what: str) -> None:
+        """Raise if `what` cannot be done because the rows are not in memory."""
+
     def linear_form(self, j: int) -> Form | None:
         """Value j as a function of one weighted sum of the coordinates, if it is one."""
         return None

@@ -55,6 +55,9 @@ class Rowless(Model):
     def sample(self) -> Any:
         raise cannot("This")
 
+    def require_rows(self, what: str) -> None:
+        raise cannot(what)
+
     def scores(self, *_: Any) -> NoReturn:
         raise cannot("A robust standard error")
 
