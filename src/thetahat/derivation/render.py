@@ -17,12 +17,12 @@ _PREAMBLE = r"""\documentclass{article}
 \begin{document}"""
 
 
-def _sentence(step: Step) -> str:
+def full_sentence(step: Step) -> str:
     return step.sentence if step.proved else f"{step.sentence} {_NUMERICAL}"
 
 
 def paragraph(step: Step) -> str:
-    sentence = textwrap.fill(_sentence(step), 100, initial_indent="   ", subsequent_indent="   ")
+    sentence = textwrap.fill(full_sentence(step), 100, initial_indent="   ", subsequent_indent="   ")
     return f"{step.title}\n{sentence}\n{textwrap.indent(step.formula, ' ' * 7)}".rstrip()
 
 
@@ -37,7 +37,7 @@ def _markdown_text(words: str) -> str:
 
 def markdown_paragraph(step: Step, number: str = "") -> str:
     formulas = (f"$$\n{line}\n$$" for line in step.latex.splitlines())
-    return "\n\n".join([f"### {number}{_markdown_text(step.title)}", _markdown_text(_sentence(step)), *formulas])
+    return "\n\n".join([f"### {number}{_markdown_text(step.title)}", _markdown_text(full_sentence(step)), *formulas])
 
 
 def markdown(title: str, steps: Sequence[Step]) -> str:
@@ -48,6 +48,6 @@ def markdown(title: str, steps: Sequence[Step]) -> str:
 def latex(title: str, steps: Sequence[Step]) -> str:
     lines = [_PREAMBLE, rf"\section*{{{latex_text(title)}}}"]
     for number, step in enumerate(steps, 1):
-        lines += ["", rf"\subsection*{{{number}. {latex_text(step.title)}}}", latex_text(_sentence(step))]
+        lines += ["", rf"\subsection*{{{number}. {latex_text(step.title)}}}", latex_text(full_sentence(step))]
         lines += [rf"\formula{{{line}}}" for line in step.latex.splitlines()]
     return "\n".join([*lines, r"\end{document}", ""])

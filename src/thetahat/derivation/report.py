@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from thetahat.derivation.render import _sentence
+from thetahat.derivation.render import full_sentence
 from thetahat.derivation.result import Derivation
 from thetahat.derivation.steps import latex_name, listed, mark
 from thetahat.report.files import PathLike
@@ -11,7 +11,7 @@ from thetahat.report.html import Conclusion, Section, fragment, page
 
 def _sections(work: Derivation) -> list[Section]:
     return [
-        Section(f"{number}. {step.title}", [_sentence(step)], step.latex.splitlines())
+        Section(f"{number}. {step.title}", [full_sentence(step)], step.latex.splitlines())
         for number, step in enumerate(work.steps, 1)
     ]
 

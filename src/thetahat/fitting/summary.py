@@ -17,6 +17,11 @@ _WORK, _MOST_ROWS = 3e7, 200_000
 _MOST_INTERVALS = 1000  # parameters
 
 
+def quick_work(fit: "Fit") -> float:
+    """The work allowed for intervals that are printed or drawn."""
+    return _WORK if fit.model.rows <= _MOST_ROWS else 0
+
+
 def _intervals(fit: "Fit") -> tuple[dict[str, Any], list[str]]:
     """The columns of the default 95% intervals, and notes on them."""
     from thetahat.fitting.uncertainty import bounds
@@ -26,7 +31,7 @@ def _intervals(fit: "Fit") -> tuple[dict[str, Any], list[str]]:
 
     if not 0 < len(fit.names) <= _MOST_INTERVALS:
         return {}, [f"Intervals are printed for at most {_MOST_INTERVALS:,} parameters."] * bool(fit.names)
-    work = _WORK if fit.model.rows <= _MOST_ROWS else 0
+    work = quick_work(fit)
     try:
         with compiling("patient"):
             found = bounds(fit, parameters(fit.model), work=work)[0]

@@ -51,6 +51,7 @@ class Panel:
     marks: Sequence[Mark]
     caption: str = ""
     note: str = ""
+    legend: str = "best"
 
 
 def series(index: int) -> dict[str, Any]:

@@ -106,7 +106,9 @@ def draw(panel: Panel, ax: Any = None) -> Any:
         ax.annotate(note, (0.5, 0), ha="center", fontsize="small", color=GREY, **place, **_TEXT)
     if shown := [pair for pair in drawn if pair[1]]:
         # The labels go in afterwards, as a legend may drop one that starts with an underscore.
-        legend = ax.legend([handle for handle, _ in shown], ["-"] * len(shown), fontsize="small", edgecolor="none")
+        legend = ax.legend(
+            [handle for handle, _ in shown], ["-"] * len(shown), loc=panel.legend, fontsize="small", edgecolor="none"
+        )
         for text, (_, label) in zip(legend.get_texts(), shown, strict=True):
             text.set(text=_short(label, 38), **_TEXT)
     return ax

@@ -75,10 +75,9 @@ def _turnbull(low: np.ndarray, high: np.ndarray, weights: np.ndarray | None, win
     """Self-consistent masses for values in [low, high], each seen only within its (2, rows) window."""
     weights = np.ones(len(low)) if weights is None else weights
     if len(low) > _EXACT_ROWS and len(ends := np.unique(high)) + len(np.unique(low)) > 2 * _MOST_ENDS:
-        # Widen each interval to the cells of a grid.
+        # Widen each interval to the cells of a grid. The outer cells are open: closed, they would claim too much.
         ends = np.union1d(ends, np.nextafter(low, -np.inf))
-        grid = ends[np.linspace(0, len(ends) - 1, _MOST_ENDS).astype(np.int64)]
-        grid = np.unique([-np.inf, *ends[[1, -2]], *grid, np.inf])
+        grid = np.r_[-np.inf, ends[np.linspace(0, len(ends) - 1, _MOST_ENDS).astype(np.int64)[1:-1]], np.inf]
         low = np.nextafter(grid[grid.searchsorted(low) - 1], np.inf)
         high = grid[grid.searchsorted(high)]
     # Mass can lie only where a lower end is followed at once by an upper one.

@@ -8,7 +8,7 @@ import numpy as np
 
 from thetahat.errors import DataError, unknown
 from thetahat.fitting.result import Fit
-from thetahat.fitting.summary import _MOST_ROWS, _WORK
+from thetahat.fitting.summary import quick_work
 from thetahat.fitting.uncertainty import bounds, places
 from thetahat.inference.intervals import Bounds
 from thetahat.inference.quantities import parameter
@@ -21,7 +21,7 @@ _LARGE = 20_000  # rows, from which a likelihood is so near a parabola that a fe
 
 def quick_bounds(fit: Fit, targets: Sequence[Any], level: float) -> Bounds:
     """Intervals within the work that printing a fit allows."""
-    return bounds(fit, targets, level, work=_WORK if fit.model.rows <= _MOST_ROWS else 0)[0]
+    return bounds(fit, targets, level, work=quick_work(fit))[0]
 
 
 def _height(fit: Fit) -> str:
@@ -114,6 +114,7 @@ def profile(fit: Fit, of: Any = None, level: float = 0.95) -> Panel:
     open_sides = [side for side, end in (("lower", drop[0]), ("upper", drop[-1])) if end < cutoff]
     note = f"The interval reaches the {' and '.join(open_sides)} end of the curve." if open_sides else ""
     caption = f"How well each value of {name} can explain the data. Those above the dotted line are plausible."
+    caption += " The interval in the table may come from a more accurate method."
     up = Axis(f"Fall in {_height(fit)}", limits=(floor, 0.65 * cutoff))
     return Panel(f"Profile of {name}", Axis(name, _scale(values)), up, marks, caption, note)
 

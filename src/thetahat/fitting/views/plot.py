@@ -37,7 +37,10 @@ def _return_levels(sight: Sight, fit: Fit | None, level: float) -> Panel:
         raise DataError("Return levels need data that are not truncated, and the same trials in every row.")
     seen, share, _ = sight.points()
     share = (share * sight.n + 0.5) / (sight.n + 1)  # by custom, the largest of n has the period n + 1
-    (up, shift), longest = sight.tails_axis(sight.label), max(200.0, 5 * sight.n)
+    (up, shift), longest = (
+        sight.tails_axis("Return level" if sight.label == "value" else sight.label),
+        max(200.0, 5 * sight.n),
+    )
     periods, marks = 1 + np.geomspace(0.1, longest, 100), []
     if fit is not None:
         knots = periods[::11]

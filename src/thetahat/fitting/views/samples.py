@@ -211,7 +211,15 @@ class Sight:
         marks = [mark._replace(y=1 - mark.y) for mark in curves] if upper else curves
         title, side = ("Survival function", "above") if upper else ("Distribution function", "at or below")
         caption = f"The share of values {side} each point: grey for the data alone, and coloured as fitted."
-        return Panel(title, self._across(), Axis(f"Share {side}", limits=(-0.02, 1.02)), marks, caption, self._notes())
+        return Panel(
+            title,
+            self._across(),
+            Axis(f"Share {side}", limits=(-0.02, 1.02)),
+            marks,
+            caption,
+            self._notes(),
+            "upper right" if upper else "lower right",
+        )
 
     def points(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Some of the values, with every extreme one; the share below each; and their places in `data`."""
@@ -257,9 +265,10 @@ class Sight:
         )
         return Panel("Q–Q plot", self.tails_axis(f"Fitted {self.label}")[0], up, marks, caption, note)
 
-    def gap(self) -> float:
-        """The largest distance between the distribution functions of the data and of the first fit."""
+    def gap(self) -> tuple[float, float]:
+        """The largest distance between the data's distribution function and the fit's; and Kolmogorov's statistic."""
         data, kept = self.data, thinned(len(self.data.cdf), 3000)
         after = np.abs(self.law.cdf(data.right[kept]) - data.cdf[kept])
         before = np.abs(self.law.cdf(np.nextafter(data.left[kept], -np.inf)) - data.before[kept])
-        return float(np.nanmax([after, before]))
+        gaps = np.fmax(after, before)
+        return np.nanmax(gaps), math.nan if data.size is None else np.nanmax(gaps * np.sqrt(data.size[kept]))

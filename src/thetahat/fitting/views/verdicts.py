@@ -19,6 +19,7 @@ Verdict = tuple[list[str], list[str]]  # findings and cautions
 FEW = 30  # exact values, below which a test of fit can see little
 _MOST_TESTED, _REPS = 2000, 499  # observations up to which the fit is tested by simulation, and its replicates
 _MOST_NAMED = 6
+_KOLMOGOROV = 1.63  # its 1% point, which estimation makes cautious; Kaplan and Meier's curve is given more room
 _SMALL_GAP = 0.02  # between distribution functions
 
 
@@ -63,25 +64,21 @@ def censoring(fit: Fit) -> tuple[float, float]:
     return censored, fit.n - max(open_ended)
 
 
-def _gap_is_real(sight: Sight, gap: float) -> bool:
-    """By Kolmogorov's 1% point, which estimation makes cautious. Censoring costs data, and is given double the room."""
-    size = np.median(sight.data.size) if sight.data.size is not None else sight.n ** (2 / 3)
-    return bool(gap > 1.63 / math.sqrt(size) * (1 if sight.data.name == "Data" else 2))
-
-
 def _agreement(sight: Sight, what: str, pvalue: float | None, count: float) -> Verdict:
     """From a test of fit if there is one, and from the gap between the distribution functions."""
-    gap = sight.gap()
-    if pvalue is None and sight.data.name != "Data" and sight.note:
-        return [], ["The fit was not tested, as the rows are truncated at different points. Judge it by the plots."]
+    (gap, statistic), is_plain = sight.gap(), sight.data.name == "Data"
+    if pvalue is None and (math.isnan(statistic) or (sight.note and not is_plain)):
+        return [], [
+            "The fit was not tested, as no quick test suits this censoring or truncation. Judge it by the plots."
+        ]
     test = "" if pvalue is None else f" (Anderson–Darling p {'≤' if pvalue * (_REPS + 1) < 1.5 else '='} {pvalue:.2g})"
-    if not (_gap_is_real(sight, gap) if pvalue is None else pvalue < 0.05):
+    if not (statistic > _KOLMOGOROV * (1 if is_plain else 1.25) if pvalue is None else pvalue < 0.05):
         if pvalue is None:
             return [f"A rough check of {what} finds no large misfit, though it can miss one in the tails."], []
         weak = " With so few values, that is weak evidence for the family." * (count < FEW)
         return [f"A test of fit finds no conflict with the data{test}.{weak}"], []
     found = f"{what} depart from it by more than chance{test}."
-    if sight.data.name == "Data":
+    if is_plain:
         found += f" The fitted share below a value is off by up to {100 * gap:.2g} percentage points."
     ties = ["Many values are equal. If they were rounded, that alone can explain the misfit."] * sight.is_rounded
     if gap < _SMALL_GAP:
