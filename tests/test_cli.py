@@ -44,6 +44,7 @@ def folder(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
     (tmp_path / "messy.csv").write_text(MESSY)
     (tmp_path / "one.csv").write_text("x\n1\n2\n\n4\n5\n\n")
+    (tmp_path / "days.csv").write_text("day,k,n\n2020-01-01,1,4\n2020-01-01,2,5\n2020-01-02,4,6\n")
     monkeypatch.chdir(tmp_path)
 
 
@@ -137,6 +138,11 @@ def test_groups_with_quantiles_and_their_file(text):
     assert (found["quantile 0.5_low"] < found["quantile 0.5"]).all()
 
 
+def test_labels_that_look_alike_are_pointed_out(text):
+    Path("k.csv").write_text("x,g\n1,north\n2,North\n3,south\n")
+    assert "'North' and 'north' are different labels" in text("fit k.csv -f poisson --by g")
+
+
 def test_group_keys_keep_their_meaning(record):
     Path("k.csv").write_text("x,size,code,version\n1,10,007,1.1\n2,9,7,1.10\n3,10,007,1.1\n4,,7,1.10\n")
     for by, keys in {"size": [9, 10], "code": ["007", "7"], "version": ["1.1", "1.10"]}.items():
@@ -208,6 +214,8 @@ def test_links_offsets_second_formulas_and_remedies_for_separation(record):
     assert found["estimates"]["mean at marker = 0"]["value"] == pytest.approx(
         TRIAL.age.sum() / np.exp(TRIAL.marker).sum()
     )
+    found = record("regress trial.csv 'dose ~ 1' -f poisson --offset 'log(Age)' --at age=10")
+    assert found["estimates"]["mean at age = 10"]["value"] == pytest.approx(10 * TRIAL.dose.sum() / TRIAL.age.sum())
     found = record("regress bearings.csv 'hours ~ supplier' 'sigma ~ Supplier' --derived sd --at supplier=SOUTH")
     (one,) = found["estimates"].values()
     assert one["value"] == pytest.approx(BEARINGS.hours[BEARINGS.supplier == "south"].std(ddof=0))
@@ -267,9 +275,9 @@ def test_families(record, text):
     "line",
     [
         "fit bearings.csv --event failed -f weibull -q 0.1",
-        "compare nile.csv -c volume -f normal,gamma -q 0.99",
+        "compare nile.csv -c volume -f normal,gamma -q 0.99 --plot-kind qq --plot-of 2",
         "regress trial.csv 'recovered ~ dose' --at dose=10",
-        "study 'exponential(1)' --n 5,10 -e '1/mean(x)' --reps 200",
+        "study 'exponential(1)' --n 5,10 -e '1/mean(x)' --reps 200 --plot-kind sampling --plot-of n=5",
     ],
 )
 def test_plot_report_and_table(text, line):
@@ -329,7 +337,10 @@ MISTAKES = [
     ("regress trial.csv 'age ~ dose' --at marker=1", 2, r"not a covariate"),
     ("regress trial.csv 'age ~ dose' --predict nile.csv -o nile.csv", 2, r"never overwritten"),
     ("regress trial.csv 'age ~ open(dose)'", 2, r"Unknown function 'open'"),
-    ("regress trial.csv age", 2, r"'y ~ x'"),
+    ("regress messy.csv 'water year ~ 1' -f poisson --offset 'log(w)'", 2, r"row 7 of 'w'"),
+    ("regress days.csv 'k ~ day'", 2, r"holds dates"),
+    ("compare days.csv -c k --trials n -q 0.5", 2, r"trials"),
+    ("regress trial.csv age ~ dose", 2, r"'y ~ x'"),
     ("regress messy.csv 'w ~ log(peak flow)'", 2, r"undefined in row 6\."),
     ("regress messy.csv 'w ~ water_yr'", 2, r"Did you mean 'Water Year'"),
     ("regress bearings.csv 'hours ~ supplier' --event failed", 2, r"--family"),

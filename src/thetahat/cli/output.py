@@ -66,12 +66,21 @@ def table_record(table: Table, **more: Any) -> dict[str, Any]:
     return {"format": FORMAT, **more, "rows": table.to_dicts(), "notes": list(table.notes)}
 
 
+def _subject(text: str | None) -> Any:
+    """What a plot is of: a name or several, a number of families, or a study's setting such as n=20."""
+    if not text or text.isdecimal():
+        return int(text) if text else None
+    if "=" in text:
+        settings = values.named(values.split(text), "--plot-of")
+        return {name: values.number(value, "--plot-of") for name, value in settings.items()}
+    return names if len(names := values.split(text)) > 1 else text
+
+
 def deliver(answer: Answer, outputs: Outputs) -> None:
     """Everything is rendered before anything is written, so that a mistake leaves no file behind."""
     contents = {}
     if outputs.plot is not None:
-        of = values.split(outputs.plot_of) if outputs.plot_of else [None]
-        drawn = answer.result.plot(outputs.plot_kind, of=of[0] if len(of) == 1 else of, **answer.for_plot)
+        drawn = answer.result.plot(outputs.plot_kind, of=_subject(outputs.plot_of), **answer.for_plot)
         drawn.figure.savefig(picture := io.BytesIO(), format=files.check_suffix(outputs.plot, _PICTURES)[1:], dpi=150)
         contents[outputs.plot] = picture.getvalue()
     if outputs.report is not None:

@@ -111,6 +111,7 @@ class Sheet:
         distinct = text.drop_nulls().unique()
         codes = cells.positions(text, distinct).fill_null(-1).to_numpy()
         labels = cells.parse_labels(distinct, self.notation).str.normalize("NFC")
+        self._note_lookalikes(name, labels.drop_nulls().unique().sort())
         return np.array([*labels.to_list(), None], dtype=object)[codes]
 
     def categories(self, name: str) -> np.ndarray:
@@ -147,6 +148,16 @@ class Sheet:
                 "an effect of each date, put the column inside C(...)."
             )
         return {"numbers": self.numbers, "flags": self.flags, "labels": self.labels}[self.kind(name)](name)
+
+    def _note_lookalikes(self, name: str, labels: pl.Series) -> None:
+        """They may be slips of the hand, or as different as the genotypes AA and Aa."""
+        keys = labels.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+        if len(alike := keys.filter(keys.is_duplicated())) and self.kind(name) == "labels":
+            first, second = labels.filter(keys == alike[0])[:2]
+            note = (
+                f"In {self.find(name)!r}, {first!r} and {second!r} are different labels. If they are one, respell it."
+            )
+            self.notes += [note] * (note not in self.notes)
 
     def _index(self, name: str) -> int:
         try:

@@ -24,7 +24,8 @@ _SUBJECTS = {"Weights": "weights", "trials": "trials", "The offset": "offset"}
 
 def options_of(reading: Reading) -> Options:
     given = {field.name: getattr(reading, field.name) for field in dataclasses.fields(Options)}
-    return Options(**given | {"missing": tuple(code.strip() for code in reading.missing or ())})
+    given["missing"] = tuple(code.strip() for code in reading.missing or ())
+    return Options(**given)
 
 
 class Source:
@@ -148,7 +149,8 @@ class Source:
         role = next((role for start, role in _SUBJECTS.items() if message.startswith(start)), "column")
         names = " and ".join(map(repr, self.roles.get(role, ())))
         # A message about a term of a formula names that term itself.
-        place = "" if not names or re.search(r"(undefined|infinite) in row|unseen level", message) else f" of {names}"
+        of_term = role == "column" and re.search(r"(undefined|infinite) in row|unseen level", message)
+        place = "" if of_term or not names else f" of {names}"
 
         def renumbered(match: re.Match[str]) -> str:
             if (position := int(match[2])) >= len(self.sheet if rows is None else rows):
