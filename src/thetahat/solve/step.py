@@ -154,7 +154,7 @@ def _verdict(
         spacing = EPSILON * max(abs(points[THETA, j]), unitless[j])
         reach = max(abs(points[THETA, j] - points[ORIGIN, j]), unitless[j])
         small = abs(points[STEP, j]) <= max(1e-4 * reach, 4 * spacing)
-        exact = exact and abs(points[STEP, j]) <= 1e3 * spacing
+        exact = exact and (unitless[j] != 0 or abs(points[STEP, j]) <= 1e3 * spacing)
         modest = scale[j] == 0 or abs(points[STEP, j]) <= 1e-3 * math.sqrt(size) * scale[j]
         settled = settled and (small or (converging and modest and unitless[j] == 0))
         stride = max(stride, unitless[j] * abs(points[STEP, j]))
