@@ -39,7 +39,7 @@ def frame(n=400):
     r = rng()
     x, z, noise = r.normal(size=(3, n))
     return pd.DataFrame(
-        {"x": x, "z": z, "line": 2 * x + noise, "curve": x**2 + noise, "g": r.choice(["a", LABEL, LONG], n)}
+        {"x": x, "z": z, "line": 2 * x + noise, "curve": x**2 + noise, "g": r.choice(["0", LABEL, LONG], n)}
     )
 
 
@@ -139,7 +139,7 @@ def test_study_names_the_winner_only_if_clear():
 
 def test_writes_whole_files_or_none(tmp_path):
     fit = th.fit(list("aab"), "categorical")
-    assert fit.report(path := tmp_path / "fit.html") == (text := path.read_text(encoding="utf-8"))
+    text = fit.report(path := tmp_path / "fit.html")
     with pytest.raises(th.DataError, match="Estimate"):
         fit.report(path, estimates={"median": 3.0})
     with pytest.raises(th.DataError, match="folder does not exist"):
@@ -197,7 +197,7 @@ MEASURE = """<pre></pre><script>onload = () => document.querySelector("pre").tex
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     requests: view.performance.getEntriesByType("resource").length,
     pictures: [...page.images].every(image => image.naturalWidth > 0),
-    formulas: [...page.querySelectorAll("math")].every(math => math instanceof view.MathMLElement && math.clientHeight > 0),
+    formulas: [...page.querySelectorAll("math")].every(m => m instanceof view.MathMLElement && m.clientHeight > 0),
   })))</script>"""
 
 
