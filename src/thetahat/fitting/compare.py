@@ -1,5 +1,7 @@
 """th.compare: fit several families to the same data and rank them."""
 
+import contextlib
+import itertools
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -20,6 +22,7 @@ from thetahat.report.table import Table
 
 _CRITERIA = ("aic", "aicc", "bic")
 _ONLY_BY_NAME = ("chi_squared", "von_mises")  # they presume a unit of measurement
+_LARGE, _large_comparisons = 5000, itertools.count()
 
 
 class Comparison(Table):
@@ -165,7 +168,9 @@ def compare(
     sample, rows, n_missing = without_missing(observations(x, weights, trials, truncation))
     notes = [f"Rows left out for missing values: {n_missing}."] if n_missing else []
     outcomes: dict[str, Fit | ThetahatError] = {}
-    with compiling("patient"):  # dozens of kernels are each used briefly
+    # Dozens of kernels are each used briefly, so they repay compiling only in a program that compares large data often.
+    often = len(sample.x) >= _LARGE and next(_large_comparisons) > 0
+    with contextlib.nullcontext() if often else compiling("patient"):
         if families is None:
             families, remarks = candidates(sample, rows, kind)
             notes += remarks

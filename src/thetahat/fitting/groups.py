@@ -69,6 +69,7 @@ class Results:
 def _sorted(sample: Sample, codes: np.ndarray, count: int) -> tuple[Sample, np.ndarray]:
     """The rows as a batch of samples, and the group of each."""
     if (codes[1:] >= codes[:-1]).all():
+        rows: slice | np.ndarray
         rows, offsets = slice(None), codes.searchsorted(np.arange(count + 1))
     else:
         rows = np.argsort(codes.astype(np.min_scalar_type(count)), kind="stable")  # a radix sort up to 16 bits
