@@ -82,7 +82,7 @@ def test_a_dask_client_changes_no_bit():
     options = {"estimators": {"mle": th.estimator(), "mine": lambda x, axis: 1 / x.std(axis=axis)}}
     with (
         distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
         ) as cluster,
         distributed.Client(cluster) as client,
     ):
