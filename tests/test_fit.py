@@ -254,3 +254,14 @@ def test_a_ridge_or_a_plateau_is_not_a_maximum():
 def test_weibull3_follows_its_curved_valley():
     x = stats.weibull_min.ppf(np.linspace(0.005, 0.995, 200), 40)
     assert th.fit(x, "weibull3").loglik >= stats.weibull_min.logpdf(x, *stats.weibull_min.fit(x)).sum() - 1e-9
+
+
+def test_a_distribution_gives_the_likelihood_of_censored_data():
+    law, peer = th.dist("gamma", shape=2, rate=3), stats.gamma(2, scale=1 / 3)
+    expected = peer.logpdf(1) + peer.logsf(2) + peer.logcdf(0.5) + math.log(peer.cdf(4) - peer.cdf(3))
+    assert law.loglik(th.Censored([1, 2, None, 3], [1, None, 0.5, 4])) == pytest.approx(expected, rel=1e-12)
+
+
+def test_the_density_at_an_open_end_is_its_finite_limit():
+    assert th.dist("gamma", shape=1, rate=2).pdf(0) == pytest.approx(2)
+    assert th.dist("beta", a=3, b=1).pdf([0, 1]) == pytest.approx([0, 3])

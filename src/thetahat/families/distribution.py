@@ -11,7 +11,7 @@ from thetahat.display import fields_html
 from thetahat.errors import DataError, refuse_lazy
 from thetahat.families.base import Family, Values
 from thetahat.families.quantiles import quantile
-from thetahat.families.tails import log_tails
+from thetahat.families.tails import log_between, log_tails
 from thetahat.kernels.rows import evaluate, rows
 
 Seed = int | np.random.Generator | np.random.SeedSequence | None
@@ -64,13 +64,25 @@ class Distribution:
 
     def logpdf(self, x: Any) -> Any:
         """The log of the density or, for counts, of the probability."""
-        return log_density(self.family, self.params, x)
+        result = log_density(self.family, self.params, x)
+        for end, side in zip(self.family.widest, (1, -1), strict=True):
+            if math.isfinite(end) and not self.family.support.discrete and (on_end := np.equal(x, end)).any():
+                # An end that cannot be observed may still have a density, as the beta's has when a or b is 1.
+                gap = side * max(1e-150, 1e-16 * abs(end))
+                near, nearer = (log_density(self.family, self.params, end + k * gap) for k in (1000, 2))
+                with np.errstate(invalid="ignore"):
+                    result = np.where(on_end & (result == -np.inf) & (np.abs(near - nearer) < 1e-9), nearer, result)[()]
+        return result
 
     def pdf(self, x: Any) -> Any:
         return np.exp(self.logpdf(x))
 
     def loglik(self, x: Any) -> float:
-        return float(np.sum(self.logpdf(x)))
+        """The log-likelihood of a sample, which may be `Censored`."""
+        if not isinstance(getattr(x, "upper", None), np.ndarray):
+            return float(np.sum(log_density(self.family, self.params, x)))
+        between = evaluate(log_between(self.family), {**self.params, "_lower": x.lower, "_upper": x.upper})
+        return float(np.sum(np.where(x.lower == x.upper, log_density(self.family, self.params, x.lower), between)))
 
     def logcdf(self, x: Any) -> Any:
         refuse_lazy(x, "x")

@@ -31,7 +31,6 @@ def dist(family: Any, /, **values: Any) -> Any:
 def fit(
     x: Any,
     family: Any,
-    *,
     weights: Any = None,
     fixed: Any = None,
     truncation: Any = None,

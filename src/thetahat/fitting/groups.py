@@ -179,8 +179,8 @@ def _one_by_one(x: Any, family: Any, by: Any, columns: dict[str, Any], options: 
 def fit_groups(
     x: Any,
     family: Any,
-    *,
     by: Any,
+    *,
     weights: Any = None,
     fixed: Any = None,
     truncation: Any = None,

@@ -64,7 +64,8 @@ def coefficients(fit: "Fit", intervals: tuple[dict[str, Any], list[str]] | None 
     given = [f"Fixed: {name} = {number(value)}." for name, value in fit.model.fixed.items()]
     given += [f"Prior of {name}: {prior}." for name, prior in fit.model.priors.items()]
     quality = f"Log-likelihood {fit.loglik:.4f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}."
-    title = f"{fit.family} by {_METHODS[fit.method]}, n = {fit.n:,} ({fit.status})"
+    size = f", n = {fit.n:,}" if fit.n > 0 else ""  # th.maximize may not know it
+    title = f"{fit.family} by {_METHODS[fit.method]}{size} ({fit.status})"
     return Table(columns, title=title, notes=[quality, *about_ends, *given, *fit.notes])
 
 
