@@ -198,3 +198,13 @@ def test_likelihood_ratio_refuses_what_it_cannot_test():
             th.lr_test(small, large)
     with pytest.raises(th.DataError, match="not nested"):
         th.lr_test(th.fit(LIVES, "exponential", fixed={"rate": 1}), th.fit(LIVES, "gamma", fixed={"shape": 3}))
+
+
+def test_information_of_a_u_shaped_beta():
+    from scipy.special import polygamma
+
+    fit = th.fit(th.dist("beta", a=0.4, b=0.3).rvs(50, seed=1), "beta")
+    shapes = np.array(list(fit.params.values()))
+    assert fit.information() == pytest.approx(
+        50 * (np.diag(polygamma(1, shapes)) - polygamma(1, shapes.sum())), rel=5e-3
+    )

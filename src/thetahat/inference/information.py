@@ -132,10 +132,18 @@ def information(model: Model, theta: np.ndarray) -> np.ndarray:
     It is a sum or an integral for exact data, and a seeded simulation for censored or truncated data.
     """
     first, free = np.zeros(1, dtype=np.int64), _free(model)
+    on_edge = ((model.lower[0] == theta) | (model.upper[0] == theta))[free].any()
     with np.errstate(all="ignore"):
         if law := model.row_law(theta[None], first):
             found = _from_law(law, _expected(law, third=False), free)[0]
-        elif (model.lower[0] == theta)[free].any() or (model.upper[0] == theta)[free].any():
+            # A strong pole at an end holds mass that floats cannot resolve, which defeats the integral.
+            if (
+                np.isnan(found).all()
+                and np.isfinite(law.family.widest).any()
+                and not (law.family.moving_support or on_edge)
+            ):
+                found = _by_simulation(model, theta)
+        elif on_edge:
             found = np.full((len(theta),) * 2, np.nan)
         elif model.curvature_is_expected:
             found = -unpack(model.likelihood(np.array([theta]), first), len(theta))[2][0]
