@@ -102,7 +102,7 @@ def draw(panel: Panel, ax: Any = None) -> Any:
     ax.tick_params(labelsize="small")
     if panel.note:
         place = {"xycoords": ax.xaxis.label, "xytext": (0, -4), "textcoords": "offset points", "va": "top"}
-        note = textwrap.fill(printable(panel.note), 56)
+        note = textwrap.fill(printable(panel.note), 56 - 16 * bool(panel.y.ticks))
         ax.annotate(note, (0.5, 0), ha="center", fontsize="small", color=GREY, **place, **_TEXT)
     if shown := [pair for pair in drawn if pair[1]]:
         # The labels go in afterwards, as a legend may drop one that starts with an underscore.

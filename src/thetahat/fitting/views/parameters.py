@@ -19,9 +19,14 @@ MOST_ROWS = 25  # of a plot with one row a name
 _LARGE = 20_000  # rows, from which a likelihood is so near a parabola that a few points give its shape
 
 
-def quick_bounds(fit: Fit, targets: Sequence[Any], level: float) -> Bounds:
+def quick_bounds(fit: Fit, targets: Sequence[Any], level: float, profiled: bool = True) -> Bounds:
     """Intervals within the work that printing a fit allows."""
-    return bounds(fit, targets, level, work=quick_work(fit))[0]
+    return bounds(fit, targets, level, work=quick_work(fit) * profiled)[0]
+
+
+def has_quantile_formula(fit: Fit) -> bool:
+    """Without one, profiling a quantile solves for it at every step, which is too slow to do unasked."""
+    return getattr(getattr(fit.model, "family", None), "quantile", None) is not None
 
 
 def _height(fit: Fit) -> str:
@@ -144,7 +149,7 @@ def contour(fit: Fit, of: Any = None, level: float = 0.95) -> Panel:
     return Panel(f"Contours of the {_height(fit)}", across, up, marks, caption)
 
 
-def _around(name: str, grid: np.ndarray, inside: np.ndarray, room: float) -> Axis:
+def _around(name: str, grid: np.ndarray, inside: Any, room: float) -> Axis:
     """An axis over the part of a grid that holds the region, with a share of `room` above it."""
     ends = grid[(np.flatnonzero(inside)[[0, -1]] + [-1, 1]).clip(0, len(grid) - 1)] if inside.any() else grid[[0, -1]]
     scale, margins = _scale(ends), np.array([-0.06, room])

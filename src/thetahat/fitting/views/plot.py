@@ -44,10 +44,10 @@ def _return_levels(sight: Sight, fit: Fit | None, level: float) -> Panel:
     periods, marks = 1 + np.geomspace(0.1, longest, 100), []
     if fit is not None:
         knots = periods[::11]
-        found = parameters.quick_bounds(fit, quantiles(fit.model, (1 - 1 / knots).tolist(), None), level)
-        marks.append(
-            Mark("band", knots, (found.low[:, 0] - shift, found.high[:, 0] - shift), f"{100 * level:g}% interval")
-        )
+        profiled, targets = parameters.has_quantile_formula(fit), quantiles(fit.model, (1 - 1 / knots).tolist(), None)
+        found = parameters.quick_bounds(fit, targets, level, profiled)
+        label = f"{100 * level:g}% {'Wald ' * ('wald' in found.method)}interval"
+        marks.append(Mark("band", knots, (found.low[:, 0] - shift, found.high[:, 0] - shift), label))
     for i, (name, law) in enumerate(sight.laws.items()):
         marks.append(Mark("line", periods, law.ppf(1 - 1 / periods) - shift, name, **series(i)))
     shown = 1 / (1 - share) >= periods[0]

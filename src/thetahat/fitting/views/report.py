@@ -1,5 +1,6 @@
 """The reports of a fit and of a comparison."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from thetahat.fitting.result import Fit
 from thetahat.fitting.summary import coefficients
 from thetahat.fitting.uncertainty import Estimate
 from thetahat.fitting.views import verdicts
-from thetahat.fitting.views.parameters import quick_bounds
+from thetahat.fitting.views.parameters import has_quantile_formula, quick_bounds
 from thetahat.fitting.views.plot import FitPanels, comparison_kinds, comparison_overview, criterion_name, gathering
 from thetahat.fitting.views.samples import Law
 from thetahat.inference.quantities import quantiles
@@ -50,19 +51,19 @@ def _has_percentiles(view: FitPanels) -> bool:
 def _percentiles(view: FitPanels) -> list[Section]:
     if not _has_percentiles(view):
         return []
-    try:
-        found, sight = quick_bounds(view.fit, quantiles(view.model, _SHARES, None), 0.95), view.sight
-    except ThetahatError:
-        return []
-    names, values = np.array([f"{100 * share:g}%" for share in _SHARES]), found.value[:, 0]
-    ends = {name: getattr(found, name)[:, 0] for name in ("se", "low", "high")}
-    beyond = names[(values < sight.data.left[0]) | (values > max(sight.data.right[-1], sight.last))]
-    notes = [f"Beyond the data, and so resting on the family alone: {', '.join(beyond)}."] * bool(len(beyond))
+    names, values = np.array([f"{100 * share:g}%" for share in _SHARES]), view.fit.distribution.ppf(np.array(_SHARES))
+    columns, notes = {"percentile": names, "estimate": values}, []
+    with contextlib.suppress(ThetahatError):  # the values stand without their intervals and notes
+        if has_quantile_formula(view.fit):
+            found = quick_bounds(view.fit, quantiles(view.model, _SHARES, None), 0.95)
+            columns |= {name: getattr(found, name)[:, 0] for name in ("se", "low", "high")}
+        data = view.sight.data
+        if len(beyond := names[(values < data.left[0]) | (values > max(data.right[-1], view.sight.last))]):
+            notes.append(f"Beyond the data, and so resting on the family alone: {', '.join(beyond)}.")
     notes += ["These describe the whole population, before truncation."] * bool(view.model.sample.window)
-    text = "The value below which each share of the fitted distribution lies, with its 95% interval."
-    return [
-        Section("Percentiles", [text], tables=[Table({"percentile": names, "estimate": values, **ends}, notes=notes)])
-    ]
+    ends = "The intervals are 95%." if "low" in columns else "For an interval, ask for that quantile by itself."
+    text = f"The value below which each share of the fitted distribution lies. {ends}"
+    return [Section("Percentiles", [text], tables=[Table(columns, notes=notes)])]
 
 
 def _in_short(view: FitPanels) -> list[str]:

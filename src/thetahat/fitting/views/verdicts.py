@@ -36,7 +36,7 @@ def spoken(value: float, low: float, high: float, level: float = 0.95) -> str:
 
 def asked(label: str, one: Estimate) -> str:
     parts = list(zip(*(np.ravel(part).tolist() for part in (one.value, one.low, one.high)), strict=True))
-    said = "; ".join(spoken(*part, one.level) for part in parts[:_MOST_NAMED])
+    said = "; ".join(spoken(value, low, high, one.level) for value, low, high in parts[:_MOST_NAMED])
     return f"{label}: {said}{'; and more, in the table' * (len(parts) > _MOST_NAMED)}."
 
 
@@ -124,7 +124,7 @@ def _effect(model: Any, name: str, numbers: list[float]) -> str:
     """One slope as a sentence. Its name may start with the class or the parameter that it belongs to."""
     j = model.names.index(name)
     a = next(a for a, span in enumerate(model.spans) if j < span.stop)
-    kind, mask = model.ratios() or ("", None)
+    kind, mask = model.ratios() or ("", [])
     if kind and mask[j] and max(map(abs, numbers)) < 700:
         change = f"multiplies the {kind.removesuffix(' ratio')} by {spoken(*np.exp(numbers))}"
     elif model.linking is None:
