@@ -7,6 +7,7 @@ of its file, and whatever could still be read in two ways is refused.
 import io
 import itertools
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -61,15 +62,15 @@ class Block:
     start: int = 0
     stop: int = 0
 
-    def sheet(self, numbered: bool = False) -> Sheet:
-        """Its rows have the file's numbers if `numbered`, which can be slow."""
+    def sheet(self, numbered: bool = False, wanted: Collection[str] = ()) -> Sheet:
+        """Its rows have the file's numbers if `numbered`, which can be slow. Only `wanted` columns need cells."""
         return read(self.path, **vars(self.options))
 
     def columns(self, wanted: list[tuple[str, str]], names: list[str]) -> list[Any]:
         """For each (how, name), the column as "numbers", "flags" or "labels". `names` are those of the first file."""
 
         def attempt(numbered: bool) -> list[Any]:
-            if sorted((sheet := self.sheet(numbered)).names) != sorted(names):
+            if sorted((sheet := self.sheet(numbered, {name for _, name in wanted})).names) != sorted(names):
                 raise DataError(
                     f"Its columns are {', '.join(sheet.names[:20])}, unlike those at the start of the data."
                 )
@@ -95,9 +96,12 @@ def _plain(sheet: Sheet, name: str) -> np.ndarray:
 
 
 class ParquetBlock(Block):
-    def sheet(self, numbered: bool = False) -> Sheet:
+    def sheet(self, numbered: bool = False, wanted: Collection[str] = ()) -> Sheet:
         try:
-            frame = pl.scan_parquet(self.path, glob=False).slice(self.start, self.stop - self.start).collect()
+            scan = pl.scan_parquet(self.path, glob=False).slice(self.start, self.stop - self.start)
+            names = scan.collect_schema().names()
+            unread = set(names) - set(wanted) if wanted and set(wanted) <= set(names) else ()
+            frame = scan.with_columns(pl.lit(None).alias(name) for name in unread).collect()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
             raise DataError("The Parquet file is damaged or cut short.") from None
         grid = replace(parquet_grid(frame), rows=row_numbers(self.start, frame.height))
@@ -111,7 +115,7 @@ class TextBlock(Block):
         file.seek(0)
         return sum(file.read(min(BLOCK_BYTES, offset - at)).count(b"\n") for at in range(0, offset, BLOCK_BYTES))
 
-    def sheet(self, numbered: bool = False) -> Sheet:
+    def sheet(self, numbered: bool = False, wanted: Collection[str] = ()) -> Sheet:
         with open(self.path, "rb") as file:
             top = _top(file, self.options)
             begin, end = (_line_start(file, max(at, len(top))) for at in (self.start, self.stop))

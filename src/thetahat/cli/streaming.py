@@ -149,7 +149,7 @@ class StreamedSheet:
 
     def kind(self, name: str) -> str:
         """A column that begins with numbers must go on with them, as `numbers` checks."""
-        if self._head.kind(name) == "numbers" and any(label is not None for label in self._head.labels(name)):
+        if self._head.kind(name) == "numbers" and not np.isnan(self._head.numbers(name)).all():
             return "numbers"
         return self.as_sheet(name, MOST_LABELS).kind(name)
 
