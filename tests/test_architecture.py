@@ -10,6 +10,7 @@ import thetahat
 ROOT = Path(thetahat.__file__).parent
 LAYERS = [
     "errors",
+    "progress",
     "display",
     "symbolic",
     "kernels",

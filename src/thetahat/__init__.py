@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from thetahat.fitting.fit import fit as fit
     from thetahat.fitting.groups import fit_groups as fit_groups
     from thetahat.fitting.inputs import Censored as Censored
+    from thetahat.fitting.lr_test import lr_test as lr_test
     from thetahat.fitting.numerical import maximize as maximize
     from thetahat.fitting.regress import regress as regress
     from thetahat.fitting.regress import regress_xy as regress_xy
-    from thetahat.fitting.lr_test import lr_test as lr_test
     from thetahat.fitting.result import Fit as Fit
     from thetahat.integrations.loss import loss as loss
     from thetahat.integrations.sklearn import LikelihoodClassifier as LikelihoodClassifier

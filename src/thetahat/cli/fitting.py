@@ -13,7 +13,7 @@ from thetahat.cli.source import Source
 from thetahat.cli.wording import for_command
 from thetahat.errors import DataError, ThetahatError, is_lazy
 from thetahat.fitting.keys import factorise
-from thetahat.report.progress import progress
+from thetahat.progress import progress
 from thetahat.report.table import Table
 
 

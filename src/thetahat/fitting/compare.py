@@ -17,7 +17,7 @@ from thetahat.fitting.result import Fit
 from thetahat.fitting.validation import check, faults, observations, without_missing
 from thetahat.kernels.tiers import compiling
 from thetahat.likelihood.sample import Sample
-from thetahat.report.progress import progress
+from thetahat.progress import progress
 from thetahat.report.table import Table
 
 _CRITERIA = ("aic", "aicc", "bic")

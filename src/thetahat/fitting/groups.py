@@ -18,7 +18,7 @@ from thetahat.fitting.validation import faults, fixed_values, observations, on_c
 from thetahat.likelihood.priors import checked_priors
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.univariate import SampleModel
-from thetahat.report.progress import progress
+from thetahat.progress import progress
 from thetahat.report.table import Table
 from thetahat.solve.estimates import estimates, failure
 from thetahat.solve.moments import by_moments, no_match

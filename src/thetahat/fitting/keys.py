@@ -13,7 +13,7 @@ def _key_column(by: Any) -> np.ndarray:
     """One key a row. Several columns, or a sequence of tuples, give tuples."""
     if isinstance(by, list | tuple):
         return np.fromiter(by, dtype=object, count=len(by))
-    shape = getattr(by, "shape", ())
+    shape: tuple[int, ...] = getattr(by, "shape", ())
     if len(shape) == 2 and shape[1] > 1:
         import narwhals as nw
 

@@ -18,7 +18,7 @@ from thetahat.inference.targets import Target
 from thetahat.kernels.tiers import compiling
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.replicates import ROWS_AT_ONCE
-from thetahat.report.progress import progress
+from thetahat.progress import progress
 from thetahat.solve.estimates import Estimates, estimates
 from thetahat.solve.search import find
 

@@ -17,7 +17,7 @@ from thetahat.inference.blocks import root_seed, whole_number
 from thetahat.inference.intervals import normal_point
 from thetahat.kernels.tiers import compiling
 from thetahat.likelihood.replicates import MOST_SIMULATED
-from thetahat.report.progress import progress
+from thetahat.progress import progress
 from thetahat.report.values import plain
 from thetahat.simulation.assembly import Assembly
 from thetahat.simulation.designs import Regression

@@ -93,8 +93,8 @@ def find(model: Model) -> Solution:
                 return solution
         starts = model.starts()
         if (held := model.known_maximum()) is not None:
-            box = (np.where(held, starts[0], bound) for bound in (model.lower, model.upper))
-            return climb(model, starts[0], samples, *box)
+            lower, upper = (np.where(held, starts[0], bound) for bound in (model.lower, model.upper))
+            return climb(model, starts[0], samples, lower, upper)
         solution = _from_all(model, starts, samples)
         if solution.outcome.any():
             _try_again(model, starts, solution)
