@@ -12,7 +12,7 @@ from thetahat.errors import DataError, ThetahatError, unknown
 from thetahat.fitting.compare import Comparison
 from thetahat.fitting.result import Fit
 from thetahat.fitting.views import parameters, regression, vectors
-from thetahat.fitting.views.samples import Sight
+from thetahat.fitting.views.samples import Sight, without_far_band
 from thetahat.inference.intervals import normal_point
 from thetahat.inference.quantities import quantiles
 from thetahat.kernels.tiers import compiling
@@ -53,7 +53,9 @@ def _return_levels(sight: Sight, fit: Fit | None, level: float) -> Panel:
     shown = 1 / (1 - share) >= periods[0]
     marks.append(Mark("points", 1 / (1 - share[shown]), seen[shown] - shift, sight.data.name, INK))
     caption = "The level exceeded once, on average, in so many observations. Past the last point it is extrapolation."
-    return Panel("Return levels", Axis("Return period, in observations", "log"), up, marks, caption)
+    return Panel(
+        "Return levels", Axis("Return period, in observations", "log"), without_far_band(up, marks), marks, caption
+    )
 
 
 def _sample_kinds(sight: Callable[[Any], Sight], level: float) -> Kinds:

@@ -48,18 +48,26 @@ def _has_percentiles(view: FitPanels) -> bool:
     return not np.ndim(view.fit.distribution.params.get("trials"))
 
 
+def _unseen(view: FitPanels, values: np.ndarray) -> np.ndarray:
+    """Which values are outside the range that the data place."""
+    try:
+        data = view.sight.data
+    except DataError:  # they place none
+        return np.ones(len(values), dtype=bool)
+    return (values < data.left[0]) | (values > max(data.right[-1], view.sight.last))
+
+
 def _percentiles(view: FitPanels) -> list[Section]:
     if not _has_percentiles(view):
         return []
     names, values = np.array([f"{100 * share:g}%" for share in _SHARES]), view.fit.distribution.ppf(np.array(_SHARES))
     columns, notes = {"percentile": names, "estimate": values}, []
-    with contextlib.suppress(ThetahatError):  # the values stand without their intervals and notes
+    with contextlib.suppress(ThetahatError):  # the values stand without their intervals
         if has_quantile_formula(view.fit):
             found = quick_bounds(view.fit, quantiles(view.model, _SHARES, None), 0.95)
             columns |= {name: getattr(found, name)[:, 0] for name in ("se", "low", "high")}
-        data = view.sight.data
-        if len(beyond := names[(values < data.left[0]) | (values > max(data.right[-1], view.sight.last))]):
-            notes.append(f"Beyond the data, and so resting on the family alone: {', '.join(beyond)}.")
+    if len(beyond := names[_unseen(view, values)]):
+        notes.append(f"Beyond the data, and so resting on the family alone: {', '.join(beyond)}.")
     notes += ["These describe the whole population, before truncation."] * bool(view.model.sample.window)
     ends = "The intervals are 95%." if "low" in columns else "For an interval, ask for that quantile by itself."
     text = f"The value below which each share of the fitted distribution lies. {ends}"
@@ -75,8 +83,10 @@ def _in_short(view: FitPanels) -> list[str]:
     low, middle, high = (
         f"{value:,.0f}" if discrete else rounded(value, gap) for value, gap in zip(values, gaps, strict=True)
     )
+    guess = " That range goes beyond the data, where it rests on the family alone." * bool(_unseen(view, values).any())
     lead = "By this fit" + ", before truncation," * bool(view.model.sample.window)
-    return [f"{lead} the median is {middle}, and {'at least ' * discrete}9 values in 10 lie from {low} to {high}."]
+    most = f"{'at least ' * discrete}9 values in 10"
+    return [f"{lead} the median is {middle}, and {most} lie from {low} to {high}.{guess}"]
 
 
 def _model(view: FitPanels) -> list[Section]:

@@ -70,6 +70,18 @@ def _round(size: float) -> float:
     return 10.0 ** math.floor(math.log10(size))
 
 
+def without_far_band(axis: Axis, marks: list[Mark]) -> Axis:
+    """A vertical axis on which a band, where it flares, does not flatten the points and lines."""
+    if axis.scale != "linear" or marks[0].kind != "band":
+        return axis
+    rest, band = np.concatenate([mark.y for mark in marks[1:]]), np.array(marks[0].y)
+    low, high = np.nanmin(rest), np.nanmax(rest)
+    if not 0 < (size := high - low) < math.inf:
+        return axis
+    ends = np.clip([np.nanmin(band, initial=low), np.nanmax(band, initial=high)], low - 0.7 * size, high + 0.7 * size)
+    return replace(axis, limits=(ends[0] - 0.05 * size, ends[1] + 0.05 * size))
+
+
 @dataclass(eq=False)
 class Sight:
     """Data, and the distributions fitted to them by name, the best first."""
@@ -211,15 +223,14 @@ class Sight:
         marks = [mark._replace(y=1 - mark.y) for mark in curves] if upper else curves
         title, side = ("Survival function", "above") if upper else ("Distribution function", "at or below")
         caption = f"The share of values {side} each point: grey for the data alone, and coloured as fitted."
-        return Panel(
-            title,
-            self._across(),
-            Axis(f"Share {side}", limits=(-0.02, 1.02)),
-            marks,
-            caption,
-            self._notes(),
-            "upper right" if upper else "lower right",
+        slants = " On a slant, the data fix only its two ends." * bool((data.left < data.right).any())
+        reach = min(1.1 * max(np.nanmax(mark.y) for mark in curves), 1)  # heavy censoring leaves little of the curve
+        ends = np.array([-0.02, 1.02]) * reach
+        up, corner = (
+            Axis(f"Share {side}", limits=tuple(1 - ends[::-1] if upper else ends)),
+            "upper" if upper else "lower",
         )
+        return Panel(title, self._across(), up, marks, caption, f"{self._notes()}{slants}".strip(), f"{corner} right")
 
     def points(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Some of the values, with every extreme one; the share below each; and their places in `data`."""
@@ -263,7 +274,9 @@ class Sight:
             "Each value against where the fit expects it. A good fit keeps near the line. A stray point is usual, but "
             "a run of them that bends away shows a poor fit, which matters most at the ends."
         )
-        return Panel("Q–Q plot", self.tails_axis(f"Fitted {self.label}")[0], up, marks, caption, note)
+        return Panel(
+            "Q–Q plot", self.tails_axis(f"Fitted {self.label}")[0], without_far_band(up, marks), marks, caption, note
+        )
 
     def gap(self) -> tuple[float, float]:
         """The largest distance between the data's distribution function and the fit's; and Kolmogorov's statistic."""

@@ -26,12 +26,10 @@ _SMALL_GAP = 0.02  # between distribution functions
 def spoken(value: float, low: float, high: float, level: float = 0.95) -> str:
     """A value with its interval, to the digits that the interval's width leaves meaningful."""
     width = min((gap for gap in (value - low, high - value) if gap > 0), default=math.nan)
-    text = rounded(value, width)
-    return (
-        text
-        if np.isnan([low, high]).any()
-        else f"{text} ({100 * level:g}% interval {rounded(low, width)} to {rounded(high, width)})"
-    )
+    if math.isnan(low) or math.isnan(high):
+        return rounded(value, width)
+    first, last = (rounded(end, max(width, abs(end - value) / 10)) for end in (low, high))
+    return f"{rounded(value, width)} ({100 * level:g}% interval {first} to {last})"
 
 
 def asked(label: str, one: Estimate) -> str:
