@@ -402,3 +402,10 @@ def test_a_closed_pipe_and_an_interrupt_are_quiet():
     ):
         process.send_signal(signal.SIGINT)
         assert (process.wait(60), process.stderr.read()) == (130, b"")
+
+
+def test_a_report_shows_what_was_printed(text):
+    printed = text("regress nile.csv 'volume ~ year' --robust --level 0.8 --test year --report r.html")
+    page = Path("r.html").read_text("utf-8")
+    assert all(f">{cell}<" in page for cell in re.search(r"^year .*", printed, re.MULTILINE)[0].split())
+    assert "80% interval" in page and "Likelihood ratio tests" in page

@@ -1,5 +1,6 @@
 """The fit and compare commands."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ def _data(source: Source, columns: list[str] | None, observed: Observed, family:
 def _about(source: Source, answer: Answer) -> Answer:
     answer.notes = source.sheet.notes
     add(answer, "columns", source.roles.get("column") or source.roles["columns"])
-    answer.for_plot["label"] = answer.for_report["label"] = " to ".join(source.roles.get("column", ())) or None
+    answer.for_plot["label"] = " to ".join(source.roles.get("column", ())) or None
     return answer
 
 
@@ -153,4 +154,4 @@ def compare(source: Source, columns: list[str] | None, observed: Observed, asked
         return table_record(table, criterion=ranking.criterion, best=best.record())
 
     blocks = [shown, "The best of them:", *best.blocks]
-    return _about(source, Answer(blocks, record, table, ranking, for_report=best.for_report))
+    return _about(source, replace(best, blocks=blocks, record=record, table=table, result=ranking, for_plot={}))

@@ -28,7 +28,10 @@ class Answer:
     result: Any = None
     notes: list[str] = field(default_factory=list)  # about the file
     for_plot: dict[str, Any] = field(default_factory=dict)
-    for_report: dict[str, Any] = field(default_factory=dict)
+    parameters: Table | None = None  # of a fit, with intervals at `level`
+    level: float = 0.95
+    estimates: dict[str, Any] = field(default_factory=dict)
+    tests: list[Table] = field(default_factory=list)
     document: str | None = None  # for --output, where there is no table
 
 
@@ -76,6 +79,17 @@ def _subject(text: str | None) -> Any:
     return names if len(names := values.split(text)) > 1 else text
 
 
+def _report(answer: Answer) -> str:
+    """For a fit or a comparison, with the intervals and tests that were printed and the notes about the file."""
+    if answer.parameters is None:
+        return answer.result.report()
+    from thetahat.fitting.views import report
+
+    write = report.comparison_report if isinstance(answer.result, Table) else report.fit_report
+    extras = report.Extras(answer.parameters, answer.level, answer.tests, answer.notes)
+    return write(answer.result, None, None, answer.estimates, answer.for_plot.get("label"), extras)
+
+
 def deliver(answer: Answer, outputs: Outputs) -> None:
     """Everything is rendered before anything is written, so that a mistake leaves no file behind."""
     contents = {}
@@ -84,7 +98,7 @@ def deliver(answer: Answer, outputs: Outputs) -> None:
         drawn.figure.savefig(picture := io.BytesIO(), format=files.check_suffix(outputs.plot, _PICTURES)[1:], dpi=150)
         contents[outputs.plot] = picture.getvalue()
     if outputs.report is not None:
-        contents[outputs.report] = answer.result.report(**answer.for_report).encode()
+        contents[outputs.report] = _report(answer).encode()
     if outputs.output is not None and answer.document is not None:
         contents[outputs.output] = answer.document.encode()
     if outputs.json:

@@ -99,7 +99,9 @@ def fit_answer(fit: Fit, asked: Asked, estimates: dict[str, Estimate], robust_se
         }
 
     blocks = [_shown(table), *[_shown(others)] * bool(estimates)]
-    return Answer(blocks, record, _stacked(table, others), fit, [], {"level": asked.level}, {"estimates": estimates})
+    return Answer(
+        blocks, record, _stacked(table, others), fit, [], {"level": asked.level}, blocks[0], asked.level, estimates
+    )
 
 
 def add(answer: Answer, key: str, value: Any, *blocks: Any) -> None:

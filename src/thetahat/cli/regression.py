@@ -230,7 +230,8 @@ def regress(
         shown = {name: [row[name] for row in rows] for name in rows[0]}
         shown["zero"] = [", ".join(names[:6]) + ", ..." * (len(names) > 6) for names in shown["zero"]]
         title = "Likelihood ratio tests. A small p-value says that the coefficients are not all zero."
-        add(answer, "tests", rows, Table(shown, title=title))
+        answer.tests = [Table(shown, title=title)]
+        add(answer, "tests", rows, *answer.tests)
     if new:
         table = answer.table = model.predictions(fit, new, asked)
         add(answer, "predictions", table, table)

@@ -1,7 +1,8 @@
 """The reports of a fit and of a comparison."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,16 @@ from thetahat.report.values import rounded, some
 _SHARES = (0.01, 0.1, 0.5, 0.9, 0.99)
 _CLOSE, _RULED_OUT = 2, 10  # differences in an information criterion
 _READING = "se is the standard error. From low to high is the interval: the values that the data leave plausible."
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a caller adds to a report: a table of parameters at `level` in place of the default, and more findings."""
+
+    parameters: Table | None = None
+    level: float = 0.95
+    tables: Sequence[Table] = ()
+    notes: Sequence[str] = ()
 
 
 def _asked(estimates: Any) -> tuple[list[str], list[Table]]:
@@ -112,27 +123,36 @@ def _opening(view: FitPanels) -> str:
     return f"The {fit.family} distribution was fitted to {data}."
 
 
-def _account(view: FitPanels, estimates: Any) -> tuple[list[str], list[str], list[Table]]:
+def _account(view: FitPanels, estimates: Any, extras: Extras) -> tuple[list[str], list[str], list[Table]]:
     """A fit's findings, cautions and tables. Whether to believe the numbers comes before them."""
     fit, (answers, asked) = view.fit, _asked(estimates)
-    table, (quality, doubts) = coefficients(fit), verdicts.goodness(view)
+    table, (quality, doubts) = (
+        coefficients(fit) if extras.parameters is None else extras.parameters,
+        verdicts.goodness(view),
+    )
     if view.is_regression:
-        found, warnings = verdicts.effects(view, table)
+        found, warnings = verdicts.effects(view, table, extras.level)
         remarks = fit.model.remarks(fit.estimates.values[0], fit.estimates.on_edge[0])  # these go with the table
         if fit.classes:
             response, (first, second, *_) = view.model.setting.response, fit.classes
             coding = f"The outcome is {response} = {second}" if view.model.linking else "Each class is taken"
             quality = [f"{coding}, as against {first}.", *quality]
     else:
-        found, warnings, remarks = [*_in_short(view), *verdicts.parameters(table)], [], []
+        found, warnings, remarks = [*_in_short(view), *verdicts.parameters(table, extras.level)], [], []
     cautions = [*doubts, *(note for note in fit.notes if note not in remarks), *warnings, *verdicts.limits(view)]
-    return [" ".join([_opening(view), *quality]), *answers, *found], cautions, [*asked, table]
+    return (
+        [" ".join([_opening(view), *quality]), *answers, *found],
+        [*cautions, *extras.notes],
+        [*asked, table, *extras.tables],
+    )
 
 
-def fit_report(fit: Fit, path: PathLike | None, title: str | None, estimates: Any, label: str | None) -> str:
+def fit_report(
+    fit: Fit, path: PathLike | None, title: str | None, estimates: Any, label: str | None, extras: Extras | None = None
+) -> str:
     view = FitPanels(fit, label=label)
     with gathering():
-        (findings, cautions, tables), (panels, reasons) = _account(view, estimates), view.overview()
+        (findings, cautions, tables), (panels, reasons) = _account(view, estimates, extras or Extras()), view.overview()
         sections = [
             Section("Estimates", [_READING], tables=tables),
             *_percentiles(view),
@@ -165,7 +185,12 @@ def _rivals(comparison: Comparison, names: list[str]) -> list[Section]:
 
 
 def comparison_report(
-    comparison: Comparison, path: PathLike | None, title: str | None, estimates: Any, label: str | None
+    comparison: Comparison,
+    path: PathLike | None,
+    title: str | None,
+    estimates: Any,
+    label: str | None,
+    extras: Extras | None = None,
 ) -> str:
     view, criterion = FitPanels(comparison.best, label=label), criterion_name(comparison)
     contest, close = _contest(comparison, criterion)
@@ -173,7 +198,7 @@ def comparison_report(
     columns = {name: comparison[name] for name in comparison.columns if name != "reason"}
     reading = f"A lower {criterion} is better. The weight is each family's share of the evidence."
     with gathering():
-        findings, cautions, tables = _account(view, estimates)
+        findings, cautions, tables = _account(view, estimates, extras or Extras())
         try:
             panels, reasons = comparison_overview(comparison_kinds(comparison, None, label)), []
         except DataError as error:

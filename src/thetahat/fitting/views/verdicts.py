@@ -23,7 +23,7 @@ _KOLMOGOROV = 1.63  # its 1% point, which estimation makes cautious; Kaplan and 
 _SMALL_GAP = 0.02  # between distribution functions
 
 
-def spoken(value: float, low: float, high: float, level: float = 0.95) -> str:
+def spoken(value: float, low: float, high: float, *, level: float) -> str:
     """A value with its interval, to the digits that the interval's width leaves meaningful."""
     width = min((gap for gap in (value - low, high - value) if gap > 0), default=math.nan)
     if math.isnan(low) or math.isnan(high):
@@ -34,7 +34,7 @@ def spoken(value: float, low: float, high: float, level: float = 0.95) -> str:
 
 def asked(label: str, one: Estimate) -> str:
     parts = list(zip(*(np.ravel(part).tolist() for part in (one.value, one.low, one.high)), strict=True))
-    said = "; ".join(spoken(value, low, high, one.level) for value, low, high in parts[:_MOST_NAMED])
+    said = "; ".join(spoken(value, low, high, level=one.level) for value, low, high in parts[:_MOST_NAMED])
     return f"{label}: {said}{'; and more, in the table' * (len(parts) > _MOST_NAMED)}."
 
 
@@ -46,8 +46,8 @@ def table_rows(table: Table) -> Iterator[tuple[str, float, float, float]]:
     )
 
 
-def parameters(table: Table) -> list[str]:
-    said = [f"{name} = {spoken(*rest)}" for name, *rest in table_rows(table)]
+def parameters(table: Table, level: float) -> list[str]:
+    said = [f"{name} = {spoken(value, low, high, level=level)}" for name, value, low, high in table_rows(table)]
     more = f" The table has the other {len(said) - _MOST_NAMED:,}." * (len(said) > _MOST_NAMED)
     return [f"The fit has {'; '.join(said[:_MOST_NAMED])}.{more}"] if said else []
 
@@ -118,31 +118,31 @@ def goodness(view: FitPanels) -> Verdict:
         return [], [f"The fit could not be checked against the data. {error}"]
 
 
-def _effect(model: Any, name: str, numbers: list[float]) -> str:
+def _effect(model: Any, name: str, numbers: list[float], level: float) -> str:
     """One slope as a sentence. Its name may start with the class or the parameter that it belongs to."""
     j = model.names.index(name)
     a = next(a for a, span in enumerate(model.spans) if j < span.stop)
     kind, mask = model.ratios() or ("", [])
     if kind and mask[j] and max(map(abs, numbers)) < 700:
-        change = f"multiplies the {kind.removesuffix(' ratio')} by {spoken(*np.exp(numbers))}"
+        change = f"multiplies the {kind.removesuffix(' ratio')} by {spoken(*np.exp(numbers), level=level)}"
     elif model.linking is None:
-        change = f"changes the log-odds by {spoken(*numbers)}"
+        change = f"changes the log-odds by {spoken(*numbers, level=level)}"
     else:
         link = model.linking.links[own := model.predictor_names[a]].name
-        change = f"changes {f'the {link} of ' * (link != 'identity')}{own} by {spoken(*numbers)}"
+        change = f"changes {f'the {link} of ' * (link != 'identity')}{own} by {spoken(*numbers, level=level)}"
     is_level = "[T." in name and name.count(":") == (a > 0 or model.linking is None)
     return f"{name}, against the reference level, {change}." if is_level else f"One unit more of {name} {change}."
 
 
-def effects(view: FitPanels, table: Table) -> Verdict:
+def effects(view: FitPanels, table: Table, level: float) -> Verdict:
     """Of a regression's slopes: those whose sign is clear, the clearest first, and then the rest."""
     slopes = set(regression.slopes(view.fit))
     if not (rows := [row for row in table_rows(table) if row[0] in slopes]):
-        return parameters(table), []
+        return parameters(table, level), []
     clear = sorted((row for row in rows if row[2] > 0 or row[3] < 0), key=lambda row: (row[3] - row[2]) / abs(row[1]))
     zeros = [row[0] for row in rows if row[1] == 0 and view.model.stepping == "sharp"]
     unclear = [row[0] for row in rows if row[2] <= 0 <= row[3] and (row[1] or not zeros)]
-    findings, cautions = [_effect(view.model, name, numbers) for name, *numbers in clear[:_MOST_NAMED]], []
+    findings, cautions = [_effect(view.model, name, numbers, level) for name, *numbers in clear[:_MOST_NAMED]], []
     if len(clear) > _MOST_NAMED:
         findings.append(f"Those are the clearest of {len(clear):,} terms that show an effect. The table has them all.")
     if unclear:
