@@ -12,6 +12,7 @@ from distributed import Client, LocalCluster
 
 import thetahat as th
 from thetahat.cli import main
+from thetahat.kernels.tiers import compiling
 
 N = 80_000
 FORMULA = "y ~ x + site"
@@ -40,9 +41,9 @@ def cache(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def client(cache, tmp_path_factory):
-    """Its workers share an empty kernel cache, and compile every kernel at first use."""
+    """Its workers share an empty kernel cache, and compile only what a test asks them to."""
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
-    options |= {"env": {"THETAHAT_CACHE": str(cache), "THETAHAT_COMPILE": "always"}, "memory_limit": 0}
+    options |= {"env": {"THETAHAT_CACHE": str(cache), "THETAHAT_COMPILE": "patient"}, "memory_limit": 0}
     options["local_directory"] = str(tmp_path_factory.mktemp("workers"))
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster, timeout=300) as client:
         yield client
@@ -56,7 +57,8 @@ def assert_same(found, expected):
 
 def test_workers_with_a_cold_cache_do_not_collide(client, cache, files, frame):
     def fit_here(size):  # nested, so that it travels by value
-        return th.fit(np.linspace(1, 2, size), "weibull").params
+        with compiling("always"):
+            return th.fit(np.linspace(1, 2, size), "weibull").params
 
     assert not list(cache.iterdir())
     first, second = client.run(fit_here, 500).values()  # both compile the same kernels at once

@@ -35,16 +35,17 @@ def _is_glob(file: str) -> bool:
     return not os.path.exists(file) and glob.escape(file) != file
 
 
-def _is_large(file: str) -> bool:
+def _is_large(file: str, reading: Reading) -> bool:
     if not os.path.isfile(file) or os.path.getsize(file) < _LOOKED_AT_FROM or not importlib.util.find_spec("dask"):
         return False
-    return loaded_bytes(file) > STREAMED_FROM
+    can_stream = reading.last_row is None and len(blocks_of(file, options_of(reading))) > 1
+    return can_stream and loaded_bytes(file) > STREAMED_FROM
 
 
 @contextlib.contextmanager
 def opened(file: str, reading: Reading) -> Iterator[Source]:
     """A command's file, streamed if it is large or a glob, or if that is asked for."""
-    if not (reading.stream or reading.scheduler or _is_glob(file) or _is_large(file)):
+    if not (reading.stream or reading.scheduler or _is_glob(file) or _is_large(file, reading)):
         yield Source(file, reading)
         return
     require("dask.dataframe", "dask")

@@ -39,7 +39,7 @@ def _frame(places: Mapping[int, np.ndarray], names: list[str], part: Partition) 
     sample, rows, _ = usable(part.values, codes < 0)
     low, high = sample.window or (None, None)
     upper = sample.x if sample.upper is None else sample.upper
-    columns = {"x": sample.x, "upper": upper, "weights": sample.weights, "trials": sample.trials}
+    columns: dict[str, Any] = {"x": sample.x, "upper": upper, "weights": sample.weights, "trials": sample.trials}
     columns |= {"low": low, "high": high, "group": places[part.start][codes[rows]], "row": rows + part.start}
     return pd.DataFrame({name: columns[name] for name in names})
 

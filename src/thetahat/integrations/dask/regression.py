@@ -10,7 +10,7 @@ from __future__ import annotations
 import copy
 import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -51,7 +51,8 @@ Assemble = Callable[[Values], tuple[Recipe, Outcome, Columns, Any]]
 
 def _spanning(recipe: Recipe, nulls: Sequence[tuple[Design, np.ndarray]], part: Partition) -> Surveyed:
     """For each combination of columns that is 0 in the pilot, a row in which it is not."""
-    rows, found = Rows(recipe, part.values), {}
+    rows = Rows(recipe, part.values)
+    found: dict[Hashable, int] = {}
     for a, ((design, vectors), matrix) in enumerate(
         zip(nulls, rows.matrices() if len(rows.rows) else (), strict=False)
     ):

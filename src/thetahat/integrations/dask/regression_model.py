@@ -63,7 +63,7 @@ class SpreadPasses:
         return np.zeros(self.k)
 
 
-class SpreadRegression(Rowless, RegressionModel):
+class SpreadRegression(Rowless, RegressionModel):  # type: ignore[override]
     """The coordinates and bounds of a model from `bounding`, with the likelihood of all the rows."""
 
     def __init__(

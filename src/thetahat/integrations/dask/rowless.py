@@ -65,7 +65,7 @@ class Rowless(Model):
         raise cannot("A test of fit")
 
     def simulations(self, *_: Any) -> NoReturn:
-        raise cannot("A bootstrap or other simulation")
+        raise cannot("A bootstrap, a bias correction or the expected information")
 
     def resamples(self, *_: Any) -> NoReturn:
         raise cannot("A bootstrap")

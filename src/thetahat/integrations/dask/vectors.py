@@ -45,7 +45,7 @@ def _cross(part: Partition) -> Surveyed:
     n = rows.weights.sum()
     shifted = rows.x - rows.x[0]  # so that a constant column stays exactly constant
     shift = rows.weights @ shifted / n
-    axes = np.linalg.qr((shifted - shift) * np.sqrt(rows.weights / n)[:, None], mode="r")
+    axes: Any = np.linalg.qr((shifted - shift) * np.sqrt(rows.weights / n)[:, None], mode="r")
     points = rows.x[0] + (shift + np.sqrt(len(axes)) * np.vstack([axes, -axes]))
     return Surveyed(n_missing, n, len(rows.x), sums=Rows(points, rows.names, np.full(len(points), n / len(points))))
 
