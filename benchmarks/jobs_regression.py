@@ -118,6 +118,47 @@ def linear(rng: np.random.Generator, rows: int) -> Job:
     return Job(f"linear, {rows:,} x 20", lambda: ours(X, y, "normal", 21), peers, 3, data=(X, y))
 
 
+def other_families(rng: np.random.Generator, rows: int) -> Iterator[Job]:
+    """Eight columns. The coefficients of the main formula are compared."""
+    import pandas as pd
+    import polars as pl
+    import statsmodels.api as sm
+    from statsmodels.othermod.betareg import BetaModel
+
+    X = columns(rng, rows, 8)
+    ones, level = sm.add_constant(X), 0.5 + X @ rng.normal(size=8) / 8
+    mean, share = np.exp(level), 1 / (1 + np.exp(-level))
+    log_gamma = sm.families.Gamma(sm.families.links.Log())
+    cases: dict[str, tuple[Any, Callable[[Any], Any] | None]] = {
+        "poisson": (rng.poisson(mean), lambda y: sm.Poisson(y, ones).fit(disp=0).params),
+        "negative_binomial": (
+            rng.poisson(mean * rng.gamma(3, 1 / 3, rows)),
+            lambda y: sm.NegativeBinomial(y, ones).fit(disp=0, maxiter=200).params,
+        ),
+        "zero_inflated_poisson": (
+            rng.poisson(mean) * (rng.random(rows) > 0.3),
+            lambda y: sm.ZeroInflatedPoisson(y, ones).fit(disp=0, maxiter=200).params[1:],
+        ),
+        "gamma": (mean * rng.gamma(3, 1 / 3, rows), lambda y: sm.GLM(y, ones, log_gamma).fit().params),
+        "beta": (rng.beta(20 * share, 20 - 20 * share), lambda y: BetaModel(y, ones).fit(disp=0).params),
+        "laplace": (level + rng.laplace(size=rows), lambda y: sm.QuantReg(y, ones).fit().params),
+        "student_t": (level + rng.standard_t(4, rows), None),
+        "gev": (level + rng.gumbel(size=rows), None),
+        "weibull": (th.Censored.right(np.minimum(life := mean * rng.weibull(2, rows), 2), life < 2), None),
+    }
+    for family, (y, peer) in cases.items():
+        peers = {"statsmodels": lambda y=y, peer=peer: peer(y)[:9]} if peer else {}
+        name = f"{'censored ' * (family == 'weibull')}{family}, {rows:,} x 8"
+        yield Job(name, functools.partial(ours, X, y, family, 9), peers, data=(X,))
+    y = 1.0 * (rng.normal(size=rows) < level)
+    peers = {"statsmodels": lambda: sm.Probit(y, ones).fit(disp=0).params}
+    yield Job(f"probit, {rows:,} x 8", lambda: ours(X, y, "bernoulli", link="probit"), peers, data=(X,))
+    table = dict(zip("abcdefgh", X.T, strict=True), y=y)
+    for library, frame in (("pandas", pd.DataFrame(table)), ("Polars", pl.DataFrame(table))):
+        run = functools.partial(lambda frame: list(th.regress("y ~ .", frame, "bernoulli").params.values()), frame)
+        yield Job(f"logistic by formula from {library}, {rows:,} x 8", run, classifiers(X, y), data=(X,))
+
+
 def jobs(scale: float = 1.0) -> Iterator[Job]:
     rng = np.random.default_rng(4)
     yield logistic(rng, int(1_000_000 * scale), 20, 8)
@@ -127,3 +168,4 @@ def jobs(scale: float = 1.0) -> Iterator[Job]:
     yield factors(rng, int(500_000 * scale))
     yield lasso(rng, int(20_000 * scale))
     yield linear(rng, int(1_000_000 * scale))
+    yield from other_families(rng, int(50_000 * scale))

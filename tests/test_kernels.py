@@ -136,3 +136,30 @@ def test_fits_after_a_fork(monkeypatch):
     before = large_fit(3)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(large_fit, [3]).get(timeout=120) == before
+
+
+VECTORISED = """
+import re
+from thetahat.families import lookup
+from thetahat.kernels import cache
+from thetahat.likelihood.terms import jet_sums, row_formula
+for name, kind in [("gev", "exact"), ("negative_binomial", "exact"), ("lognormal", "above")]:
+    sums = jet_sums(lookup(name), row_formula(lookup(name), kind))
+    kernel = cache.load(sums.source(), "i i i f3! f2 i1 i1 i f1 f1")
+    code = kernel.inspect_llvm(kernel.signatures[0])
+    print(sums.source().count("for j in range(size)"), len(re.findall(r"^vector.body\\w*:", code, re.MULTILINE)))
+"""
+
+
+@pytest.mark.skipif(not np._core._multiarray_umath.__cpu_features__.get("AVX2"), reason="needs an x86 processor")
+def test_every_row_loop_vectorises_with_avx2_alone(tmp_path):
+    """The three formulas between them use exp, log, log-gamma and its derivatives, and the normal tail."""
+    settings = os.environ | {
+        "THETAHAT_CACHE": str(tmp_path),
+        "NUMBA_CPU_NAME": "haswell",
+        "NUMBA_CPU_FEATURES": "+avx2,+fma",
+    }
+    done = subprocess.run([sys.executable, "-c", VECTORISED], env=settings, capture_output=True, text=True, check=True)
+    counts = [tuple(map(int, line.split())) for line in done.stdout.splitlines()]
+    assert len(counts) == 3
+    assert all(0 < written <= vectorised for written, vectorised in counts), counts
