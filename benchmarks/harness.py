@@ -9,7 +9,7 @@ from typing import Any
 class Job:
     """One task, done by us and by each peer. Every callable does the whole task and returns its answer as numbers.
 
-    A peer counts only if its answer equals ours to `rtol`, relative to the largest entry (None: the answers are random).
+    A peer counts only if its answer equals ours to `rtol`, relative to the largest entry (None: answers are random).
     `share` is the part of the task that the peers do, where a loop is too slow to run whole; their answer is then
     compared with the start of ours. `data` holds the input arrays, to time one read of them.
     """

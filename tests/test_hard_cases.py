@@ -14,7 +14,7 @@ CASES = [json.loads(line) for line in (FOLDER / "cases.jsonl").read_text().split
 
 
 def run(case):
-    frame = pd.read_csv(FOLDER / "data" / case["data"], float_precision="round_trip")
+    frame = pd.read_csv(FOLDER / "data" / case["data"], engine="pyarrow")
     if case["kind"] == "regress":
         return th.regress(case["formula"], frame, case["family"], link=case.get("link"))
     x = frame[case["column"]] if "column" in case else th.Censored(frame[case["lower"]], frame[case["upper"]])
