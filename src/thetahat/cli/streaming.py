@@ -18,6 +18,7 @@ from thetahat.cli.layout import HEAD_ROWS, Grid, row_numbers
 from thetahat.cli.sheet import Sheet
 from thetahat.cli.source import Source, options_of
 from thetahat.errors import DataError, require
+from thetahat.kernels.tiers import compiling
 
 STREAMED_FROM = 1 << 30  # bytes of table; reading one whole takes several times as much memory
 MOST_LABELS = 1_000_000
@@ -51,6 +52,7 @@ def opened(file: str, reading: Reading) -> Iterator[Source]:
     require("dask.dataframe", "dask")
     with contextlib.ExitStack() as stack:
         source = StreamedSource(file, reading)
+        stack.enter_context(compiling("auto"))  # unlike most commands, this one earns back the wait
         if reading.scheduler:
             try:
                 stack.enter_context(require("distributed", "dask").Client(reading.scheduler, timeout=_CONNECT_SECONDS))

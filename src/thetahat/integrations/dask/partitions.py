@@ -15,6 +15,7 @@ import numpy as np
 
 from thetahat.errors import DataError, is_lazy
 from thetahat.fitting.inputs import Deferred
+from thetahat.kernels.blas import one_thread
 
 _FAN_IN = 16  # results that one task adds
 _ROW = re.compile(r"\b([Rr]ow) (\d+)\b")
@@ -180,7 +181,8 @@ def in_tree(tasks: list[Any], add: Callable[..., Any] = _added) -> Any:
     """The sum, taken on the workers in an order that depends on the data alone."""
     while len(tasks) > 1:
         tasks = [dask.delayed(add)(*tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
-    return tasks[0].compute()
+    with one_thread():  # the local scheduler's threads each call BLAS
+        return tasks[0].compute()
 
 
 class Partitions:
