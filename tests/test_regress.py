@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import thetahat as th
+from thetahat.kernels.tiers import compiling
 
 
 def values(mapping):
@@ -303,3 +304,16 @@ def test_gram_matrices_in_both_tiers(mode, scattered, order):
     weights, table = rng.normal(size=(2, 1500)), block.toarray()
     with compiling(mode):
         assert_allclose(block.gram(block, weights), (table.T * weights[:, None]) @ table, atol=1e-10)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+def test_the_gradient_in_one_loop_is_that_of_the_full_pass(family, intercept):
+    rng = np.random.default_rng(2)
+    X, offset = rng.normal(1, 2, size=(20_003, 7)), rng.normal(size=20_003) / 5
+    y = rng.poisson(np.exp(X[:, 0] / 5 + offset) * rng.gamma(3, 1 / 3, len(X)))
+    fit = th.regress_xy(X, y, family, intercept=intercept, offset=offset, weights=rng.integers(1, 4, len(X)))
+    theta, which = fit.estimates.theta + 0.05, np.zeros(1, dtype=int)
+    with compiling("always"):
+        slope = fit.model.slope(theta, which)[0]
+    assert slope == pytest.approx(fit.model.likelihood(theta, which)[0, : len(slope)], rel=1e-10)

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from thetahat.families.base import x
+from thetahat.kernels import threads
 from thetahat.kernels.arrays import ArrayProgram
 from thetahat.kernels.sums import Segments, Sums
 from thetahat.symbolic.expr import Expr, substitute, symbol
 from thetahat.symbolic.separate import ANCHOR, in_means
 
+_BLOCK = 1 << 16
 _LONG = 4096  # rows from which a pass over the data costs more than avoiding it
 _sums = functools.lru_cache(maxsize=256)(Sums)
 
@@ -33,6 +35,22 @@ def _from_means(
     return None if None in means else ArrayProgram([mean for mean in means if mean is not None], arguments)
 
 
+def _scan(x: np.ndarray, offsets: np.ndarray) -> list[np.ndarray]:
+    """Each sample's least value, greatest value and sum. One long sample is read in blocks that stay in the cache."""
+    reductions = (np.minimum, np.maximum, np.add)
+    with np.errstate(all="ignore"):
+        if len(offsets) > 2 or len(x) < 4 * _BLOCK:
+            return [ufunc.reduceat(x, offsets[:-1]) for ufunc in reductions]
+
+        def read(first: int, last: int) -> list[list[float]]:
+            return [
+                [ufunc.reduce(x[i * _BLOCK : (i + 1) * _BLOCK]) for ufunc in reductions] for i in range(first, last)
+            ]
+
+        blocks = np.concatenate(threads.share(read, -(-len(x) // _BLOCK)))
+        return [ufunc.reduce(column, keepdims=True) for ufunc, column in zip(reductions, blocks.T, strict=True)]
+
+
 class Summary:
     """`n` is the total weight, and `fixed` holds the parameters that will not be estimated."""
 
@@ -44,8 +62,7 @@ class Summary:
         self.every = np.arange(len(self._firsts))
         self.rows = data.offsets[1:] - self._firsts
         self.n = self.rows.astype(float) if data.weights is None else np.add.reduceat(data.weights, self._firsts)
-        self.min = np.minimum.reduceat(self._x, self._firsts)
-        self.max = np.maximum.reduceat(self._x, self._firsts)
+        self.min, self.max, self._total = _scan(self._x, data.offsets)
 
     def given(self, fixed: Mapping[str, float]) -> "Summary":
         if not fixed:
@@ -56,7 +73,7 @@ class Summary:
 
     @functools.cached_property
     def mean(self) -> np.ndarray:
-        total = np.add.reduceat(self._x if self.data.weights is None else self._x * self.data.weights, self._firsts)
+        total = self._total if self.data.weights is None else np.add.reduceat(self._x * self.data.weights, self._firsts)
         return np.minimum(np.maximum(total / self.n, self.min), self.max)  # rounding must not move equal values
 
     def mean_of(self, formula: Expr, **values: Any) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, is_lazy, refuse_lazy
+from thetahat.kernels import threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,9 @@ def floats(values: Any, what: str) -> np.ndarray:
     """A column as a new array of floats, with NaN for each missing value."""
     array = column(values, what)
     if array.dtype.kind in "biuf":
-        return np.array(array, dtype=float)
+        copy = np.empty(len(array))
+        threads.share(lambda first, last: np.copyto(copy[first:last], array[first:last]), len(copy), len(copy) >> 18)
+        return copy
     if array.dtype.kind in "mM":
         raise DataError(f"{what} holds dates or durations. Convert them to numbers in a unit of your choice.")
     import pandas as pd

@@ -149,7 +149,7 @@ def _verdict(
     floor = max(NOISE_FLOOR * min(size, 1.0), 10 * TOLERANCE * size)
     # An ascent to infinity shrinks the decrement by a steady factor, and Newton's method near a peak by a growing one.
     converging = decrement <= 1e-3 * before or record[VALUE] - record[FIRST_VALUE] <= floor
-    exact, settled, graininess, brink, stride = record[EVALUATIONS] == 1, True, 0.0, 0.0, 0.0
+    exact, settled, graininess, brink, stride, widest = record[EVALUATIONS] == 1, True, 0.0, 0.0, 0.0, 0.0
     for j in range(len(unitless)):
         spacing = EPSILON * max(abs(points[THETA, j]), unitless[j])
         reach = max(abs(points[THETA, j] - points[ORIGIN, j]), unitless[j])
@@ -157,6 +157,7 @@ def _verdict(
         exact = exact and (unitless[j] != 0 or abs(points[STEP, j]) <= 1e3 * spacing)
         modest = scale[j] == 0 or abs(points[STEP, j]) <= 1e-3 * math.sqrt(size) * scale[j]
         settled = settled and (small or (converging and modest and unitless[j] == 0))
+        widest = max(widest, scale[j] ** 2 if unitless[j] else 0.0)
         stride = max(stride, unitless[j] * abs(points[STEP, j]))
         if scale[j] != 0:
             graininess += (spacing / scale[j]) ** 2  # the decrement left by rounding this coordinate
@@ -169,7 +170,8 @@ def _verdict(
     # Beside a ridge of equal maxima the determinant is as small as the distance to it, and changes with every step.
     # So it must hold steady, unless the start was already exact.
     needed = 2 if record[FIRM] < WELL_CURVED else 0 if exact else 1
-    curved = record[FIRM] > 0 and record[STEADY] >= needed
+    hollow = record[FIRM] < 1e-8 and widest * min(size, 1.0) > 1e8 * record[FIRM]  # a standard error of 1e4 e-folds
+    curved = record[FIRM] > 0 and record[STEADY] >= needed and not hollow
     if curved and settled and (decrement <= TOLERANCE * size or record[QUIET] >= 3):
         return MAXIMUM
     if record[QUIET] >= 12 or record[DRIFT] >= 3:  # further out, rounding could pass for a peak
@@ -257,8 +259,6 @@ def _visit(
         volume = 0.0  # half the logarithm of the determinant
         for j in range(k):
             volume += math.log(math.sqrt(work[j, j]) / work[k, j]) if work[k, j] > 0 else 0.0
-        if record[QUIET] and 0 < record[FIRM] < 1e-8 and volume < record[VOLUME] - 3:
-            return FLAT  # the curvature vanished with the score, and what is left of it is rounding
         steady = not first and record[FIRM] > 0 and abs(volume - record[VOLUME]) < 0.03
         record[VOLUME], record[STEADY] = volume, record[STEADY] + 1 if steady else 0
     if record[IDLE] >= 4 or not math.isfinite(record[DECREMENT]):
@@ -290,7 +290,7 @@ def kernel(
         p = active[i]
         outcomes[p] = _visit(jets[i], given[i], trial[i], points[p], records[p], unitless, work)
         leader = records[int(records[p, LEADER])]  # rivals share the best maximum so far through one record
-        hope = records[p, VALUE] + 30 * records[p, DECREMENT] + 5
+        hope = records[p, VALUE] + 30 * records[p, DECREMENT] + 30 / records[p, EVALUATIONS]
         if outcomes[p] == RUNNING and records[p, EVALUATIONS] >= 6 and hope < leader[BEST]:
             outcomes[p] = OUTCLASSED
         if outcomes[p] == RUNNING:

@@ -193,10 +193,12 @@ class RegressionModel(RegressionAnswers):
         size = self._passes.response.size
         if size < _COARSE_SHARE * max(1000, 30 * len(self.names)) or self.stepping not in ("newton", "dense"):
             return None
-        part = self.passes.take(spread_rows(size, size // _COARSE_SHARE))
+        # Least squares takes one pass from any start that is near enough not to cancel.
+        share = size // max(1000, 30 * len(self.names)) if self.is_least_squares else _COARSE_SHARE
+        part = self.passes.take(spread_rows(size, size // share))
         if self.priors:  # keep the balance between the data and the prior
             sample = part.response.sample
-            weights = _COARSE_SHARE * (np.ones(len(sample.x)) if sample.weights is None else sample.weights)
+            weights = share * (np.ones(len(sample.x)) if sample.weights is None else sample.weights)
             return RegressionModel(self.setting, part).on(replace(sample, weights=weights))
         # A rare level may be absent or separated in so few rows. A faint prior on the coordinates leaves a maximum.
         model, ones = RegressionModel(self.setting, part), np.ones(len(self.names))

@@ -19,6 +19,8 @@ from thetahat.likelihood.regression.design import Design
 from thetahat.likelihood.regression.matrix import BLOCK_CELLS, Block
 from thetahat.likelihood.regression.responses import Response, RowJets
 
+_WIDEST_FUSED = 512  # columns; beyond, too few rows fit in the cache
+
 
 class Passes:
     """A response, and a design for each of its predictors. Neighbours may share one, as the classes of a softmax do.
@@ -114,10 +116,30 @@ class Passes:
         for design, span in self._implied:
             sums[..., span] = design.unstored(sums[..., span])
 
+    def _in_one_loop(self, stored: list[np.ndarray], which: np.ndarray, rows: slice) -> np.ndarray | None:
+        """A block's value and gradient, where one dense matrix in row order holds every covariate."""
+        block, others = self.designs[0].block(rows), len(self.designs) - 1
+        width = block.dense.shape[1]
+        if block.sparse is not None or not block.dense.flags.c_contiguous or not 0 < width <= _WIDEST_FUSED:
+            return None
+        if self.k != block.intercept + width + others or not all(d.matrix.intercept for d in self.designs[1:]):
+            return None
+        if (kernel := self.response.fused(width, self.offset is not None)) is None:
+            return None
+        data = self.response.at(which, rows) | ({} if self.offset is None else {"_offset": self.offset[rows]})
+        levels = np.array([stored[0][0, 0] * block.intercept, *(one[0, 0] for one in stored[1:])])
+        if (sums := kernel(block.dense, stored[0][0, block.intercept :].copy(), levels, data)) is None:
+            return None
+        return np.concatenate([sums[: 1 + block.intercept], sums[2 + others :], sums[2 : 2 + others]])
+
     def _sum(self, stored: list[np.ndarray], which: np.ndarray, order: int, slices: Sequence[slice]) -> np.ndarray:
         k = self.k
         jets = np.zeros((len(which), 1 + k + (k * k if order > 1 else 0)))
+        fusible = order == 1 and len(which) == 1 and len(self._runs) == len(self.designs)
         for rows in slices:
+            if fusible and (sums := self._in_one_loop(stored, which, rows)) is not None:
+                jets += sums
+                continue
             blocks, (values, slopes, curvature) = self._visit(stored, which, rows, order)
             jets[:, 0] += values.sum(axis=1)
             self._add_slopes(jets[:, 1 : 1 + k], blocks, slopes)

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from thetahat.families.links import Predictors
+from thetahat.kernels.arrays import ArrayProgram
+from thetahat.kernels.linear import LinearSums
 from thetahat.kernels.rows import Rows, evaluate
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.terms import parts, row_formula
@@ -46,6 +48,10 @@ class Response:
         """Derivatives up to `order`, 1 or 2, for data from `at`."""
         raise NotImplementedError
 
+    def fused(self, width: int, offset: bool) -> LinearSums | None:
+        """The kernel for the value and gradient, when only the first predictor has covariates, if there is one."""
+        return None
+
 
 def ordered(form: Predictors) -> tuple[str, ...]:
     """The predictors' names, modelled ones first."""
@@ -69,12 +75,27 @@ def _formula(form: Predictors, kinds: tuple[tuple[str, int, bool], ...]) -> Expr
     return total
 
 
-@functools.lru_cache(maxsize=256)
-def _kernel(formula: Expr, names: tuple[str, ...], order: int, weighted: bool) -> Rows:
+def _derivatives(formula: Expr, names: tuple[str, ...], order: int, weighted: bool) -> list[Expr]:
     count, every = len(names), jet(formula, names)
     upper = [every[1 + count + a * count + b] for b in range(count) for a in range(b + 1)] if order > 1 else []
     weight, formulas = symbol("_weight"), every[: 1 + count] + upper
-    return Rows([where(weight > 0, weight * one, 0) for one in formulas] if weighted else formulas)
+    return [where(weight > 0, weight * one, 0) for one in formulas] if weighted else formulas
+
+
+@functools.lru_cache(maxsize=256)
+def _kernel(formula: Expr, names: tuple[str, ...], order: int, weighted: bool) -> Rows:
+    return Rows(_derivatives(formula, names, order, weighted))
+
+
+@functools.lru_cache(maxsize=256)
+def _fused(formula: Expr, names: tuple[str, ...], weighted: bool, offset: bool, width: int) -> LinearSums | None:
+    shifted = substitute(formula, {names[0]: symbol(names[0]) + symbol("_offset")}) if offset else formula
+    formulas = _derivatives(shifted, names, 1, weighted)
+    return (
+        LinearSums(formulas, names, width)
+        if ArrayProgram(formulas, sorted(set().union(*(f.symbols for f in formulas)))).compilable
+        else None
+    )
 
 
 class FamilyResponse(Response):
@@ -95,6 +116,9 @@ class FamilyResponse(Response):
 
     def on(self, sample: Sample) -> FamilyResponse:
         return FamilyResponse(self.form, sample)
+
+    def fused(self, width: int, offset: bool) -> LinearSums | None:
+        return _fused(self.formula, self.names, "_weight" in self.columns, offset, width)
 
     def jets(self, predictors: Sequence[np.ndarray], data: dict[str, Any], order: int) -> RowJets:
         kernel, first = _kernel(self.formula, self.names, order, "_weight" in data), 1 + len(self.names)
