@@ -291,6 +291,8 @@ def kernel(
         outcomes[p] = _visit(jets[i], given[i], trial[i], points[p], records[p], unitless, work)
         leader = records[int(records[p, LEADER])]  # rivals share the best maximum so far through one record
         hope = records[p, VALUE] + 30 * records[p, DECREMENT] + 30 / records[p, EVALUATIONS]
+        if records[p, EVALUATIONS] >= 25:  # by now an ascent that is still far below is lost, whatever it promises
+            hope = min(hope, records[p, VALUE] + 5 + records[p, SIZE])
         if outcomes[p] == RUNNING and records[p, EVALUATIONS] >= 6 and hope < leader[BEST]:
             outcomes[p] = OUTCLASSED
         if outcomes[p] == RUNNING:
