@@ -60,5 +60,5 @@ def jobs(scale: float = 1.0):
     yield multinormal(rng, int(1_000_000 * scale), 10)
     yield multinormal(rng, max(int(20_000 * scale), 400), 300)
     yield dirichlet(rng, int(1_000_000 * scale))
-    yield scipy_family(rng, 100)
-    yield scipy_family(rng, int(100_000 * scale))
+    yield scipy_family(rng, 1000)
+    yield scipy_family(rng, int(20_000 * scale))

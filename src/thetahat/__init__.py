@@ -37,28 +37,28 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that a program pays only for the features it calls.
 _HOMES = {
-    "HeavyTailWarning": "simulation.study",
-    "Study": "simulation.result",
-    "design": "simulation.designs",
-    "estimator": "simulation.estimator",
-    "study": "simulation.study",
     "Censored": "fitting.inputs",
     "Derivation": "derivation.result",
     "Distribution": "families.distribution",
     "Fit": "fitting.result",
+    "HeavyTailWarning": "simulation.study",
+    "Study": "simulation.result",
     "Table": "report.table",
     "compare": "fitting.compare",
     "derive": "derivation.derive",
+    "design": "simulation.designs",
     "dist": "fitting.fit",
-    "fit_groups": "fitting.groups",
+    "estimator": "simulation.estimator",
     "family": "families.own.declare",
     "family_table": "fitting.catalogue",
     "fit": "fitting.fit",
+    "fit_groups": "fitting.groups",
+    "loss": "integrations.loss",
     "lr_test": "fitting.lr_test",
+    "maximize": "fitting.numerical",
     "regress": "fitting.regress",
     "regress_xy": "fitting.regress",
-    "loss": "integrations.loss",
-    "maximize": "fitting.numerical",
+    "study": "simulation.study",
 }
 
 __all__ = ["ConvergenceError", "DataError", "MissingDataWarning", "NoMaximumError", "ThetahatError"]

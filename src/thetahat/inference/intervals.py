@@ -24,7 +24,7 @@ from thetahat.solve.search import find
 
 METHODS = ("auto", "profile", "r*", "wald", "bootstrap")
 _NAMES = np.array(["", "wald", "profile", "r*", "exact"], dtype=object)
-_NONE, _WALD, _PROFILE, _RSTAR, _EXACT = range(5)
+_WALD, _PROFILE, _RSTAR, _EXACT = range(1, 5)
 # By `_roughness`, which is about the share of a standard error by which the next simpler method's ends are off.
 _PROFILE_FROM, _RSTAR_FROM = 0.005, 0.015
 WORK = 3e9  # rows times the cube of the number of coordinates: the most that "auto" spends on profiles
