@@ -18,10 +18,10 @@ TOPICS = sorted(path.stem.removeprefix("jobs_") for path in Path(__file__).paren
 
 
 def timed(call, budget):
-    """The answer, and the least time of as many runs as fit in `budget` seconds."""
+    """The answer, and the least time of as many runs as fit in `budget` seconds. The first may compile."""
     gc.collect()
     times = []
-    while not times or (sum(times) < budget and len(times) < 2000) or (len(times) < 3 and times[-1] < 3 * budget):
+    while len(times) < 2 or (sum(times) < budget and len(times) < 2000) or (len(times) < 3 and times[-1] < 3 * budget):
         began = time.perf_counter()
         answer = call()
         times.append(time.perf_counter() - began)
@@ -73,6 +73,7 @@ def main():
     parser.add_argument("--match", default="", help="only jobs with this text in their name")
     parser.add_argument("--scale", nargs="+", type=float, default=[1.0], help="multiples of the usual sizes")
     parser.add_argument("--budget", type=float, default=0.3, help="seconds of repeats for each timing")
+    parser.add_argument("--alone", action="store_true", help="skip the peers, which take long on large data")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     for topic in args.only:
@@ -81,6 +82,7 @@ def main():
         )
         for scale in args.scale:
             for job in importlib.import_module(f"jobs_{topic}").jobs(scale):
+                job.peers = {} if args.alone else job.peers
                 if args.match.lower() in job.name.lower():
                     print(measure(job, args.budget, scale == 1), flush=True)
 

@@ -83,8 +83,8 @@ def test_a_bad_group_spoils_no_other():
 
 
 def test_more_groups_than_one_batch():
-    x = RNG.exponential(size=(45_000, 2))
-    table = th.fit_groups(x.T.ravel(), "exponential", by=np.tile(np.arange(45_000) * 7, 2))
+    x = RNG.exponential(size=(70_000, 2))
+    table = th.fit_groups(x.T.ravel(), "exponential", by=np.tile(np.arange(70_000) * 7, 2))
     assert table["rate"] == pytest.approx(1 / x.mean(axis=1), rel=1e-13)
 
 

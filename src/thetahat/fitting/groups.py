@@ -72,7 +72,8 @@ def _sorted(sample: Sample, codes: np.ndarray, count: int) -> tuple[Sample, np.n
         rows: slice | np.ndarray
         rows, offsets = slice(None), codes.searchsorted(np.arange(count + 1))
     else:
-        rows = np.argsort(codes.astype(np.min_scalar_type(count)), kind="stable")  # a radix sort up to 16 bits
+        # NumPy sorts 16-bit keys in linear time.
+        rows = np.lexsort([(codes >> shift).astype(np.uint16) for shift in range(0, count.bit_length(), 16)])
         offsets = np.concatenate([[0], np.cumsum(np.bincount(codes, minlength=count))])
     groups = np.flatnonzero(np.diff(offsets))
     return sample.take(rows, np.append(offsets[groups], len(codes))), groups
