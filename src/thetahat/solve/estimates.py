@@ -77,6 +77,8 @@ def estimates(model: Model, solution: Solution) -> Estimates:
 def _movement(model: Model, solution: Solution, sample: int) -> str:
     """Which parameters were running off, and which way."""
     path = np.array([solution.origin[sample], solution.theta[sample]])
+    if model.is_spike(path[1:])[0]:  # the way into a spike says more about the start than about the data
+        return ""
     start, end = model.natural(path)
     distance = np.abs(path[1] - path[0]) * model.unitless
     running = [
