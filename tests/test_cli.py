@@ -398,9 +398,10 @@ def test_a_closed_pipe_and_an_interrupt_are_quiet():
             stderr=subprocess.PIPE,
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job would ignore it
         ) as process,
-        open("slow", "w"),  # returns once the command is reading
+        open("slow", "w") as pipe,  # returns once the command is reading
     ):
         process.send_signal(signal.SIGINT)
+        pipe.close()  # Python sees a signal that comes just before a read only when that read returns
         assert (process.wait(60), process.stderr.read()) == (130, b"")
 
 

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import thetahat as th
+from thetahat.kernels.tiers import compiling
 
 
 def values(mapping):
@@ -187,7 +188,8 @@ def test_x_is_neither_copied_nor_changed_and_a_later_change_is_caught(order, mis
     y = 1.0 * (rng.logistic(size=len(X)) < X[:, 0])
     X[5, 1] = np.nan if missing else 0
     X.flags.writeable = False
-    th.regress_xy(X, y, "bernoulli")  # so that nothing is imported or compiled below
+    with compiling("always"):  # so that nothing is imported or compiled below
+        th.regress_xy(X, y, "bernoulli")
     tracemalloc.start()
     fit = th.regress_xy(X, y, "bernoulli")
     peak = tracemalloc.get_traced_memory()[1]
