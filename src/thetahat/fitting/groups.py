@@ -88,7 +88,7 @@ def _batches(sample: Sample, groups: np.ndarray) -> Iterator[tuple[Sample, np.nd
 def _solve(model: SampleModel, method: str, groups: np.ndarray, results: Results) -> None:
     solution = None if method == "moments" else find(model)
     found = by_moments(model) if solution is None else estimates(model, solution)
-    free = [j for j, name in enumerate(model.names) if name not in model.fixed]
+    free = model.estimated.tolist()
     results.record(groups, [model.names[j] for j in free], found.values[:, free], found.se[:, free])
     results.n[groups], results.loglik[groups], results.status[groups] = model.n, found.loglik, found.status
     for i in np.flatnonzero(np.isnan(found.loglik)):
@@ -167,7 +167,7 @@ def _one_by_one(x: Any, family: Any, by: Any, columns: dict[str, Any], options: 
             if isinstance(one, ThetahatError):
                 results.fail(group, one)
             else:
-                free = [name not in one.model.fixed for name in one.model.names]
+                free = one.model.estimated
                 results.record(group, one.names, one.estimates.values[0, free], one.estimates.se[0, free])
                 results.n[group], results.loglik[group], results.status[group] = one.n, one.loglik, one.status
                 n_missing += one.n_missing

@@ -48,7 +48,7 @@ def _both_free(small: Fit, large: Fit, rule: Restriction, edges: list[str]) -> f
     given: dict[Any, float] = dict(zip(small.model.names, small.estimates.values[0], strict=True))
     with np.errstate(all="ignore"):
         theta = model.space.coordinates(np.array([given.get(rule[name], rule[name]) for name in model.names], float))
-    free = [j for j, name in enumerate(model.names) if name not in model.fixed]
+    free = model.estimated.tolist()
     try:
         cov = np.linalg.inv(information(model, theta)[np.ix_(free, free)])
     except (DataError, np.linalg.LinAlgError):

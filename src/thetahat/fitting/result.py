@@ -47,7 +47,7 @@ class Fit:
     @functools.cached_property
     def cov(self) -> np.ndarray:
         """The inverse of the observed information or, with a prior, of the posterior's curvature."""
-        free = np.flatnonzero([name not in self.model.fixed for name in self.model.names])
+        free = self.model.estimated
         if not self.estimates.cov.strides[-1] and len(free) > 1:  # one NaN stands for a matrix too large to hold
             return self.estimates.cov[0, : len(free), : len(free)]
         return self.estimates.cov[0][np.ix_(free, free)]
@@ -147,7 +147,7 @@ class Fit:
         """The sandwich estimate of `cov`. `clusters` is a column that groups rows which may be correlated."""
         from thetahat.fitting.robust import sandwich
 
-        free = np.flatnonzero([name not in self.model.fixed for name in self.model.names])
+        free = self.model.estimated
         return sandwich(self, clusters)[np.ix_(free, free)]
 
     def robust_se(self, clusters: Any = None) -> dict[str, float]:

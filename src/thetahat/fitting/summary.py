@@ -57,7 +57,7 @@ def _ratios(fit: "Fit", free: list[int]) -> dict[str, Any]:
 
 def coefficients(fit: "Fit", intervals: tuple[dict[str, Any], list[str]] | None = None) -> Table:
     """One row a free parameter. `intervals` holds columns and notes to show in place of the default ones."""
-    free = [j for j, name in enumerate(fit.model.names) if name not in fit.model.fixed]
+    free = fit.model.estimated.tolist()
     values, errors = fit.estimates.values[0][free], fit.estimates.se[0][free]
     ends, about_ends = intervals or _intervals(fit)
     columns = {"parameter": fit.names, "estimate": values, "se": errors, **ends, **_ratios(fit, free)}

@@ -91,10 +91,6 @@ def _inverse(information: np.ndarray, free: np.ndarray) -> np.ndarray:
     return inverse
 
 
-def _free(model: Model) -> np.ndarray:
-    return np.flatnonzero([name not in model.fixed for name in model.names])
-
-
 def _used(law: RowLaw, free: np.ndarray) -> np.ndarray:
     """Which predictors the free coordinates move. The others' moments may not exist."""
     return np.asarray(law.design[:, :, free].any(axis=(0, 2)))
@@ -131,7 +127,7 @@ def information(model: Model, theta: np.ndarray) -> np.ndarray:
 
     It is a sum or an integral for exact data, and a seeded simulation for censored or truncated data.
     """
-    first, free = np.zeros(1, dtype=np.int64), _free(model)
+    first, free = np.zeros(1, dtype=np.int64), model.estimated
     on_edge = ((model.lower[0] == theta) | (model.upper[0] == theta))[free].any()
     with np.errstate(all="ignore"):
         if law := model.row_law(theta[None], first):
@@ -160,7 +156,7 @@ def information(model: Model, theta: np.ndarray) -> np.ndarray:
 def cramer_rao(model: Model, theta: np.ndarray, targets: Sequence[Target]) -> np.ndarray:
     """The least variance of an unbiased estimator of each target, if the truth is at the (k,) coordinates."""
     with np.errstate(all="ignore"):
-        (inverse,), bounds = _inverse(information(model, theta)[None], _free(model)), []
+        (inverse,), bounds = _inverse(information(model, theta)[None], model.estimated), []
         spread = np.sqrt(inverse.diagonal())
         for target in targets:
             working, (gradient,), _ = target.jet(theta[None], np.where(spread > 0, spread, 1)[None])
@@ -175,7 +171,7 @@ def first_order_bias(model: Model, theta: np.ndarray, which: np.ndarray) -> tupl
     """
     if not model.smooth or (law := model.row_law(theta, which)) is None:
         return None
-    p, free, means = len(law.linking.names), _free(model), _expected(law, third=True)
+    p, free, means = len(law.linking.names), model.estimated, _expected(law, third=True)
     inverse = _inverse(_from_law(law, means, free), free)
     used = _used(law, free)
     cubes = np.where(

@@ -15,7 +15,7 @@ class Peak:
         self.model, self.estimates, self.theta = model, estimates, estimates.theta
         self.found = ~np.isnan(estimates.loglik)
         self.samples = np.flatnonzero(self.found)
-        self.free = np.flatnonzero([name not in model.fixed for name in model.names])
+        self.free = model.estimated
         self.interior = self.found & ~estimates.on_edge.any(axis=1)
         self.penalised = model.objective is not model.likelihood
 

@@ -21,7 +21,7 @@ Quantity = str | Callable[..., Any]
 
 
 def _numeric(model: Model, function: Callable[[np.ndarray], np.ndarray], outer: Expr = WORKING) -> Numeric:
-    free = np.flatnonzero([name not in model.fixed for name in model.names])
+    free = model.estimated
     return Numeric(function, free, np.array([np.fmin.reduce(model.lower), np.fmax.reduce(model.upper)]), outer)
 
 

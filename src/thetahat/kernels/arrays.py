@@ -54,6 +54,17 @@ class ArrayProgram:
         self.instructions = self.operations + 20 * sum(map(source.count, ("exp", "log", "sin", "cos")))
         self.compilable = all(op.definition or op.name in library for op in listing.calls)
 
+    def on_rows(self, table: np.ndarray, *shared: Any) -> np.ndarray:
+        """A row of results for each row of arguments. `shared` are the last arguments, the same for all rows."""
+        with np.errstate(all="ignore"):
+            if len(table) == 1:  # scalars are quicker than arrays of one
+                return np.array([self.run(*table[0], *shared)], dtype=float)
+            columns = self.run(*table.T, *shared)
+        out = np.empty((len(table), len(columns)))
+        for j, column in enumerate(columns):
+            out[:, j] = column
+        return out
+
     def seconds(self, rows: float) -> float:
         """A rough cost of one run, for deciding when to compile."""
         return self.operations * (4e-7 + 1e-9 * rows)

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -67,7 +68,7 @@ class Tier:
 
 
 def module_tier(module: str, signature: str) -> Tier:
-    """The tier of a hand-written module of loops, whose entry point is named `kernel`."""
+    """The tier of a hand-written module of loops, whose entry point is named `kernel`. It is imported on demand."""
     from inspect import getsource
 
-    return Tier(lambda: getsource(sys.modules[module]), signature)
+    return Tier(lambda: getsource(importlib.import_module(module)), signature)

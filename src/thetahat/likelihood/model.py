@@ -143,6 +143,11 @@ class Model:
         return {name: value for name, value in zip(self.names, values.tolist(), strict=True) if name not in self.fixed}
 
     @property
+    def estimated(self) -> np.ndarray:
+        """The positions in `names` of the parameters that are not fixed."""
+        return np.flatnonzero([name not in self.fixed for name in self.names])
+
+    @property
     def degrees_of_freedom(self) -> int:
         return len(self.names) - len(self.fixed)
 

@@ -109,10 +109,7 @@ class MultinormalModel(ComponentModel):
                 f"these data have {self.size}. Fix the whole covariance or leave it free, and use Wald intervals."
             )
         moved = np.hstack([self.shift(values[:, : self.size]), values[:, self.size :]])
-        results = _program(self.size).run(*(moved[0] if len(moved) == 1 else moved.T), *self.scatter[self.pairs])
-        jets = np.empty((len(values), len(results)))
-        for j, column in enumerate(results):
-            jets[:, j] = column
+        jets = _program(self.size).on_rows(moved, *self.scatter[self.pairs])
         return unpack(self.n[0] * jets, len(self.names))
 
     def guess(self) -> np.ndarray:

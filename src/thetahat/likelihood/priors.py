@@ -5,8 +5,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from thetahat.errors import DataError, unknown
 from thetahat.families.base import Family
 from thetahat.families.distribution import Distribution
@@ -65,13 +63,4 @@ def _program(family: Family, formula: Expr) -> ArrayProgram:
 def prior_term(family: Family, priors: Mapping[str, Distribution]) -> Objective:
     """The sum of the log-priors. It has no rows to loop over, so it is never compiled."""
     program = _program(family, sum((log_prior(prior, symbol(name)) for name, prior in priors.items()), ZERO))
-
-    def term(theta: np.ndarray, which: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            columns = program.run(*(theta[0] if len(theta) == 1 else theta.T))
-        jets = np.empty((len(theta), len(columns)))
-        for j, column in enumerate(columns):
-            jets[:, j] = column
-        return jets
-
-    return term
+    return lambda theta, which: program.on_rows(theta)

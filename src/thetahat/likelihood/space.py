@@ -1,6 +1,7 @@
 """The coordinates in which the solver moves a family's parameters."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,7 @@ from thetahat.symbolic.expr import Expr, substitute, symbol
 
 def _apply(program: ArrayProgram, table: np.ndarray) -> np.ndarray:
     """Run a program on the columns of the last axis."""
-    with np.errstate(all="ignore"):
-        if table.size == table.shape[-1]:
-            return np.array(program.run(*table.flat)).reshape(table.shape)
-        out = np.empty(table.shape)
-        for j, column in enumerate(program.run(*table.T)):
-            out.T[j] = column
-        return out
+    return program.on_rows(table.reshape(math.prod(table.shape[:-1]), table.shape[-1])).reshape(table.shape)
 
 
 class Space:

@@ -32,7 +32,7 @@ class _Gaps(Model):
         self.model, self.names, self.unitless = model, model.names, model.unitless
         summary = model.sample.summary
         self.n = np.ones(len(model.n))
-        self.free = np.flatnonzero([name not in model.fixed for name in model.names])
+        self.free = model.estimated
         # The data's extremes bound the likelihood, but not the moments.
         ends = model.space.range_coordinates
         self.lower, self.upper = model.lower.copy(), model.upper.copy()

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
-import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,18 +10,12 @@ from typing import Any
 import numpy as np
 
 from thetahat.kernels import threads
-from thetahat.kernels.tiers import Tier
+from thetahat.kernels.tiers import module_tier
 
 BLOCK_CELLS = 1 << 18  # in a block of rows: it stays in cache, and the Python around each call on it is negligible
 _NARROW = 48  # columns up to which our own loops beat BLAS at a Gram matrix
-
-
-def _loops(module: str, signature: str) -> Tier:
-    """The tier of a module beside this one, which is not imported until it is compiled."""
-    return Tier(lambda: inspect.getsource(importlib.import_module(f"{__package__}.{module}")), signature)
-
-
-_PRODUCTS, _SCATTERED = _loops("products", "f1 i i i i f2 f3!"), _loops("scattered", "i1 i1 f1 f2 i f1 f2!")
+_PRODUCTS = module_tier(f"{__package__}.products", "f1 i i i i f2 f3!")
+_SCATTERED = module_tier(f"{__package__}.scattered", "i1 i1 f1 f2 i f1 f2!")
 
 
 @dataclass(eq=False)
