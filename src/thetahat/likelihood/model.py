@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from thetahat.errors import DataError
+from thetahat.likelihood.edges import data_bounds
 
 if TYPE_CHECKING:
     from thetahat.families.base import Family, Values
@@ -88,6 +89,25 @@ class Model:
     def restarts(self) -> np.ndarray:
         """(k,) 1.0 for each coordinate along which to move the start, after an ascent that found nothing."""
         return self.unitless
+
+    def narrowed(
+        self, ranges: np.ndarray, priors: Iterable[tuple[Any, Any]], family: Family | None, sample: Sample
+    ) -> np.ndarray:
+        """(2, batch, k) least and greatest values: the (2, k) `ranges`, cut by priors, the data and fixed values.
+
+        Each prior comes after the position, or positions, that it is for.
+        """
+        limits = ranges[:, None].repeat(len(self.n), axis=1)
+        for places, prior in priors:
+            limits[:, :, places] = limits[:, :, places].clip(*prior.support)
+        if family and family.moving_support:
+            for name, is_lower, bound in data_bounds(family, sample, self.fixed):
+                low, high = limits[:, :, self.names.index(name)]
+                np.maximum(low, bound, out=low) if is_lower else np.minimum(high, bound, out=high)
+            limits[:, (limits[0] > limits[1]).any(axis=1)] = np.nan  # the prior and the data exclude each other
+        for name, value in self.fixed.items():
+            limits[:, :, self.names.index(name)] = value
+        return limits
 
     def natural(self, theta: np.ndarray) -> np.ndarray:
         """(m, k) coordinates to (m, k) values."""

@@ -13,7 +13,7 @@ from thetahat.families.distribution import Distribution
 from thetahat.families.summary import Summary
 from thetahat.kernels.rows import evaluate, rows
 from thetahat.kernels.sums import Sums
-from thetahat.likelihood.edges import beyond_limits, data_bounds, level_parameters
+from thetahat.likelihood.edges import beyond_limits, level_parameters
 from thetahat.likelihood.model import total
 from thetahat.likelihood.priors import prior_term, typical
 from thetahat.likelihood.sample import Sample
@@ -65,7 +65,8 @@ class SampleModel(SampleInference):
         self.likelihood = total(terms)
         self.objective = total([*terms, prior_term(family, self.priors)]) if self.priors else self.likelihood
         self._level = level_parameters(family, sample, [*self.fixed, *self.priors])
-        self.limits = self._limits()  # (2, batch, k): the least and greatest value of each parameter
+        placed = [(self.names.index(name), prior) for name, prior in self.priors.items()]
+        self.limits = self.narrowed(self.space.ranges, placed, family, sample)
         if self.fixed or self.priors or family.moving_support:
             self._ends = self.space.coordinates(self.limits)
         else:
@@ -84,20 +85,6 @@ class SampleModel(SampleInference):
     def on(self, sample: Sample) -> SampleModel:
         """The same model for other data."""
         return SampleModel(self.family, sample, self.fixed, self.priors)
-
-    def _limits(self) -> np.ndarray:
-        limits = self.space.ranges[:, None].repeat(len(self.n), axis=1)
-        for name, prior in self.priors.items():
-            both = limits[:, :, self.names.index(name)]
-            np.clip(both, *prior.support, out=both)
-        if self.family.moving_support:
-            for name, is_lower, bound in data_bounds(self.family, self.sample, self.fixed):
-                low, high = limits[:, :, self.names.index(name)]
-                np.maximum(low, bound, out=low) if is_lower else np.minimum(high, bound, out=high)
-            limits[:, (limits[0] > limits[1]).any(axis=1)] = np.nan  # the prior and the data exclude each other
-        for name, value in self.fixed.items():
-            limits[:, :, self.names.index(name)] = value
-        return limits
 
     def natural(self, theta: np.ndarray) -> np.ndarray:
         return self.space.natural(theta)

@@ -12,7 +12,6 @@ from thetahat.families import lookup
 from thetahat.families.base import Domain
 from thetahat.families.distribution import Distribution
 from thetahat.kernels.rows import evaluate
-from thetahat.likelihood.edges import data_bounds
 from thetahat.likelihood.priors import typical
 from thetahat.likelihood.regression import starts
 from thetahat.likelihood.regression.answers import RegressionAnswers
@@ -60,7 +59,10 @@ class RegressionModel(RegressionAnswers):
         self.penalty = Penalty(setting.groups, self._scale, self.domains) if setting.groups else None
         self.likelihood = self._likelihood
         self.objective = self._objective if self.penalty or setting.firth else self.likelihood
-        self._limits = self._find_limits()
+        ranges = np.array([[-np.inf], [np.inf]]).repeat(k, axis=1)
+        for j, domain in self.domains.items():
+            ranges[:, j] = domain.low, domain.high
+        self._limits = self.narrowed(ranges, setting.groups, self.linking.family if self.linking else None, self.sample)
         self._ends = self._coordinates(self._limits)
         self.lower, self.upper = np.minimum(*self._ends), np.maximum(*self._ends)
         if self.linking and self.linking.family is lookup("laplace"):
@@ -101,22 +103,6 @@ class RegressionModel(RegressionAnswers):
         """The objective's jets without the Hessian, which costs the most. Firth's penalty is left out."""
         jets = self.passes(theta, which, 1)
         return self.penalty.add(jets, theta) if self.penalty else jets
-
-    def _find_limits(self) -> np.ndarray:
-        """(2, batch, k): the least and the greatest value of each parameter."""
-        limits = np.empty((2, len(self.n), len(self.names)))
-        limits[0], limits[1] = -np.inf, np.inf
-        for j, domain in self.domains.items():
-            limits[0, :, j], limits[1, :, j] = domain.low, domain.high
-        for places, prior in self.setting.groups:
-            limits[:, :, places] = limits[:, :, places].clip(*prior.support)
-        if self.linking and self.linking.family.moving_support:
-            for name, is_lower, bound in data_bounds(self.linking.family, self.sample, self.fixed):
-                low, high = limits[:, :, self.names.index(name)]
-                np.maximum(low, bound, out=low) if is_lower else np.minimum(high, bound, out=high)
-        for name, value in self.fixed.items():
-            limits[:, :, self.names.index(name)] = value
-        return limits
 
     def _coordinates(self, values: np.ndarray) -> np.ndarray:
         """Those of the values, for the parameters that have a coordinate to themselves."""
