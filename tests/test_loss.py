@@ -183,6 +183,16 @@ def test_dtype_device_and_transforms(torch):
         torch.testing.assert_close(torch.func.vmap(torch.func.grad(lambda e, y, f=loss: f(y, e)))(eta, y), eta.grad)
 
 
+@pytest.mark.parametrize("name", ["binomial", "cauchy", "gamma", "negative_binomial", "student_t"])
+def test_torch_operations_alone_give_the_loss_under_vmap(torch, name):
+    loss, outputs, truth, y, extra = problem(name)
+    tensors = [torch.tensor(o, requires_grad=True) for o in outputs]
+    each = torch.func.vmap(torch.func.grad_and_value(lambda o, y: loss(y, *o, **extra)))
+    slopes, values = each(tensors, torch.tensor(y))
+    np.testing.assert_allclose(values.detach(), -truth.logpdf(y), rtol=1e-10)
+    torch.testing.assert_close(slopes, list(torch.autograd.grad(loss(y, *tensors, reduction="sum", **extra), tensors)))
+
+
 def test_weights_are_frequencies(torch):
     y, eta, weights = np.array([0, 1, 3]), np.array([0.1, -0.3, 0.8]), np.array([2, 0, 3])
     for reduction in ("mean", "sum"):

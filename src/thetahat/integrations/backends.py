@@ -14,21 +14,25 @@ from typing import Any
 import array_api_compat
 import numpy as np
 
-from thetahat.integrations.loss_formulas import RowLoss
-from thetahat.kernels.arrays import NUMPY, ArrayProgram
+from thetahat.integrations.loss_formulas import RowLoss, fused
+from thetahat.kernels.arrays import ArrayProgram
+from thetahat.kernels.rows import evaluate
 from thetahat.kernels.source import TEMPLATES, lower
 from thetahat.symbolic.expr import CONSTANT, Expr, transform, walk
 
 _ELEMENTWISE = ("abs", "atan", "cos", "exp", "expm1", "floor", "log", "log1p", "sign", "sin", "sqrt")
-_SMOOTH = ("add", "add_log_factorial", "exp", "mul", "neg", "softplus", "subtract", "subtract_product")
+# PyTorch's own derivatives of these are the symbolic ones, and cost no call back into Python.
+_PLAIN = ("abs", "add", "add_log_factorial", "exp", "log", "mul", "neg", "softplus", "subtract", "subtract_product")
 _FACTORIALS = 1024  # entries in the table of log(k!)
+_MANY = 1024  # rows, from which an operation costs more than its dispatch
+_FEW_CLASSES = 16  # too few to fill a vector register, so that a softmax is quicker laid out class by class
 
 
 class Backend:
     """Any library of the array API, with no derivatives."""
 
     def __init__(self, xp: Any) -> None:
-        self.xp = xp
+        self.xp, self.mean = xp, xp.mean
         self.library: dict[str, Callable[..., Any]] = {
             **{name: getattr(xp, name) for name in _ELEMENTWISE},
             "divide": operator.truediv,
@@ -58,32 +62,21 @@ class Backend:
         return shifted - self.xp.log(self.xp.sum(self.xp.exp(shifted), axis=-1, keepdims=True))
 
     def on_host(self, run: Callable[..., Any], args: Sequence[Any]) -> Any:
-        """The result of a NumPy function of the arrays, for formulas that only NumPy can evaluate."""
+        """The result of a NumPy function of the arrays, for the package's own kernels."""
         found = run(*(np.from_dlpack(arg) for arg in args))
         return self.xp.asarray(found, dtype=args[0].dtype, device=array_api_compat.device(args[0]))
 
     @functools.lru_cache(maxsize=1024)  # noqa: B019  (one backend a library, for the life of the process)
     def program(self, loss: RowLoss, names: tuple[str, ...], by: tuple[str, ...]) -> Callable[..., Any]:
         """One derivative of the loss, as a function of arrays. The result may have fewer axes than they have."""
-        (formula,) = lower([loss.derivative(by)], frozenset(self.library))
+        (formula,) = lower([fused(loss.derivative(by))], frozenset(self.library))
         if any(e.args and e.op.name not in TEMPLATES and e.op.name not in self.library for e in walk([formula])):
-            plain = _NUMPY.evaluator(formula, names)
-            return lambda *args: self.on_host(functools.partial(_broadcast, plain), args)
-        return self.evaluator(formula, names)
-
-    def evaluator(self, formula: Expr, names: tuple[str, ...]) -> Callable[..., Any]:
-        """Constants are folded first, since an array library's functions may refuse plain numbers."""
-
-        def fold(e: Expr) -> Any:
-            if e.op is CONSTANT or e.symbols or e.op.name not in (*TEMPLATES, *self.library):
-                return e
-            with np.errstate(all="ignore"):
-                return float(ArrayProgram([e], [], _NUMPY.library).run()[0])
-
-        (folded,) = transform([formula], fold)
-        run = ArrayProgram([folded], names, self.library).run
+            return lambda *args: self.on_host(_kernel(loss, names, by), args)
+        # An array library's functions may refuse plain numbers, so constants are folded.
+        (folded,) = transform([formula], lambda e: e if e.op is CONSTANT or e.symbols else float(evaluate(e, {})))
         if not folded.symbols:
             return lambda *args: self.xp.full_like(args[-1], float(folded.value))
+        run = ArrayProgram([folded], names, self.library).run
         return lambda *args: run(*args)[0]
 
     def function(self, loss: RowLoss, names: tuple[str, ...], by: tuple[str, ...] = ()) -> Callable[..., Any]:
@@ -91,45 +84,41 @@ class Backend:
         return self.program(loss, names, by)
 
 
-def _broadcast(run: Callable[..., Any], *args: Any) -> np.ndarray:
-    arrays = np.broadcast_arrays(*(np.asarray(arg, dtype=float) for arg in args))
-    with np.errstate(all="ignore"):
-        return np.array(np.broadcast_to(run(*arrays), arrays[0].shape))
+@functools.lru_cache(maxsize=1024)
+def _kernel(loss: RowLoss, names: tuple[str, ...], by: tuple[str, ...]) -> Callable[..., np.ndarray]:
+    """`Backend.program` for NumPy arrays, in double precision. The result has the shape to which they broadcast."""
+    formula = loss.derivative(by)
+
+    def run(*args: np.ndarray) -> np.ndarray:
+        values, shape = evaluate(formula, dict(zip(names, args, strict=True))), np.broadcast(*args).shape
+        return np.asarray(values) if values.shape == shape else np.full(shape, values)
+
+    return run
 
 
 class _NumPy(Backend):
-    def native(self) -> dict[str, Callable[..., Any]]:
-        import scipy.special as special
+    def limits(self, values: Any) -> tuple[float, float] | None:
+        return float(values.min()), float(values.max())
 
-        return {
-            "divide": np.divide,
-            "expit": special.expit,
-            "lgamma": special.gammaln,
-            "log_ndtr": special.log_ndtr,
-            "ndtr": special.ndtr,
-            "pow": NUMPY["pow"],
-        }
+    def log_softmax(self, logits: Any) -> Any:
+        return super().log_softmax(np.asfortranarray(logits) if logits.shape[-1] < _FEW_CLASSES else logits)
 
-    def where(self, condition: Any, a: Any, b: Any) -> Any:
-        if type(a) is type(b) is float:  # two plain numbers would make the result double precision
-            a = np.float32(a) if np.float32(a) == a else a
-        return np.where(condition, a, b)
-
-    def program(self, loss: RowLoss, names: tuple[str, ...], by: tuple[str, ...]) -> Callable[..., Any]:  # type: ignore[override]
-        return np.errstate(all="ignore")(super().program(loss, names, by))
-
-    def on_host(self, run: Callable[..., Any], args: Sequence[Any]) -> Any:
-        return run(*args)
+    def function(self, loss: RowLoss, names: tuple[str, ...], by: tuple[str, ...] = ()) -> Callable[..., Any]:
+        return _kernel(loss, names, by)
 
 
 class _Torch(Backend):
-    def native(self) -> dict[str, Callable[..., Any]]:
+    def __init__(self, xp: Any) -> None:
         import torch
 
         self.torch = torch
-        self.factorials = torch.tensor(
-            [math.lgamma(k + 1) for k in range(_FACTORIALS)], dtype=torch.float64, device="cpu"
-        )
+        super().__init__(xp)
+        self.mean = torch.mean  # the array API's wrapper takes longer than a small mean
+        self.factorials = torch.arange(1, _FACTORIALS + 1, dtype=torch.float64, device="cpu").lgamma()
+        self.few_classes = _FEW_CLASSES if torch.backends.cpu.get_cpu_capability() == "AVX512" else _FEW_CLASSES // 2
+
+    def native(self) -> dict[str, Callable[..., Any]]:
+        torch = self.torch
         return {
             **{name: getattr(torch, name) for name in _ELEMENTWISE},
             **{name: getattr(torch.special, name) for name in ("expit", "i0e", "i1e", "log_ndtr")},
@@ -149,12 +138,12 @@ class _Torch(Backend):
     def add_log_factorial(self, a: Any, k: Any) -> Any:
         """For many small whole numbers, none of them negative, a table is several times quicker than lgamma."""
         torch = self.torch
-        if k.is_cpu and not k.requires_grad and not torch.compiler.is_compiling() and k.numel() > _FACTORIALS:
+        if k.numel() > _MANY and k.is_cpu and not k.requires_grad and not torch.compiler.is_compiling():
             with contextlib.suppress(IndexError, RuntimeError):  # a count beyond the table, or no values under vmap
                 if torch.frac(k).sum().item() == 0:
                     logs = self.factorials.to(k.dtype).index_select(0, k.reshape(-1).int())
                     return logs.add_(a) if k.ndim == 1 else logs.reshape(k.shape) + a
-        return a + torch.lgamma(k + 1)
+        return a + (k + 1).lgamma()
 
     def limits(self, values: Any) -> tuple[float, float] | None:
         if self.torch.compiler.is_compiling():
@@ -168,7 +157,10 @@ class _Torch(Backend):
     def cross_entropy(self, labels: Any, logits: Any) -> Any:
         if labels.ndim != 1:
             return self.cross_entropy(labels.reshape(-1), logits.reshape(-1, logits.shape[-1])).reshape(labels.shape)
-        return self.torch.nn.functional.cross_entropy(logits, labels, reduction="none")
+        entropy, (size, classes) = self.torch.nn.functional.cross_entropy, logits.shape
+        if size > _MANY and logits.is_cpu and classes < self.few_classes:
+            return entropy(logits.T[None], labels[None], reduction="none")[0]
+        return entropy(logits, labels, reduction="none")
 
     def log_softmax(self, logits: Any) -> Any:
         return logits.log_softmax(-1)
@@ -181,8 +173,8 @@ class _Torch(Backend):
         self, loss: RowLoss, names: tuple[str, ...], by: tuple[str, ...] = ()
     ) -> Callable[..., Any]:
         torch, run = self.torch, self.program(loss, names, by)
-        if all(e.op.name in _SMOOTH or not e.args or not e.symbols for e in walk([loss.derivative(by)])):
-            return run  # PyTorch's own derivatives are right for these, and cost no call back into Python
+        if all(e.op.name in _PLAIN or not e.args or not e.symbols for e in walk([fused(loss.derivative(by))])):
+            return run
 
         def slope(j: int, args: Sequence[Any]) -> Any:
             return self.function(loss, names, (*by, names[j]))(*args)
@@ -192,6 +184,9 @@ class _Torch(Backend):
 
             @staticmethod
             def forward(*args: Any) -> Any:
+                if all(arg.is_cpu for arg in args) and not torch.compiler.is_compiling():
+                    with contextlib.suppress(RuntimeError):  # under vmap, a tensor has no values
+                        return self.on_host(_kernel(loss, names, by), args)  # one pass, and not one an operation
                 value = run(*args)
                 return value.clone() if any(value is arg for arg in args) else value
 
@@ -233,11 +228,9 @@ class _Jax(Backend):
         }
 
     def limits(self, values: Any) -> tuple[float, float] | None:
-        return (
-            None
-            if isinstance(values, self.jax.core.Tracer)
-            else (float(np.min(host := np.asarray(values))), float(np.max(host)))
-        )
+        if isinstance(values, self.jax.core.Tracer):
+            return None
+        return float((host := np.asarray(values)).min()), float(host.max())
 
     def log_softmax(self, logits: Any) -> Any:
         return self.jax.nn.log_softmax(logits)
@@ -263,19 +256,11 @@ class _Jax(Backend):
         return self.jax.jit(formula)
 
 
-_NUMPY = _NumPy(np)
-
-
 @functools.cache
 def backend_of(xp: Any) -> Backend:
     """The backend for an array API namespace."""
     if array_api_compat.is_numpy_namespace(xp):
-        return _NUMPY
-    kind = (
-        _Torch
-        if array_api_compat.is_torch_namespace(xp)
-        else _Jax
-        if array_api_compat.is_jax_namespace(xp)
-        else Backend
-    )
-    return kind(xp)
+        return _NumPy(xp)
+    if array_api_compat.is_torch_namespace(xp):
+        return _Torch(xp)
+    return _Jax(xp) if array_api_compat.is_jax_namespace(xp) else Backend(xp)

@@ -1,7 +1,6 @@
 """th.loss: a family's negative log-likelihood, for training a model in NumPy, PyTorch or JAX."""
 
 import math
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -27,6 +26,8 @@ class _Arrays:
     _known: ClassVar[dict[Any, "_Arrays"]] = {}
 
     def __init__(self, outputs: Sequence[Any]) -> None:
+        for value in outputs:
+            refuse_lazy(value, "An argument of a loss")
         arrays = [value for value in outputs if array_api_compat.is_array_api_obj(value)]
         arrays = [value for value in arrays if not isinstance(value, np.ndarray | np.generic)] or arrays
         first = arrays[0] if arrays else np.zeros(())
@@ -43,15 +44,14 @@ class _Arrays:
     @classmethod
     def of(cls, outputs: Sequence[Any]) -> "_Arrays":
         """Working these out takes longer than the loss of a small batch, so they are kept."""
-        key = tuple((type(v), getattr(v, "dtype", None), getattr(v, "device", None)) for v in outputs)
-        if key not in cls._known:
-            cls._known[key] = cls(outputs)
-        return cls._known[key]
+        key = tuple([(type(v), getattr(v, "dtype", None), getattr(v, "device", None)) for v in outputs])
+        return cls._known.get(key) or cls._known.setdefault(key, cls(outputs))
 
     def own(self, value: Any, what: str) -> Any:
         """The value as an array of this library."""
         if isinstance(value, self._kind):
             return value
+        refuse_lazy(value, "An argument of a loss")
         if array_api_compat.is_array_api_obj(value) and array_api_compat.array_namespace(value) is self.xp:
             return value if not isinstance(value, np.generic) else np.asarray(value)
         try:
@@ -69,16 +69,16 @@ class _Arrays:
     def column(self, value: Any, what: str, shape: tuple[int, ...]) -> Any:
         """An array that broadcasts to the shape of y. One that would enlarge y is nearly always a mistake."""
         array = self.real(value, what)
-        own = tuple(array.shape)
-        if own != shape and (
-            len(own) > len(shape) or any(a not in (1, b) for a, b in zip(own[::-1], shape[::-1], strict=False))
-        ):
-            raise DataError(f"{what} has shape {own}, which does not match the rows, of shape {shape}. Reshape it.")
+        if array.shape != shape:
+            own, shape = tuple(array.shape), tuple(shape)
+            if len(own) > len(shape) or any(a not in (1, b) for a, b in zip(own[::-1], shape[::-1], strict=False)):
+                raise DataError(f"{what} has shape {own}, which does not match the rows, of shape {shape}. Reshape it.")
         return array
 
     def check(self, values: Any, what: str, low: float, high: float, closed: tuple[bool, bool] = (True, True)) -> None:
-        if math.prod(values.shape) and (limits := self.backend.limits(values)):
-            for value, margin, may_touch in zip(limits, (limits[0] - low, high - limits[1]), closed, strict=True):
+        if 0 not in values.shape and (limits := self.backend.limits(values)):
+            least, most = limits
+            for value, margin, may_touch in ((least, least - low, closed[0]), (most, high - most, closed[1])):
                 if not (math.isfinite(value) and (margin >= 0 if may_touch else margin > 0)):
                     need = requirement(low, high, closed) if math.isfinite(value) else "finite and not missing"
                     raise DataError(f"{what} must be {need}, but one value is {value:g}.")
@@ -122,10 +122,8 @@ class Loss:
         return float(value)
 
     def _checked_priors(self, prior: Any) -> dict[str, RowLoss]:
-        penalties = {}
-        for name, one in (
-            prior if isinstance(prior, Mapping) else {} if prior is None else {_COEFFICIENT: prior}
-        ).items():
+        penalties, priors = {}, prior if isinstance(prior, Mapping) else {} if prior is None else {_COEFFICIENT: prior}
+        for name, one in priors.items():
             if name != _COEFFICIENT and (self._form is None or name not in self.outputs):
                 raise unknown("parameter for a prior", name, self.outputs if self._form else ())
             if not isinstance(one, Distribution) or one.family.support.discrete:
@@ -162,8 +160,6 @@ class Loss:
             raise unknown("reduction", reduction, _REDUCTIONS)
         if not 1 <= len(outputs) <= len(self.outputs):
             raise DataError(f"{self!r} takes y and then 1 to {len(self.outputs)} outputs, but got {len(outputs)}.")
-        for value in (y, *outputs, weights, event, trials) if "dask" in sys.modules else ():
-            refuse_lazy(value, "An argument of a loss")
         arrays = _Arrays.of(outputs)
         xp = arrays.xp
         if self._form is not None:
@@ -174,16 +170,14 @@ class Loss:
             raise DataError("The categorical loss takes no event and no trials.")
         count: Any = math.prod(rows.shape)
         if weights is not None:
-            weights = xp.broadcast_to(arrays.column(weights, "weights", tuple(rows.shape)), rows.shape)
+            weights = xp.broadcast_to(arrays.column(weights, "weights", rows.shape), rows.shape)
             arrays.check(weights, "weights", 0, math.inf)
-            rows, count = (
-                xp.where((weights == 0) & ~xp.isfinite(rows), xp.zeros_like(rows), rows) * weights,
-                xp.sum(weights),
-            )
+            rows = xp.where((weights == 0) & ~xp.isfinite(rows), xp.zeros_like(rows), rows) * weights
+            count = xp.sum(weights)
         if reduction == "mean" and weights is None:
             if not count:
                 raise DataError("There are no rows to take the mean loss of.")
-            rows = xp.mean(rows)
+            rows = arrays.backend.mean(rows)
         elif reduction != "none":
             rows = xp.sum(rows) / count if reduction == "mean" else xp.sum(rows)
         if self._penalties or coefficients is not None:
@@ -195,7 +189,7 @@ class Loss:
     def _rows(self, arrays: _Arrays, y: Any, outputs: Sequence[Any], event: Any, trials: Any) -> Any:
         assert self._form is not None
         form, family, y = self._form, self._form.family, arrays.real(y, "y")
-        shape = tuple(y.shape)
+        shape = y.shape
         if family.has_trials != (trials is not None):
             raise DataError(f"{family.name} {'needs' if family.has_trials else 'takes no'} trials.")
         given = zip(self.outputs, outputs, strict=False)
@@ -211,12 +205,12 @@ class Loss:
             columns[EVENT] = arrays.column(event, "event", shape)
             arrays.check(columns[EVENT], "event", 0, 1)
         key = arrays.backend, *columns
-        if key not in self._functions:
+        if (function := self._functions.get(key)) is None:
             unset = {name: substitute(form.natural[name], {name: ZERO}) for name in self.outputs[len(outputs) :]}
             formula = row_loss(form, tuple((self._fixed | unset).items()), event is not None)
-            self._functions[key] = arrays.backend.function(formula, tuple(columns))
-        rows = self._functions[key](*columns.values())
-        return rows if tuple(rows.shape) == shape else arrays.xp.broadcast_to(rows, shape)
+            function = self._functions[key] = arrays.backend.function(formula, tuple(columns))
+        rows = function(*columns.values())
+        return rows if rows.shape == shape else arrays.xp.broadcast_to(rows, shape)
 
     def _penalty(self, arrays: _Arrays, outputs: Sequence[Any], coefficients: Any) -> Any:
         if (coefficients is None) == (_COEFFICIENT in self._penalties):

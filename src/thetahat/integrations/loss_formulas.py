@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,8 +41,8 @@ EVENT = "_event"
 _MOST_TERMS = 24
 
 # Operations that array libraries do in one pass. They enter a formula last, after all differentiation.
-subtract = define("subtract")
-divide = define("divide")
+subtract = define("subtract", definition=operator.sub)
+divide = define("divide", definition=operator.truediv)
 subtract_product = define("subtract_product", definition=lambda a, b, c: subtract(a, b * c))
 add_log_factorial = define("add_log_factorial", definition=lambda a, k: a + lgamma(k + 1))
 
@@ -123,7 +124,9 @@ def _collected(formula: Expr) -> Expr:
     return min(formula, short, key=lambda e: len(walk([e])))
 
 
-def _fused(formula: Expr) -> Expr:
+def fused(formula: Expr) -> Expr:
+    """The formula in as few operations of an array library as will do. It can no longer be differentiated."""
+
     def change(e: Expr) -> Operand:
         for op, inverse, both in ((add, neg, subtract), (mul, recip, divide)):
             for a, b in (e.args, e.args[::-1]) if e.op is op else ():
@@ -163,7 +166,7 @@ class RowLoss:
         result = where(abs(first) < math.inf, first, others[0]) if others else first
         for outside in self.outside:
             result = where(outside, 0 if by else math.inf, result)
-        return _fused(result if self.above is None else where(symbol(EVENT) > 0, result, slope(self.above)))
+        return result if self.above is None else where(symbol(EVENT) > 0, result, slope(self.above))
 
 
 @functools.lru_cache(maxsize=256)
