@@ -15,10 +15,10 @@ import sympy as sp
 
 import thetahat as th
 from thetahat.derivation import solving
-from thetahat.derivation.limit import TimeLimitError, within
 from thetahat.derivation.multivariate import value_of
 from thetahat.derivation.notation import Largest, Mean, Median, Smallest, Total, scalar
 from thetahat.families import NAMES, VECTOR_NAMES
+from thetahat.symbolic.limit import TimeLimitError, within
 
 n, x, p, a, b, mu, sigma, rate, shape, scale, trials = sp.symbols("n x p a b mu sigma rate shape scale trials")
 mean, log = Mean(x), sp.log

@@ -4,8 +4,8 @@ from typing import Any
 
 import sympy as sp
 
-from thetahat.derivation.limit import attempt
 from thetahat.derivation.problem import LARGEST
+from thetahat.symbolic.limit import attempt
 
 _SOLVE_SECONDS = 1.0
 

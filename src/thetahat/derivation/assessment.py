@@ -12,7 +12,7 @@ from thetahat.derivation import render
 from thetahat.derivation.expectation import Expectations, conditions
 from thetahat.derivation.information import close_to_mean
 from thetahat.derivation.notation import Largest, Median, Smallest, Total, numeric, plain, scalar
-from thetahat.derivation.problem import LARGEST, Problem
+from thetahat.derivation.problem import Problem
 from thetahat.derivation.sampling import Sampling
 from thetahat.derivation.steps import Step, listed, step, words
 from thetahat.errors import DataError
@@ -84,12 +84,8 @@ def target_of(problem: Problem, text: str | None) -> Any:
     return to_sympy(parse(text, problem.symbols), problem.symbols)
 
 
-def simplest(problem: Problem, expression: Any) -> Any:
-    forms = [expression, sp.factor(expression)]
-    if sp.count_ops(forms[1]) < LARGEST:
-        opened = sp.factor(sp.expand(sp.expand_func(forms[1])))
-        forms += [opened, sp.powsimp(opened)]
-    return problem.tidy(min(forms, key=sp.count_ops), slack=3)
+def _simplest(problem: Problem, moment: Any) -> Any:
+    return problem.simplest(moment, slack=3)  # a moment reads best in factors
 
 
 def _confirmed(expect: Expectations, statistic: Any, mean: Any, variance: Any, needs: list[Any]) -> bool:
@@ -135,8 +131,8 @@ def exactly(sampling: Sampling, statistic: Any, target: Any, name: str) -> Asses
         return None
     method, mean, square = found
     needs = _needs(sampling.expect, name)
-    bias, variance = simplest(problem, mean - target), simplest(problem, square - mean**2)
-    mse = min(simplest(problem, square - 2 * target * mean + target**2), variance + bias**2, key=sp.count_ops)
+    bias, variance = _simplest(problem, mean - target), _simplest(problem, square - mean**2)
+    mse = min(_simplest(problem, square - 2 * target * mean + target**2), variance + bias**2, key=sp.count_ops)
     confirmed = _confirmed(sampling.expect, statistic, bias + target, variance, needs)
     return _assessment(name, target, method, [bias, variance, mse], needs, confirmed)
 
@@ -161,10 +157,10 @@ def assess(problem: Problem, statistic: Any, target: Any, name: str, information
             "th.study estimates them by simulation."
         )
     limit, shift, spread = found
-    offset, variance = simplest(problem, limit - target), simplest(problem, spread / problem.n)
+    offset, variance = _simplest(problem, limit - target), _simplest(problem, spread / problem.n)
     consistent = offset == 0 or all(abs(scalar(offset, point)) < 1e-12 for point in sampling.expect.points)
     formulas = (
-        [simplest(problem, shift / problem.n), variance, variance] if consistent else [offset, variance, offset**2]
+        [_simplest(problem, shift / problem.n), variance, variance] if consistent else [offset, variance, offset**2]
     )
     return _assessment(name, target, how, formulas, _needs(sampling.expect, name), None)
 
@@ -177,4 +173,4 @@ def best_multiple(problem: Problem, statistic: Any, target: Any, name: str) -> A
     _needs(sampling.expect, name)
     if found[2] == 0:
         raise DataError(f"{name} is always 0, so no multiple of it is better than another.")
-    return plain(simplest(problem, target * found[1] / found[2]))
+    return plain(_simplest(problem, target * found[1] / found[2]))

@@ -10,7 +10,6 @@ from thetahat.derivation import categorical, multivariate, posterior, recipe
 from thetahat.derivation import conditional as losses
 from thetahat.derivation.cases import cases
 from thetahat.derivation.information import information
-from thetahat.derivation.limit import GIVES_UP, TIME_LIMIT, TimeLimitError, checked_limit, within
 from thetahat.derivation.notation import plain
 from thetahat.derivation.problem import Problem
 from thetahat.derivation.result import Derivation
@@ -20,6 +19,7 @@ from thetahat.errors import DataError
 from thetahat.families import VECTOR_NAMES, canonical, lookup
 from thetahat.kernels.tiers import compiling
 from thetahat.report.values import printable
+from thetahat.symbolic.limit import GIVES_UP, TIME_LIMIT, TimeLimitError, checked_limit, within
 
 
 def _maximise(work: Derivation, problem: Problem, use_prior: bool) -> Solution | None:
@@ -52,8 +52,7 @@ def _maximise(work: Derivation, problem: Problem, use_prior: bool) -> Solution |
 
 
 def _one_number(work: Derivation, problem: Problem) -> None:
-    for step in recipe.likelihood(problem):
-        work.steps.append(step)
+    work.steps.extend(recipe.likelihood(problem))  # one by one, so that the time limit keeps those that are done
     if (mle := _maximise(work, problem, use_prior=False)) is None:
         return
     total, step = information(problem)

@@ -7,7 +7,6 @@ from typing import Any
 from thetahat.derivation.assessment import exactly, statistic_of, target_of
 from thetahat.derivation.cases import cases
 from thetahat.derivation.expectation import Expectations
-from thetahat.derivation.limit import GIVES_UP, within
 from thetahat.derivation.notation import scalar
 from thetahat.derivation.problem import Problem
 from thetahat.derivation.sampling import Sampling
@@ -15,6 +14,7 @@ from thetahat.derivation.solving import Solver
 from thetahat.errors import ThetahatError
 from thetahat.families.distribution import Distribution
 from thetahat.kernels.tiers import compiling
+from thetahat.symbolic.limit import GIVES_UP, within
 
 
 def _always_possible(problem: Problem, values: dict[Any, Any], size: int) -> bool:

@@ -10,9 +10,9 @@ import sympy as sp
 
 from thetahat.derivation.cases import truths
 from thetahat.derivation.laws import Law, changes_for, laws
-from thetahat.derivation.limit import attempt
 from thetahat.derivation.notation import split
 from thetahat.derivation.problem import Problem
+from thetahat.symbolic.limit import attempt
 from thetahat.symbolic.sympy_bridge import to_sympy
 
 _INTEGRATE_SECONDS = 1.0

@@ -6,10 +6,10 @@ import numpy as np
 import sympy as sp
 
 from thetahat.derivation.expectation import Expectations, by_scores, conditions
-from thetahat.derivation.limit import attempt
 from thetahat.derivation.notation import numeric, scalar
-from thetahat.derivation.problem import LARGEST, Problem
+from thetahat.derivation.problem import LARGEST, Problem, symmetric
 from thetahat.derivation.steps import Mark, Step, around, hat, listed, mark, step, words
+from thetahat.symbolic.limit import attempt
 
 _SECONDS = 2.0
 _DRAWS = 20_000
@@ -26,23 +26,18 @@ def _rowwise(problem: Problem) -> Any:
     scores = sp.Matrix([problem.slope(problem.log_density, param) for param in problem.free])
     if problem.corners:
         return scores * scores.T
-    return -sp.Matrix([[problem.slope(score, param) for param in problem.free] for score in scores])
+    return symmetric(len(scores), lambda j, k: -problem.slope(scores[j], problem.free[k]))
 
 
 def _expected(problem: Problem, matrix: Any, expect: Expectations) -> Any:
     pairs = [(j, k) for j in range(matrix.rows) for k in range(j + 1)]
     entries = by_scores(problem, [matrix[pair] for pair in pairs], problem.free) or []
     for pair in pairs[len(entries) :]:
-        if (value := expect(matrix[pair], integrate=matrix.rows == 1)) is None:
+        value = expect(matrix[pair], integrate=matrix.rows == 1)
+        if value is None or sp.count_ops(value) > 2 * LARGEST:  # too long to simplify, or to read
             return None
-        entries.append(_simplest(problem, value))
-    found = dict(zip(pairs, entries, strict=True))
-    return sp.ImmutableMatrix(*matrix.shape, lambda j, k: found[max(j, k), min(j, k)])
-
-
-def _simplest(problem: Problem, value: Any) -> Any:
-    opened = sp.expand_func(value)
-    return min(problem.tidy(value), problem.tidy(sp.factor(sp.expand(opened))), key=sp.count_ops)
+        entries.append(problem.simplest(value))
+    return symmetric(matrix.rows, lambda j, k: entries[pairs.index((j, k))])
 
 
 def _borne_out(exact: Any, rowwise: Any, expect: Expectations) -> bool:

@@ -17,6 +17,7 @@ from thetahat.symbolic.sympy_bridge import Numerical
 # The observation inside a reduction. Outside one it is another symbol of the same name, which carries assumptions,
 # so that SymPy takes a reduction for a constant.
 BOUND = sp.Symbol("x")
+_SIGNS = {1: "positive", 0: "real", -1: "negative"}
 
 
 class Reduction(sp.Function):
@@ -70,8 +71,7 @@ class Median(Reduction):
 
 def masked(change: Callable[[Any], Any], expression: Any, sign: Callable[[Any], int | None] = lambda _: None) -> Any:
     """`change(expression)`, with each reduction treated as a symbol, of the sign that `sign` gives it."""
-    assumed = {1: {"positive": True}, -1: {"negative": True}}
-    masks = {r: sp.Dummy(**assumed.get(sign(r) or 0, {"real": True})) for r in outermost(expression)}
+    masks = {r: sp.Dummy(**{_SIGNS[sign(r) or 0]: True}) for r in outermost(expression)}
     return change(expression.xreplace(masks)).xreplace({mask: r for r, mask in masks.items()})
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -23,6 +23,12 @@ LARGEST = 150  # operations in an expression that is still worth factoring or sh
 
 def _symbol(name: str, low: float, high: float) -> sp.Symbol:
     return sp.Symbol(name, **{"positive" if low >= 0 else "negative" if high <= 0 else "real": True})
+
+
+def symmetric(size: int, entry: Callable[[int, int], Any]) -> Any:
+    """The matrix with `entry(j, k)`, for j >= k, on both sides of its diagonal."""
+    once = functools.cache(entry)
+    return sp.ImmutableMatrix(size, size, lambda j, k: once(max(j, k), min(j, k)))
 
 
 def textbook_form(expression: Any, x: sp.Symbol) -> Any:
@@ -113,6 +119,7 @@ class Problem:
         above_zero = "nonnegative" if family.support.discrete else "positive"
         self.x = sp.Symbol("x", **{above_zero if self.low.is_nonnegative else "real": True})
         self.priors = self._priors(prior, given)
+        self.sign, self.tidy = functools.cache(self._sign), functools.cache(self._tidy)  # the same parts recur
 
     def _priors(self, prior: Any, known: Mapping[str, Any]) -> dict[sp.Symbol, Prior]:
         if prior is None:
@@ -147,6 +154,10 @@ class Problem:
         slope = sp.diff(rowwise, *by).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
         return slope.replace(lambda e: isinstance(e, sp.Derivative) and e.has(sp.sign), lambda _: sp.S.Zero)
 
+    def hessian(self, params: Sequence[sp.Symbol]) -> Any:
+        """Of one observation's log-density."""
+        return symmetric(len(params), lambda j, k: self.slope(self.log_density, params[k], params[j]))
+
     def summed(self, rowwise: Any, params: Collection[sp.Symbol]) -> Any:
         """The sum over the sample, with `params` outside the sums wherever they can be taken out."""
         terms = split(rowwise, self.x, params)
@@ -178,7 +189,7 @@ class Problem:
         bounded = {_symbol(n, d.low, d.high): between(number(d.low), number(d.high)) for n, d in ranges.items()}
         return [*turns, bounded]
 
-    def sign(self, expression: Any) -> int | None:
+    def _sign(self, expression: Any) -> int | None:
         """The sign that can be proved, for parameters inside their ranges and data inside the support."""
         if isinstance(expression, Reduction):
             inner = expression.opened(self.x)
@@ -198,7 +209,7 @@ class Problem:
         found = masked(decide, expression, self.sign)
         return None if found is sp.nan else int(found)
 
-    def tidy(self, expression: Any, slack: int = 0) -> Any:
+    def _tidy(self, expression: Any, slack: int = 0) -> Any:
         """The shortest of a few equal forms, with each factor written to be positive where it can be.
 
         The factored form is taken even if it is `slack` operations longer.
@@ -218,6 +229,14 @@ class Problem:
 
         short = masked(shortest, expression, self.sign)
         return sp.Mul(*(part for f in sp.Mul.make_args(short) for part in upright(f))) if short.is_Mul else short
+
+    def simplest(self, expression: Any, slack: int = 0) -> Any:
+        """`tidy`, after trying also to open gamma functions and products, so that their terms can cancel."""
+        forms = [self.tidy(expression), sp.factor(expression)]
+        if sp.count_ops(forms[1]) < LARGEST:
+            opened = sp.factor(sp.expand(sp.expand_func(forms[1])))
+            forms += [opened, sp.powsimp(opened)]
+        return self.tidy(min(forms, key=sp.count_ops), slack)
 
     def with_means(self, expression: Any) -> Any:
         """The expression with means in place of sums, if that is shorter."""

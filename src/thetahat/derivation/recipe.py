@@ -9,11 +9,11 @@ import sympy as sp
 
 from thetahat.derivation.cases import Case
 from thetahat.derivation.expectation import by_scores
-from thetahat.derivation.limit import attempt
 from thetahat.derivation.notation import Largest, Reduction, Smallest, Total, numeric, split
 from thetahat.derivation.problem import LARGEST, Problem
 from thetahat.derivation.solving import Move, Solution
 from thetahat.derivation.steps import ELL, Mark, Step, around, hat, listed, partial, step, words
+from thetahat.symbolic.limit import attempt
 from thetahat.symbolic.sympy_bridge import Numerical, number
 
 _PROOF_SECONDS = 1.0
@@ -131,11 +131,11 @@ def _definite(problem: Problem, matrix: Any) -> bool:
 
 def curvature(problem: Problem, solution: Solution, cases: list[Case]) -> Step | None:
     """The second-order check, in the parameters that were found from a smooth score."""
-    smooth = [param for param in problem.free if param in solution.equations or param in solution.of_kind("root")]
-    smooth = [p for p in smooth if p not in problem.corners]
+    found = {*solution.equations, *solution.of_kind("root")}
+    smooth = [param for param in problem.free if param in found and param not in problem.corners]
     if not smooth:
         return None
-    rowwise = sp.Matrix([[problem.slope(problem.log_density, a, b) for a in smooth] for b in smooth])
+    rowwise = problem.hessian(smooth)
     single = len(smooth) == 1
     title = "Second derivative" if single else "Hessian"
     name = around("d2 l / d %s**2", r"\frac{\partial^2 \ell}{\partial {%s}^2}", smooth[0]) if single else Mark("H", "H")

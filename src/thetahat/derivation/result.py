@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 from thetahat.derivation import assessment, render
 from thetahat.derivation.assessment import Assessment
-from thetahat.derivation.limit import TIME_LIMIT, checked_limit, within
 from thetahat.derivation.notation import scalar
 from thetahat.derivation.problem import Problem
 from thetahat.derivation.steps import Step, listed
@@ -17,6 +16,7 @@ from thetahat.errors import DataError
 from thetahat.families.base import Family
 from thetahat.fitting.fit import fit
 from thetahat.kernels.tiers import compiling
+from thetahat.symbolic.limit import TIME_LIMIT, checked_limit, within
 
 T = TypeVar("T")
 FORMAT = 1  # of `to_dict`

@@ -86,7 +86,7 @@ class Solver:
 
     def _substituted(self, score: Any, move: Move) -> Any:
         score = self.problem.pulled(score, move.param)
-        return masked(lambda e: sp.powdenest(e), score.xreplace({move.param: move.value}), self.problem.sign)
+        return masked(sp.powdenest, score.xreplace({move.param: move.value}), self.problem.sign)
 
     def _reduced(self, score: Any, param: sp.Symbol) -> Any:
         """The equation in its shortest form, without the factors that cannot be zero."""

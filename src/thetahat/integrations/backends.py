@@ -6,7 +6,6 @@ slope where a formula switches at 0. So a library only evaluates formulas, and i
 
 import contextlib
 import functools
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,7 +17,7 @@ from thetahat.integrations.loss_formulas import RowLoss, fused
 from thetahat.kernels.arrays import ArrayProgram
 from thetahat.kernels.rows import evaluate
 from thetahat.kernels.source import TEMPLATES, lower
-from thetahat.symbolic.expr import CONSTANT, Expr, transform, walk
+from thetahat.symbolic.expr import CONSTANT, transform, walk
 
 _ELEMENTWISE = ("abs", "atan", "cos", "exp", "expm1", "floor", "log", "log1p", "sign", "sin", "sqrt")
 # PyTorch's own derivatives of these are the symbolic ones, and cost no call back into Python.

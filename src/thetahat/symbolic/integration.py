@@ -1,10 +1,6 @@
-"""Integrals in closed form. SymPy can run for ever and cannot be stopped safely, so it gets a process of its own."""
+"""Integrals in closed form, within a time limit. SymPy is imported on first use."""
 
 import functools
-import os
-import pickle
-import subprocess
-import sys
 
 from thetahat.symbolic.expr import Expr
 
@@ -14,18 +10,12 @@ SECONDS = 4.0
 @functools.lru_cache(maxsize=256)
 def closed_form(formula: Expr, low: Expr, high: Expr, discrete: bool, positive: tuple[str, ...]) -> Expr | None:
     """The integral or sum of exp(formula) over x, if SymPy finds one in time. It is unchecked: SymPy can be wrong."""
+    from thetahat.symbolic.limit import attempt
+
     try:
-        done = subprocess.run(
-            [sys.executable, "-P", "-m", __name__],
-            input=pickle.dumps((formula, low, high, discrete, positive)),
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-            capture_output=True,
-            timeout=SECONDS,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
+        return attempt(SECONDS, lambda: _integrate(formula, low, high, discrete, positive))
+    except Exception:  # SymPy's integration fails with errors of every kind, or leaves what no formula can hold
         return None
-    return pickle.loads(done.stdout)
 
 
 def _integrate(formula: Expr, low: Expr, high: Expr, discrete: bool, positive: tuple[str, ...]) -> Expr:
@@ -46,7 +36,3 @@ def _integrate(formula: Expr, low: Expr, high: Expr, discrete: bool, positive: t
     sides = [(1, sp.Max(a, 0), sp.Max(b, 0)), (-1, sp.Max(-b, 0), sp.Max(-a, 0))]
     total = sum(sp.integrate(density.subs(x, sign * t), (t, *ends), conds="none") for sign, *ends in sides)
     return from_sympy(sp.simplify(total))
-
-
-if __name__ == "__main__":
-    sys.stdout.buffer.write(pickle.dumps(_integrate(*pickle.load(sys.stdin.buffer))))

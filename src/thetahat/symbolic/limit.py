@@ -54,7 +54,7 @@ def within(seconds: float, work: Callable[[], T], clock: Callable[[], float] = t
     finished.acquire()
 
     def watch() -> None:
-        while not finished.acquire(timeout=_POLL):
+        while not finished.acquire(timeout=min(seconds, _POLL)):
             if clock() >= deadline and not _importing(thread):  # again at each poll, in case a finaliser swallowed it
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(Stop))
 
