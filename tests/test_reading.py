@@ -14,6 +14,7 @@ import xlsxwriter
 from numpy.testing import assert_array_equal
 
 from thetahat.cli import reading
+from thetahat.cli.arguments import Reading
 from thetahat.errors import DataError
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -28,7 +29,7 @@ def read(tmp_path):
     def write_and_read(content, **options):
         path = tmp_path / "data [1]"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return reading.read(path, **options)
+        return reading.read(str(path), Reading(**options))
 
     return write_and_read
 
@@ -300,13 +301,13 @@ def test_rows_and_notes_account_for_what_was_passed_over(read):
 
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(GERMAN.encode("utf-16"))))
-    assert_array_equal(reading.read("-").numbers("hours"), [1234.5, -88.25, NAN, 0.5])
+    assert_array_equal(reading.read("-", Reading()).numbers("hours"), [1234.5, -88.25, NAN, 0.5])
 
 
 def test_unreadable_and_oversized_files(read, tmp_path, monkeypatch):
     for path in (tmp_path, tmp_path / "absent.csv"):
         with pytest.raises(DataError, match="Cannot read"):
-            reading.read(path)
+            reading.read(str(path), Reading())
     with pytest.raises(DataError, match="20,000 columns"):
         read(("1," * 19_999 + "1\n") * 2, header_row=0)
     monkeypatch.setattr(reading, "MAX_BYTES", 1000)
@@ -392,10 +393,10 @@ def test_damaged_text_is_read_or_refused_but_never_crashes(read):
 
 
 def test_the_examples():
-    nile = reading.read(EXAMPLES / "nile.csv")
+    nile = reading.read(str(EXAMPLES / "nile.csv"), Reading())
     assert_array_equal(nile.numbers("year"), np.arange(1871, 1971))
     assert nile.numbers("volume").mean() == pytest.approx(919.35)
-    assert reading.read(EXAMPLES / "bearings.csv").default_column() == "hours"
-    trial = reading.read(EXAMPLES / "trial.csv")
+    assert reading.read(str(EXAMPLES / "bearings.csv"), Reading()).default_column() == "hours"
+    trial = reading.read(str(EXAMPLES / "trial.csv"), Reading())
     recovered, marker = trial.flags("recovered"), trial.numbers("marker")
     assert set(recovered[marker == 1]) == {1} and set(recovered[marker == 0]) == {0, 1}

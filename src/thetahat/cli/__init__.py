@@ -1,5 +1,7 @@
 """The thetahat command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -45,7 +47,11 @@ def _run(arguments: list[str]) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command, and return its exit status."""
+    """Run the command, and return its exit status. With no `arguments` it takes those of the process, and owns it."""
+    if arguments is None:
+        # Most objects come from imports and last to the end, so searching them for cycles is wasted, even at exit.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

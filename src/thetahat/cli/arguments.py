@@ -9,6 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
+from thetahat.errors import DataError
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
 
 def option(metavar: str | None, text: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, show_default=False, **settings)
@@ -32,6 +36,8 @@ Level = Annotated[str, ask("P", "Of the intervals; 0.95 by default.")]
 
 @dataclass
 class Reading:
+    """What the user says about a file, where its content leaves a choice. Rows count from 1."""
+
     separator: Annotated[str | None, _file("CHAR", "Between fields, or 'tab' or 'space'.")] = None
     decimal: Annotated[str | None, _file("MARK", "The decimal mark: '.' or ','.")] = None
     encoding: Annotated[str | None, _file("NAME", "Such as cp1251.")] = None
@@ -41,6 +47,21 @@ class Reading:
     missing: Annotated[Many, _file("VALUE", "Another code for a missing value. Repeatable.")] = None
     stream: Annotated[bool, _file(None, "Read in blocks, as for a large file or a quoted glob.", "--stream")] = False
     scheduler: Annotated[str | None, _file("ADDRESS", "Stream on the workers of this Dask scheduler.")] = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None:
+            self.separator = _SEPARATOR_NAMES.get(self.separator.lower(), self.separator)
+            if len(self.separator) != 1 or self.separator in '"\r\n':
+                raise DataError(f"--separator takes one character, 'tab' or 'space', not {self.separator!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise DataError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+        if self.last_row is not None and self.last_row <= max(self.header_row or 0, 0):
+            raise DataError(f"--last-row {self.last_row} leaves no rows of data.")
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        """The further spellings of a missing value."""
+        return tuple(code.strip() for code in self.missing or ())
 
 
 @dataclass

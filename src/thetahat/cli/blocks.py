@@ -7,36 +7,26 @@ of its file, and whatever could still be read in two ways is refused.
 import io
 import itertools
 import os
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from thetahat.cli.arguments import Reading
 from thetahat.cli.cells import Notation
 from thetahat.cli.delimited import read_regular
-from thetahat.cli.layout import HEAD_ROWS, Grid, row_numbers, trim_footer
-from thetahat.cli.options import Options
-from thetahat.cli.reading import parquet_grid, read
+from thetahat.cli.layout import HEAD_ROWS, Grid, trim_footer
+from thetahat.cli.reading import GZIP, PARQUET, WORKBOOKS, read, read_parquet, signature
 from thetahat.cli.sheet import Sheet
 from thetahat.errors import DataError
 
 BLOCK_BYTES = 32 << 20
-_PARQUET = b"PAR1\x15"
-_UNSPLITTABLE = (b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{", b"[")  # gzip, workbooks and JSON
+_UNSPLITTABLE = (GZIP, *WORKBOOKS, b"{", b"[")  # the last two begin JSON
 _IRREGULAR = (
     "It is streamed, which needs UTF-8 text with one full row on every line: no short or long rows, no notes under "
     "the table and no line break inside quotes. Correct it, or convert it to Parquet."
 )
-
-
-def _head(path: str) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            return file.read(len(_PARQUET))
-    except OSError as error:
-        raise DataError(f"Cannot read {path!r}: {error.strerror}.") from None
 
 
 def _parquet_shape(path: str) -> tuple[int, int]:
@@ -49,7 +39,7 @@ def _parquet_shape(path: str) -> tuple[int, int]:
 
 def loaded_bytes(path: str) -> int:
     """Roughly, the size of a file's table."""
-    rows, width = _parquet_shape(path) if _head(path) == _PARQUET else (0, 0)
+    rows, width = _parquet_shape(path) if signature(path) == PARQUET else (0, 0)
     return max(os.path.getsize(path), 8 * rows * width)
 
 
@@ -58,19 +48,19 @@ class Block:
     """A whole file. Subclasses are the rows or bytes from `start` to `stop`."""
 
     path: str
-    options: Options
+    options: Reading
     start: int = 0
     stop: int = 0
 
-    def sheet(self, numbered: bool = False, wanted: Collection[str] = ()) -> Sheet:
-        """Its rows have the file's numbers if `numbered`, which can be slow. Only `wanted` columns need cells."""
-        return read(self.path, **vars(self.options))
+    def sheet(self, numbered: bool = False) -> Sheet:
+        """Its rows have the file's numbers if `numbered`, which can be slow."""
+        return read(self.path, self.options)
 
     def columns(self, wanted: list[tuple[str, str]], names: list[str]) -> list[Any]:
         """For each (how, name), the column as "numbers", "flags" or "labels". `names` are those of the first file."""
 
         def attempt(numbered: bool) -> list[Any]:
-            if sorted((sheet := self.sheet(numbered, {name for _, name in wanted})).names) != sorted(names):
+            if sorted((sheet := self.sheet(numbered)).names) != sorted(names):
                 raise DataError(
                     f"Its columns are {', '.join(sheet.names[:20])}, unlike those at the start of the data."
                 )
@@ -96,16 +86,9 @@ def _plain(sheet: Sheet, name: str) -> np.ndarray:
 
 
 class ParquetBlock(Block):
-    def sheet(self, numbered: bool = False, wanted: Collection[str] = ()) -> Sheet:
-        try:
-            scan = pl.scan_parquet(self.path, glob=False).slice(self.start, self.stop - self.start)
-            names = scan.collect_schema().names()
-            unread = set(names) - set(wanted) if wanted and set(wanted) <= set(names) else ()
-            frame = scan.with_columns(pl.lit(None).alias(name) for name in unread).collect()
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-            raise DataError("The Parquet file is damaged or cut short.") from None
-        grid = replace(parquet_grid(frame), rows=row_numbers(self.start, frame.height))
-        return Sheet(grid, Notation(self.options.decimal, ".", self.options.missing))
+    def sheet(self, numbered: bool = False) -> Sheet:
+        grid = read_parquet(self.path, self.start, self.stop)
+        return Sheet(grid, Notation(self.options.decimal, ".", self.options.codes))
 
 
 class TextBlock(Block):
@@ -115,7 +98,7 @@ class TextBlock(Block):
         file.seek(0)
         return sum(file.read(min(BLOCK_BYTES, offset - at)).count(b"\n") for at in range(0, offset, BLOCK_BYTES))
 
-    def sheet(self, numbered: bool = False, wanted: Collection[str] = ()) -> Sheet:
+    def sheet(self, numbered: bool = False) -> Sheet:
         with open(self.path, "rb") as file:
             top = _top(file, self.options)
             begin, end = (_line_start(file, max(at, len(top))) for at in (self.start, self.stop))
@@ -135,7 +118,7 @@ class TextBlock(Block):
             or not (found := read_regular(text, data, self.options))
         ):
             raise DataError(_IRREGULAR)
-        grid, notation = found[0], Notation(self.options.decimal, found[1], self.options.missing)
+        grid, notation = found[0], Notation(self.options.decimal, found[1], self.options.codes)
         if is_last:
             _refuse_footer(grid, notation)
         first = 0 if self.start == 0 else top.count(b"\n")
@@ -156,7 +139,7 @@ def _refuse_footer(grid: Grid, notation: Notation) -> None:
         raise DataError("It ends in rows that may be totals or notes, which a streamed file cannot have. Remove them.")
 
 
-def _top(file: io.BufferedReader, options: Options) -> bytes:
+def _top(file: io.BufferedReader, options: Reading) -> bytes:
     """The lines from which the layout is inferred."""
     lines = iter(lambda: file.readline(BLOCK_BYTES), b"")
     top = b"".join(itertools.islice(lines, HEAD_ROWS + (options.header_row or 0)))
@@ -173,9 +156,9 @@ def _line_start(file: io.BufferedReader, offset: int) -> int:
     return offset - 1 + len(rest)
 
 
-def blocks_of(path: str, options: Options) -> list[Block]:
-    head, size = _head(path), os.path.getsize(path)
-    if head == _PARQUET:
+def blocks_of(path: str, options: Reading) -> list[Block]:
+    head, size = signature(path), os.path.getsize(path)
+    if head == PARQUET:
         rows, width = _parquet_shape(path)
         step = max(BLOCK_BYTES // (8 * width), 1)
         return [ParquetBlock(path, options, start, start + step) for start in range(0, rows, step)]

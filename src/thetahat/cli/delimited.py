@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from thetahat.cli.arguments import Reading
 from thetahat.cli.cells import MISSING_NUMBERS, decimal_marks, is_number
 from thetahat.cli.layout import (
     HEAD_ROWS,
@@ -21,7 +22,6 @@ from thetahat.cli.layout import (
     is_name,
     row_numbers,
 )
-from thetahat.cli.options import Options
 from thetahat.errors import DataError
 
 _SEPARATORS = "\t;|,"
@@ -52,7 +52,7 @@ class _Plan:
         return schema
 
 
-def read_delimited(text: str, options: Options) -> tuple[Grid, str | None]:
+def read_delimited(text: str, options: Reading) -> tuple[Grid, str | None]:
     """The table in `text`, whose lines end in newlines, and the decimal mark that its other cells point to."""
     if (listed := _one_line(text, options)) is not None:
         return listed, "."
@@ -68,7 +68,7 @@ def read_delimited(text: str, options: Options) -> tuple[Grid, str | None]:
     return grid, plan.decimal
 
 
-def read_regular(top: str, data: bytes, options: Options) -> tuple[Grid, str | None] | None:
+def read_regular(top: str, data: bytes, options: Reading) -> tuple[Grid, str | None] | None:
     """The same result straight from a file's bytes, given the text of its `top`, or None if it is at all irregular."""
     if top.lstrip().startswith(("[", "```")):
         return None
@@ -90,7 +90,7 @@ def read_regular(top: str, data: bytes, options: Options) -> tuple[Grid, str | N
     return grid, plan.decimal
 
 
-def _make_plan(text: str, options: Options) -> tuple[str, _Plan]:
+def _make_plan(text: str, options: Reading) -> tuple[str, _Plan]:
     """The text, tidied line for line, and the plan for splitting it."""
     separator = options.separator
     if declared := re.match(r'"?sep=(.)"?[;,\t]*\n', text, re.IGNORECASE):
@@ -105,7 +105,7 @@ def _make_plan(text: str, options: Options) -> tuple[str, _Plan]:
     records = list(itertools.islice(_records(text, separator), count))
     check_width(max((len(row) for row, _ in records), default=0))
     head = [[cell.strip() for cell in row] for row, _ in records]
-    header, start = find_header(head, options.header_row, options.missing)
+    header, start = find_header(head, options.header_row, options.codes)
     first = next((row for row in head[start if header is None else header :] if any(row)), [""])
     data = [row for row in head[start:] if any(row)]
     width = len(first)
@@ -138,7 +138,7 @@ def _records(text: str, separator: str, first_row: int = 1, strict: bool = True)
         ) from None
 
 
-def _one_line(text: str, options: Options) -> Grid | None:
+def _one_line(text: str, options: Reading) -> Grid | None:
     """A single line of numbers, or a list in square brackets, as one column."""
     bracketed = re.match(r"\s*\[\s*[-+.\d]", text) and text.rstrip().endswith("]")
     if options.header_row or not (bracketed or re.fullmatch(r"\s*+[^\n]*+\s*+", text)):
@@ -168,7 +168,7 @@ def _split_or_decimal(line: str, row: int = 1, mark: str = ",") -> DataError:
     )
 
 
-def _find_separator(text: str, options: Options) -> str | None:
+def _find_separator(text: str, options: Reading) -> str | None:
     """The separator that best splits the first rows, or None for a single column."""
     lines = [match.group().strip(" \n") for match in itertools.islice(_LINE.finditer(text), HEAD_ROWS)]
     sample = "\n".join(lines)

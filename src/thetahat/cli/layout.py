@@ -43,6 +43,11 @@ class Grid:
     ragged: dict[int, DataError] = field(default_factory=dict)
     # Where numbers were parsed on reading: the text of a column of the frame, in the given rows.
     as_written: Callable[[str, pl.Series], pl.Series] | None = None
+    # Where the frame is empty because columns are read on demand: the column with an index.
+    fetch: Callable[[int], pl.Series] | None = None
+
+    def column(self, index: int) -> pl.Series:
+        return self.fetch(index) if self.fetch else self.frame[:, index]
 
     def keep(self, where: pl.Series) -> None:
         """Drop the other rows."""

@@ -1,5 +1,6 @@
 """Open a data file of any supported format, which is told from its content and not its name."""
 
+import functools
 import gzip
 import io
 import json
@@ -13,50 +14,39 @@ from typing import IO, Any
 
 import polars as pl
 
+from thetahat.cli.arguments import Reading
 from thetahat.cli.cells import Notation, is_number
 from thetahat.cli.delimited import read_delimited, read_regular
 from thetahat.cli.layout import HEAD_ROWS, TAIL_ROWS, Grid, assemble, check_width, find_header, row_numbers, trim_footer
-from thetahat.cli.options import Options
 from thetahat.cli.sheet import Sheet, match_name
 from thetahat.errors import DataError, require
 from thetahat.report.values import printable
 
 MAX_BYTES = 2 * 2**30
 LARGE_BYTES = 2**20
+GZIP, PARQUET, WORKBOOKS = b"\x1f\x8b", b"PAR1\x15", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how each begins
 
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # what it logs is raised as an error here
 
 
-def read(
-    path: str | os.PathLike[str],
-    *,
-    separator: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    header_row: int | None = None,
-    last_row: int | None = None,
-    missing: Iterable[str] = (),
-) -> Sheet:
+def read(path: str, options: Reading) -> Sheet:
     """The table in a CSV, TSV, Excel, Parquet or JSON Lines file, or in standard input if `path` is "-"."""
-    codes = tuple(code.strip() for code in ([missing] if isinstance(missing, str) else missing))
-    options = Options(separator, decimal, encoding, sheet, header_row, last_row, codes)
-    data = _load(os.fspath(path))
+    in_place = path != "-" and os.path.isfile(path) and signature(path) == PARQUET
+    data = PARQUET if in_place else _load(path)
     likely: str | None = "."
     free_form = True  # whether people may have typed totals and notes under the data
-    if data.startswith(_WORKBOOKS):
+    if data.startswith(WORKBOOKS):
         grid = _read_workbook(data, options)
-    elif sheet is not None:
+    elif options.sheet is not None:
         raise DataError("--sheet applies only to Excel workbooks, and this file is not one.")
-    elif data.startswith(b"PAR1\x15"):
-        grid, free_form = _read_parquet(data), False
+    elif data.startswith(PARQUET):
+        grid, free_form = read_parquet(path if in_place else data, 0, options.last_row), False
     elif regular := _read_large(data, options):
         grid, likely = regular
     else:
-        text = _decode(data, encoding)
+        text = _decode(data, options.encoding)
         del data
         if text.startswith("```"):  # pasted with its code fence
             text = re.sub(r"(?m)^```\w*$", "", text)
@@ -64,9 +54,9 @@ def read(
             grid, free_form = _read_json(text, options), False
         else:
             grid, likely = read_delimited(text, options)
-    notation = Notation(decimal, likely, codes)
-    if last_row is not None:
-        grid.keep(grid.rows <= last_row)
+    notation = Notation(options.decimal, likely, options.codes)
+    if options.last_row is not None:
+        grid.keep(grid.rows <= options.last_row)
     elif free_form:
         trim_footer(grid, notation)
     for row, error in grid.ragged.items():
@@ -74,7 +64,16 @@ def read(
             raise error
     if not len(grid.rows):
         raise DataError("The file has no rows of data.")
-    return Sheet(grid, notation, free_form=free_form and last_row is None)
+    return Sheet(grid, notation, free_form=free_form and options.last_row is None)
+
+
+def signature(path: str) -> bytes:
+    """A file's first bytes, which tell its format."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(len(PARQUET))
+    except OSError as error:
+        raise DataError(f"Cannot read {path!r}: {error.strerror}.") from None
 
 
 def _load(path: str) -> bytes:
@@ -86,7 +85,7 @@ def _load(path: str) -> bytes:
             raise DataError("Nothing was piped to standard input. Give a file name, or pipe the data in.")
         else:
             data = _read_bounded(sys.stdin.buffer)
-        return _read_bounded(gzip.GzipFile(fileobj=io.BytesIO(data))) if data.startswith(b"\x1f\x8b") else data
+        return _read_bounded(gzip.GzipFile(fileobj=io.BytesIO(data))) if data.startswith(GZIP) else data
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(f"Cannot read {path!r}: {getattr(error, 'strerror', None) or error}.") from None
 
@@ -127,7 +126,7 @@ def _decode(data: bytes, encoding: str | None) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def _read_large(data: bytes, options: Options) -> tuple[Grid, str | None] | None:
+def _read_large(data: bytes, options: Reading) -> tuple[Grid, str | None] | None:
     """A large and regular table, of which only the top passes through Python. None for any other file."""
     top = data[: data.rfind(b"\n", 0, LARGE_BYTES) + 1]
     if len(data) <= LARGE_BYTES or top.count(b"\n") < 2 * HEAD_ROWS or options.encoding or b"\0" in data:
@@ -143,20 +142,26 @@ def _reason(error: BaseException) -> str:
     return printable(str(error).partition("\n")[0][:200].rstrip("."))
 
 
-def _read_parquet(data: bytes) -> Grid:
-    try:
-        frame = pl.read_parquet(io.BytesIO(data))
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise DataError(f"The Parquet file is damaged or cut short: {_reason(error)}.") from None
-    return parquet_grid(frame)
+def read_parquet(source: str | bytes, start: int = 0, stop: int | None = None) -> Grid:
+    """The rows from index `start` to `stop`. A column is read from the file only once it is asked for."""
+    scan = pl.scan_parquet(source, glob=False).slice(start, None if stop is None else stop - start)
+
+    def collected(query: pl.LazyFrame) -> pl.DataFrame:
+        try:
+            return query.collect()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            raise DataError(f"The Parquet file is damaged or cut short: {_reason(error)}.") from None
+
+    @functools.cache
+    def fetch(index: int) -> pl.Series:
+        column = collected(scan.select(pl.nth(index))).to_series()
+        return column.cast(pl.String).cast(pl.Float64) if column.dtype.is_decimal() else column  # text rounds once
+
+    empty, size = collected(scan.head(0)), collected(scan.select(pl.len())).item()
+    return Grid(empty, empty.columns, row_numbers(start, size), fetch=fetch)
 
 
-def parquet_grid(frame: pl.DataFrame) -> Grid:
-    frame = frame.with_columns(pl.selectors.decimal().cast(pl.String).cast(pl.Float64))  # text rounds only once
-    return Grid(frame, frame.columns, row_numbers(0, frame.height))
-
-
-def _read_json(text: str, options: Options) -> Grid:
+def _read_json(text: str, options: Reading) -> Grid:
     """JSON Lines, or one array of objects. Polars is quicker; Python also takes NaN, and can name a faulty line."""
     lines = text.rstrip().count("\n") + 1
     if text.lstrip().startswith("["):
@@ -187,7 +192,7 @@ def _parse_json(text: str, row: int) -> Any:
         raise DataError(f"Row {row} is not valid JSON ({reason}). JSON Lines has one object on each line.") from None
 
 
-def _read_workbook(data: bytes, options: Options) -> Grid:
+def _read_workbook(data: bytes, options: Reading) -> Grid:
     calamine = require("python_calamine", "excel")
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
@@ -196,7 +201,7 @@ def _read_workbook(data: bytes, options: Options) -> Grid:
     except calamine.CalamineError as error:
         raise DataError(f"The file cannot be opened as an Excel workbook: {_reason(error)}.") from None
     head = [[_cell_text(cell).strip() for cell in row] for row in rows[: max(HEAD_ROWS, options.header_row or 0)]]
-    header, start = find_header(head, options.header_row, options.missing)
+    header, start = find_header(head, options.header_row, options.codes)
     frame = _frame(zip(*rows[start:], strict=True), options)
     grid = assemble(head, header, start, frame, row_numbers(start, len(rows) - start))
     if options.sheet is None and len(book.sheet_names) > 1:
@@ -204,15 +209,15 @@ def _read_workbook(data: bytes, options: Options) -> Grid:
     return grid
 
 
-def _choose_sheet(book: Any, wanted: str | int | None) -> Any:
+def _choose_sheet(book: Any, wanted: str | None) -> Any:
     """The sheet with that name or number, or else the only visible one that holds more than notes."""
     names = book.sheet_names
     if wanted is None:
         indices = [index for index, entry in enumerate(book.sheets_metadata) if str(entry.visible).endswith(".Visible")]
-    elif str(wanted) not in names and str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
+    elif wanted not in names and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
         indices = [int(wanted) - 1]
     else:
-        indices = [match_name("sheet", str(wanted), names)]
+        indices = [match_name("sheet", wanted, names)]
     sheets = [sheet for index in indices if (sheet := book.get_sheet_by_index(index, load_merged_cells=False)).height]
     if len(sheets) > 1:
         sheets = [sheet for sheet in sheets if _holds_data(sheet)] or sheets
@@ -229,7 +234,7 @@ def _holds_data(sheet: Any) -> bool:
     return sheet.height > TAIL_ROWS or sum(any(is_number(str(cell)) for cell in row) for row in rows) > 1
 
 
-def _frame(columns: Iterable[Sequence[Any]], options: Options) -> pl.DataFrame:
+def _frame(columns: Iterable[Sequence[Any]], options: Reading) -> pl.DataFrame:
     """Python values as columns: of floats where all are floats, and otherwise of text."""
     series = []
     for index, column in enumerate(columns):

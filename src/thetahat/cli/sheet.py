@@ -35,6 +35,11 @@ def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
+def stands_out(last: float, above: np.ndarray) -> bool:
+    """Whether a last value is so far beyond the first ones that it is worth checking for a total."""
+    return 2 * np.fmax.reduce(np.abs(above[:HEAD_ROWS]), initial=0) < abs(last) < np.inf
+
+
 class Sheet:
     """Named columns, each parsed when it is asked for, so that a fault in another column does no harm.
 
@@ -66,7 +71,7 @@ class Sheet:
         """The only column, or else the only column of numbers, apart from those `taken` for other uses."""
         choices = [name for name in self.names if name not in taken] or self.names
         if len(choices) > 1:
-            heads = (column.drop_nulls().head(HEAD_ROWS) for column in self._grid.frame)
+            heads = (self._grid.column(index).drop_nulls().head(HEAD_ROWS) for index in range(len(self.names)))
             numeric = (len(head) and self._kind(head) == "numbers" for head in heads)
             pairs = zip(self.names, numeric, strict=True)
             choices = [name for name, wanted in pairs if wanted and name not in taken] or choices
@@ -85,8 +90,7 @@ class Sheet:
         else:
             values = self._parse(name, column, cells.parse_numbers)
             if column.head(HEAD_ROWS).str.contains("%", literal=True).any():
-                note = f"The percentages in {self.find(name)!r} were read as fractions: 50% is 0.5."
-                self.notes += [note] * (note not in self.notes)
+                self._note(f"The percentages in {self.find(name)!r} were read as fractions: 50% is 0.5.")
         if self._free_form:
             self._refuse_total(name, values)
         return values
@@ -141,23 +145,24 @@ class Sheet:
 
     def column(self, name: str) -> np.ndarray:
         """The column as numbers, flags or labels, whichever it holds. Dates are refused, or each would be a label."""
-        head = self._column(name).drop_nulls().head(HEAD_ROWS)
-        if self.kind(name) == "labels" and 2 * head.cast(pl.String).str.contains(_DATE).sum() > len(head):
+        head, kind = self._column(name).drop_nulls().head(HEAD_ROWS), self.kind(name)
+        if kind == "labels" and 2 * head.cast(pl.String).str.contains(_DATE).sum() > len(head):
             raise DataError(
                 f"Column {self.find(name)!r} holds dates. For a trend, use a column of numbers, such as the year. For "
                 "an effect of each date, put the column inside C(...)."
             )
-        return {"numbers": self.numbers, "flags": self.flags, "labels": self.labels}[self.kind(name)](name)
+        return {"numbers": self.numbers, "flags": self.flags, "labels": self.labels}[kind](name)
+
+    def _note(self, note: str) -> None:
+        self.notes += [note] * (note not in self.notes)
 
     def _note_lookalikes(self, name: str, labels: pl.Series) -> None:
         """They may be slips of the hand, or as different as the genotypes AA and Aa."""
         keys = labels.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
         if len(alike := keys.filter(keys.is_duplicated())) and self.kind(name) == "labels":
             first, second = labels.filter(keys == alike[0])[:2]
-            note = (
-                f"In {self.find(name)!r}, {first!r} and {second!r} are different labels. If they are one, respell it."
-            )
-            self.notes += [note] * (note not in self.notes)
+            pair = f"{first!r} and {second!r}"
+            self._note(f"In {self.find(name)!r}, {pair} are different labels. If they are one, respell it.")
 
     def _index(self, name: str) -> int:
         try:
@@ -173,7 +178,7 @@ class Sheet:
 
     def _column(self, name: str) -> pl.Series:
         """The column as integers, floats, booleans or else text."""
-        column = self._grid.frame[:, self._index(name)]
+        column = self._grid.column(self._index(name))
         if column.dtype.is_integer() or column.dtype.is_float() or column.dtype == pl.Boolean:
             return column
         try:
@@ -206,10 +211,9 @@ class Sheet:
 
     def _refuse_total(self, name: str, values: np.ndarray) -> None:
         """Refuse a last value that is the sum of the rest, where that is too unlikely to be chance."""
-        total = abs(values[-1])
-        if not np.isfinite(total) or total <= 2 * np.fmax.reduce(np.abs(values[:HEAD_ROWS][:-1]), initial=0):
+        if not stands_out(values[-1], values[:-1]):
             return
-        above = values[:-1][np.isfinite(values[:-1])]
+        total, above = abs(values[-1]), values[:-1][np.isfinite(values[:-1])]
         # Small counts add up to their last value by chance; values with more digits do not.
         telling = len(above) >= 5 and (total >= 100 or total % 1)
         if telling and abs(above.sum() - values[-1]) <= 1e-12 * total:

@@ -1,7 +1,6 @@
 """The one place where a command gets its columns from a file, and where rows get back the file's numbers."""
 
 import contextlib
-import dataclasses
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +10,6 @@ import numpy as np
 from thetahat.cli import values
 from thetahat.cli.arguments import Observed, Reading
 from thetahat.cli.cells import is_number
-from thetahat.cli.options import Options
 from thetahat.cli.reading import read
 from thetahat.cli.sheet import match_name
 from thetahat.errors import DataError
@@ -22,22 +20,16 @@ _ROW = re.compile(r"\b([Rr]ow) (\d+)\b")
 _SUBJECTS = {"Weights": "weights", "trials": "trials", "The offset": "offset"}
 
 
-def options_of(reading: Reading) -> Options:
-    given = {field.name: getattr(reading, field.name) for field in dataclasses.fields(Options)}
-    given["missing"] = tuple(code.strip() for code in reading.missing or ())
-    return Options(**given)
-
-
 class Source:
     """A file's columns as the library takes them. `roles` holds the file's name for each column in use."""
 
     def __init__(self, path: str, reading: Reading) -> None:
-        self.sheet = read(path, **vars(options_of(reading)))
+        self.sheet = read(path, reading)
         self.roles: dict[str, list[str]] = {}
 
     def _use(self, role: str, name: str) -> str:
-        self.roles.setdefault(role, []).append(self.sheet.find(name))
-        return self.sheet.find(name)
+        self.roles.setdefault(role, []).append(found := self.sheet.find(name))
+        return found
 
     def _has(self, name: str) -> bool:
         with contextlib.suppress(DataError):
@@ -70,7 +62,7 @@ class Source:
 
     def distinct(self, name: str) -> set[Any]:
         """The categories of a column."""
-        return {label for label in self.sheet.categories(name).tolist() if label is not None and label == label}
+        return {label for label in set(self.sheet.categories(name).tolist()) if label is not None and label == label}
 
     def keys(self, given: list[str] | None) -> np.ndarray:
         """Each row's group. Several columns give a table of keys."""
@@ -84,8 +76,8 @@ class Source:
             labels = self.sheet.labels(name)
             seen = sorted(set(labels) - {None})
             wanted = seen[match_name(f"label in {name!r}:", label, seen)]
-            same = {one: float(one.casefold() == wanted.casefold()) for one in seen}
-            return np.array([same.get(one, np.nan) for one in labels])
+            same = {None: np.nan, **{one: float(one.casefold() == wanted.casefold()) for one in seen}}
+            return np.fromiter(map(same.get, labels), float, len(labels))
         try:
             return self.sheet.flags(name)
         except DataError as error:  # the reader's advice, to leave such rows out, would bias the fit

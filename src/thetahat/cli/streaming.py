@@ -14,9 +14,9 @@ import polars as pl
 
 from thetahat.cli.arguments import Reading
 from thetahat.cli.blocks import Block, TextBlock, blocks_of, loaded_bytes
-from thetahat.cli.layout import HEAD_ROWS, Grid, row_numbers
-from thetahat.cli.sheet import Sheet
-from thetahat.cli.source import Source, options_of
+from thetahat.cli.layout import Grid, row_numbers
+from thetahat.cli.sheet import Sheet, stands_out
+from thetahat.cli.source import Source
 from thetahat.errors import DataError, require
 from thetahat.kernels.tiers import compiling
 
@@ -39,7 +39,7 @@ def _is_glob(file: str) -> bool:
 def _is_large(file: str, reading: Reading) -> bool:
     if not os.path.isfile(file) or os.path.getsize(file) < _LOOKED_AT_FROM or not importlib.util.find_spec("dask"):
         return False
-    can_stream = reading.last_row is None and len(blocks_of(file, options_of(reading))) > 1
+    can_stream = reading.last_row is None and len(blocks_of(file, reading)) > 1
     return can_stream and loaded_bytes(file) > STREAMED_FROM
 
 
@@ -105,7 +105,7 @@ class StreamedSheet:
             raise DataError("Streaming reads files several times over, and takes no standard input and no --last-row.")
         if not (paths := paths_of(file)):
             raise DataError(f"No file matches {file!r}.")
-        self._blocks = [block for path in paths for block in blocks_of(os.path.abspath(path), options_of(reading))]
+        self._blocks = [block for path in paths for block in blocks_of(os.path.abspath(path), reading)]
         if not self._blocks:
             raise DataError("The file has no rows of data.")
         self._head, self._many = self._blocks[0].sheet(), len(paths) > 1
@@ -170,7 +170,7 @@ class StreamedSheet:
         path = self._blocks[last].path
         first = next(index for index, block in enumerate(self._blocks) if block.path == path)
         top, end = (self._blocks[index].columns([("numbers", name)], self.names)[0] for index in (first, last))
-        if len(end) and abs(end[-1]) > 2 * np.fmax.reduce(np.abs(top[:HEAD_ROWS]), initial=0):
+        if len(end) and stands_out(end[-1], top):
             total = column.partitions[first : last + 1].sum().compute() - end[-1]
             if abs(total - end[-1]) <= 1e-9 * abs(end[-1]):
                 raise DataError(
