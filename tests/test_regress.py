@@ -295,7 +295,6 @@ def test_an_exact_fit_and_a_risk_of_one_have_no_maximum():
 @pytest.mark.parametrize("scattered", [0, 4])
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_gram_matrices_in_both_tiers(mode, scattered, order):
-    from thetahat.kernels.tiers import compiling
     from thetahat.likelihood.regression.matrix import Block
 
     rng = np.random.default_rng(0)
@@ -306,14 +305,28 @@ def test_gram_matrices_in_both_tiers(mode, scattered, order):
         assert_allclose(block.gram(block, weights), (table.T * weights[:, None]) @ table, atol=1e-10)
 
 
-@pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
-def test_the_gradient_in_one_loop_is_that_of_the_full_pass(family, intercept):
+@pytest.mark.parametrize(
+    ("family", "options", "store"),
+    [
+        ("poisson", {"intercept": False}, np.ascontiguousarray),
+        ("poisson", {}, np.asfortranarray),
+        ("poisson", {}, lambda X: X[::-1].astype(np.float32)[::-1]),
+        ("poisson", {}, lambda X: X + 1e6),
+        ("poisson", {}, lambda X: scipy.sparse.csr_array(X * (X > 1))),
+        ("normal", {"weights": 1 + np.arange(10_003) % 3}, lambda X: X[:, :3]),
+        ("normal", {"modelled": "sigma"}, np.ascontiguousarray),
+        ("categorical", {"offset": None}, np.ascontiguousarray),
+    ],
+)
+def test_one_compiled_loop_gives_the_jets_of_separate_products(family, options, store):
     rng = np.random.default_rng(2)
-    X, offset = rng.normal(1, 2, size=(20_003, 7)), rng.normal(size=20_003) / 5
-    y = rng.poisson(np.exp(X[:, 0] / 5 + offset) * rng.gamma(3, 1 / 3, len(X)))
-    fit = th.regress_xy(X, y, family, intercept=intercept, offset=offset, weights=rng.integers(1, 4, len(X)))
-    theta, which = fit.estimates.theta + 0.05, np.zeros(1, dtype=int)
+    X, offset = rng.normal(1, 2, size=(10_003, 7)), rng.normal(size=10_003) / 5
+    y = rng.poisson(np.exp(X[:, 0] / 5 + offset)).clip(0, 2)
+    with compiling("never"):
+        fit = th.regress_xy(store(X), y, family, **{"offset": offset, **options})
+        theta, which = fit.estimates.theta + np.array([[0.05], [-0.02]]), np.zeros(2, dtype=int)
+        expected = fit.model.likelihood(theta, which)
     with compiling("always"):
-        slope = fit.model.slope(theta, which)[0]
-    assert slope == pytest.approx(fit.model.likelihood(theta, which)[0, : len(slope)], rel=1e-10)
+        assert fit.model.passes.fused
+        assert_allclose(fit.model.likelihood(theta, which), expected, rtol=1e-10, atol=1e-8)
+        assert_allclose(fit.model.slope(theta, which), expected[:, : 1 + theta.shape[1]], rtol=1e-10, atol=1e-8)

@@ -208,8 +208,8 @@ class Terms:
 def _compressed(entries: list[Entry], size: int, width: int) -> Any:
     from scipy.sparse import csr_array
 
-    columns, data = np.empty((size, len(entries)), dtype=np.int32), np.empty((size, len(entries)))
+    columns, data = np.empty((size, len(entries)), dtype=np.int64), np.empty((size, len(entries)))
     for j, entry in enumerate(entries):
         columns[:, j], data[:, j] = entry
-    pointers = np.arange(0, data.size + 1, len(entries), dtype=np.int32)
+    pointers = np.arange(0, data.size + 1, len(entries))
     return csr_array((data.ravel(), columns.ravel(), pointers), shape=(size, width))

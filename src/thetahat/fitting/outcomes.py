@@ -213,10 +213,11 @@ class Outcome:
         sample = self._checked(fixed)
         masks = [free[first:last] for first, last in itertools.pairwise(ends)]
         masks = masks if form else [np.logical_and.reduce(masks)]
-        designs: list[Design] = [
-            conditioned(matrix, [prefix * bool(form) + name for name in own], mask, bool(mask[0]))
-            for (matrix, own), mask, prefix in zip(columns, masks, prefixes, strict=False)
-        ]
+        designs: list[Design] = []
+        for a, ((matrix, own), mask) in enumerate(zip(columns, masks, strict=True)):
+            repeated = a and matrix is columns[a - 1][0] and np.array_equal(mask, masks[a - 1])
+            shown = names[ends[a] : ends[a + 1]] if form else own
+            designs.append(designs[-1] if repeated else conditioned(matrix, shown, mask, bool(mask[0])))
         designs = designs + [constant(len(sample.x))] * (len(every) - count) if form else designs * count
         response = FamilyResponse(form, sample) if form else SoftmaxResponse(self.labels, sample)
         setting = Setting(

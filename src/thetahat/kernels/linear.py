@@ -1,73 +1,124 @@
-"""Sums of formulas in a linear predictor, with the products by the matrix in the same loop.
+"""The jets of a sum of formulas in linear predictors, with every product by the matrix in the same loop.
 
-Separate matrix products would each fetch the matrix from memory. Here a few rows stay in the nearest cache for both.
+Separate matrix products would each fetch the matrix from memory. Here a tile of rows stays in the nearest cache.
 """
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
+from thetahat.kernels.arrays import ArrayProgram
 from thetahat.kernels.source import BLOCK, PREAMBLE, Listing, indent, lower
 from thetahat.kernels.tiers import Tier
 from thetahat.symbolic.expr import Expr
 
-_TEMPLATE = """{preamble}
-def kernel(out, matrix, slopes, levels, {columns}):
-    buffer, predictor, factor, total = scratch({scratch}), scratch({block}), scratch({block}), scratch({width})
-    {once}
-    for c in range({width}):
-        total[c] = 0.0
-    for start in range(0, len(matrix) // {width}, {step}):
-        size = min({step}, len(matrix) // {width} - start)
-        for j in range(size):
-            s = p0
-            for c in range({width}):
-                s = accumulate(s, matrix[uint64((start + j) * {width} + c)] * slopes[uint64(c)])
-            predictor[j] = s
-        {totals} = 0.0
-        {loops}
-        {store}
-        for j in range(size):
-            for c in range({width}):
-                total[c] += matrix[uint64((start + j) * {width} + c)] * factor[j]
-    for c in range({width}):
-        out[{count} + c] = total[c]
+WIDEST_TILE = 400  # dense columns; beyond, a tile leaves the cache and BLAS is faster
+
+# The buffer has a row for each of the listing's slots, then for each predictor with covariates, then for each formula.
+_TEMPLATE = """{tiles}
+{preamble}
+def kernel(
+    out, theta, which, first, last, shift, offset, cells, down, across, ones, columns, pointers, places, values, {data}
+):
+    buffer, tile, sparse, k = scratch({scratch}), new_tile(columns, ones), (pointers, places, values), theta.shape[1]
+    width = (k - {count} + {varying}) // {varying}
+    for problem in range(len(theta)):
+        jet, sample = out[problem], which[problem]
+        {once}
+        for start in range(first, last, TILE):
+            size, row = min(TILE, last - start), start - shift
+            fill(tile, cells, down, across, ones, columns, row, size)
+            for j in range({varying} * {block}):
+                buffer[{predictors} + j] = 0.0
+            for j in range(size if len(offset) else 0):
+                buffer[{predictors} + j] = offset[uint64(start + j)]
+            for a in range({varying}):
+                by = theta[problem, a * width :]
+                add_times(tile, columns, sparse, row, size, by, buffer, {predictors} + a * {block})
+            {loops}
+            at = {results}
+            for b in range(-1, {count}):
+                for a in range(-1, b + 1):
+                    left, top = a + min(a, {varying}) * (width - 1), b + min(b, {varying}) * (width - 1)
+                    place = 0 if b < 0 else 1 + top if a < 0 else 1 + k + top * k + left
+                    degree = (0 <= a < {varying}) + (0 <= b < {varying})
+                    if place < len(jet):
+                        add_products(tile, columns, sparse, row, size, buffer, at, degree, jet[place:], k)
+                    at += {block}
+        if len(jet) == 1 + k:
+            continue
+        for b in range({varying}):
+            for a in range(b):
+                mirror(jet[1 + k + (b * k + a) * width :], width, k)
+        mirror(jet[1 + k :], k, k)
 """
+_NONE = np.empty(0, dtype=np.int64), np.empty(0, dtype=np.int64), np.empty(0)
+
+
+def layout(intercept: bool, dense: np.ndarray, sparse: Any) -> tuple[Any, ...]:
+    """A matrix as a kernel takes it. The strides of `dense` must be whole numbers of floats, and not negative."""
+    (size, width), (down, across) = dense.shape, (stride // 8 for stride in dense.strides)
+    if dense.flags.forc:
+        cells = dense.ravel("K")
+    else:
+        cells = np.lib.stride_tricks.as_strided(dense, ((size - 1) * down + (width - 1) * across + 1,), (8,))
+    entries = _NONE
+    if sparse is not None:
+        entries = sparse.indptr.astype(np.int64, copy=False), sparse.indices.astype(np.int64, copy=False), sparse.data
+    return cells, down, across, int(intercept), intercept + width, *entries
 
 
 class LinearSums:
-    """Formulas in columns of data and in `params`, of which the first is a level plus a row times the slopes."""
+    """The first `varying` of the predictors `names` are each a row times coefficients; the others are coefficients.
 
-    def __init__(self, formulas: Sequence[Expr], params: Sequence[str], width: int) -> None:
-        self._formulas, self._params, self._width = formulas, params, width
-        self._columns = sorted(frozenset().union(*(f.symbols for f in formulas)) - set(params))
-        self._tier = Tier(self.source, "f1! f1 f1 f1" + " f1" * len(self._columns))
+    `jet` holds one row's value, and its gradient and Hessian by the predictors.
+    """
+
+    def __init__(self, jet: Sequence[Expr], names: Sequence[str], varying: int) -> None:
+        count, formulas = len(names), [jet[0]]
+        for b in range(count):  # in the order in which the kernel sums them
+            formulas += [jet[1 + b], *jet[1 + count + b * count :][: b + 1]]
+        self._formulas, self._names, self._varying = formulas, names, varying
+        self.data = sorted(frozenset().union(*(f.symbols for f in formulas)) - set(names))
+        self._program = ArrayProgram(formulas, [*names, *self.data])
+        self._tier = Tier(self.source, "f2! f2 i1 i i i f1 f1 i i i i i1 i1 f1" + " f2" * len(self.data))
 
     def source(self) -> str:
-        names = {name: f"c{j}[i]" for j, name in enumerate(self._columns)}
-        names |= {name: f"p{j}" if j else "predictor[j]" for j, name in enumerate(self._params)}
-        listing = Listing(lower(self._formulas), names, frozenset([*self._columns, self._params[0]]))
-        sums = [f"s{j} = accumulate(s{j}, {code})" for j, code in enumerate(listing.results)]
+        from thetahat.kernels import tiles
+
+        count, varying = len(self._names), self._varying
+        codes = {name: f"c{j}[i]" for j, name in enumerate(self.data)}
+        codes |= {
+            name: f"buffer[{a * BLOCK} + linear + j]" if a < varying else f"p{a}" for a, name in enumerate(self._names)
+        }
+        listing = Listing(lower(self._formulas), codes, frozenset([*self.data, *self._names[:varying]]))
+        first = listing.slots + varying
+        stores = [f"buffer[{r * BLOCK} + j] = {code}" for r, code in enumerate(listing.results, first)]
+        once = [f"linear = {listing.slots * BLOCK}", *(f"c{j} = d{j}[sample]" for j in range(len(self.data)))]
+        once += [f"p{a} = theta[problem, k - {count - a}]" for a in range(varying, count)]
         return _TEMPLATE.format(
+            tiles=inspect.getsource(tiles),
             preamble=PREAMBLE,
-            columns=", ".join(f"c{j}" for j in range(len(self._columns))),
-            scratch=listing.slots * BLOCK,
+            data=", ".join(f"d{j}" for j in range(len(self.data))),
+            scratch=(first + len(stores)) * BLOCK,
             block=BLOCK,
-            step=min(BLOCK, max(2048 // self._width // 16, 1) * 16),
-            width=self._width,
-            count=len(sums),
-            once=indent([f"p{j} = levels[{j}]" for j in range(len(self._params))] + listing.once, 1),
-            totals=" = ".join(f"s{j}" for j in range(len(sums))),
-            loops=indent(listing.over_block([f"factor[j] = {listing.results[1]}", *sums]), 2),
-            store=indent([f"out[{j}] += s{j}" for j in range(len(sums))], 2),
+            count=count,
+            varying=varying,
+            predictors=listing.slots * BLOCK,
+            results=first * BLOCK,
+            once=indent(once + listing.once, 2),
+            loops=indent(listing.over_block(stores), 3),
         )
 
-    def __call__(
-        self, matrix: np.ndarray, slopes: np.ndarray, levels: np.ndarray, data: Mapping[str, np.ndarray]
-    ) -> np.ndarray | None:
-        """Each formula's sum, then the second formula times the C-ordered matrix; None until it is worth compiling."""
-        if (kernel := self._tier.ready() or self._tier.earned(2e-10 * matrix.size)) is None:
-            return None
-        out = np.zeros(len(self._formulas) + self._width)
-        kernel(out, matrix.ravel(), slopes, levels, *(data[name].ravel() for name in self._columns))
-        return out
+    def earned(self, rows: int, width: int) -> Callable[..., None] | None:
+        """The kernel, once it is worth compiling for work on that many rows. It adds to jets, with or without Hessians.
+
+        It takes the jets; (m, k) coefficients; the sample of each; the first row, the one after the last, and the one
+        that the matrix starts at; the first predictor's offset, or an empty array; the matrix's `layout`; and a
+        (samples, rows) array for each name in `data`.
+        """
+        if (kernel := self._tier.ready()) or not self._program.compilable:
+            return kernel
+        return self._tier.earned(self._program.seconds(rows) + 1e-9 * rows * width * len(self._formulas))

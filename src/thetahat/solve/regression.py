@@ -97,12 +97,18 @@ def from_rough(model: RegressionModel, theta: np.ndarray) -> Solution:
     return climb(model if few is None else _stand_in(model, few), theta[None], _SAMPLE)
 
 
+def _hessian_is_cheap(model: RegressionModel) -> bool:
+    """Whether a pass with it costs about two without, or less. Sparse columns add little to either."""
+    dense = sum(design.matrix.dense_width for design in model.designs)
+    return model.passes.fused is not None and dense <= 40 and len(model.names) < 1000
+
+
 def _solution(model: RegressionModel, watched: RegressionModel) -> Solution:
     if rough := _rough(model):
         if model.is_least_squares:
             solution = from_rough(model, rough[0])
-        elif (main := model.designs[0].matrix).sparse is not None and main.dense_width < 8 and len(model.names) < 500:
-            solution = climb(watched, rough[0][None], _SAMPLE)  # here a Hessian costs little more than a gradient
+        elif _hessian_is_cheap(model):
+            solution = climb(watched, rough[0][None], _SAMPLE)
         else:
             solution = climb(watched, _approach(model, *rough)[None], _SAMPLE)
         if solution.found[0]:

@@ -78,6 +78,11 @@ class Design:
             sparse = type(sparse)(parts, shape=sparse.shape)
         return Block(block.intercept, dense, sparse)
 
+    @functools.cached_property
+    def uncut(self) -> Block | None:
+        """The `block` of every row, if it is at hand."""
+        return self._whole if self.is_explicit or self._is_far else self.matrix.in_place
+
     def block(self, rows: slice) -> Block:
         """Rows whose products with `stored` coordinates are the predictors."""
         if (whole := self._whole) is not None:

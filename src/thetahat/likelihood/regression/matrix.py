@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from thetahat.kernels import threads
-from thetahat.kernels.tiers import module_tier
+from thetahat.kernels.linear import WIDEST_TILE, LinearSums, layout
+from thetahat.likelihood.model import unpack
+from thetahat.symbolic.expr import ZERO, symbol
 
 BLOCK_CELLS = 1 << 18  # in a block of rows: it stays in cache, and the Python around each call on it is negligible
-_NARROW = 48  # columns up to which our own loops beat BLAS at a Gram matrix
-_PRODUCTS = module_tier(f"{__package__}.products", "f1 i i i i f2 f3!")
-_SCATTERED = module_tier(f"{__package__}.scattered", "i1 i1 f1 f2 i f1 f2!")
+_GRAM = LinearSums([ZERO, ZERO, symbol("weight")], ["predictor"], 1)  # the Hessian, where the curvature is the weight
 
 
 @dataclass(eq=False)
@@ -33,6 +33,10 @@ class Block:
     @functools.cached_property
     def _across(self) -> Any:
         return self.sparse.T
+
+    @functools.cached_property
+    def layout(self) -> tuple[Any, ...]:
+        return layout(self.intercept, self.dense, self.sparse)
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """(m, columns) to (m, rows). The intercept alone gives (m, 1), which broadcasts."""
@@ -62,8 +66,16 @@ class Block:
         """(m, rows) weights to the (m, columns, other's columns) weighted sums of products."""
         if other.intercept and other.sparse is None and not other.dense.size:
             return self.transposed(weights)[:, :, None]
-        if other is self and self.sparse is None and (found := self._narrow_gram(weights)) is not None:
-            return found
+        (count, size), k = weights.shape, self.intercept + self.dense.shape[1] + _width(self.sparse)
+        if (
+            other is self
+            and self.dense.shape[1] <= WIDEST_TILE
+            and size * k >= 8192
+            and (kernel := _GRAM.earned(count * size, k))
+        ):
+            jets, weights = np.zeros((count, 1 + k + k * k)), np.ascontiguousarray(weights)
+            kernel(jets, np.zeros((count, k)), np.arange(count), 0, size, 0, np.empty(0), *self.layout, weights)
+            return unpack(jets, k)[2]
         if self.is_plain and other.is_plain and self.dense.size * other.dense.shape[1] < BLOCK_CELLS:
             return (self.dense.T * weights[:, None]) @ other.dense
         return (
@@ -72,34 +84,7 @@ class Block:
             else np.array([self._gram(other, w) for w in weights])
         )
 
-    def _narrow_gram(self, weights: np.ndarray) -> np.ndarray | None:
-        """By our own loops, if they are the faster way and are worth compiling."""
-        (size, width), (down, across) = self.dense.shape, self.dense.strides
-        if size * width < 8192 or width > _NARROW or min(down, across) < 0 or (down | across) % 8:
-            return None
-        if (kernel := _PRODUCTS.ready() or _PRODUCTS.earned(1e-10 * weights.size * width**2)) is None:
-            return None
-        full, span = self.intercept + width, ((size - 1) * down + (width - 1) * across) // 8 + 1
-        cells, padded = np.lib.stride_tricks.as_strided(self.dense, (span,), (8,)), -(-full // 3) * 3
-        out = np.zeros((len(weights), padded, padded))
-        kernel(cells, down // 8, across // 8, width, int(self.intercept), np.ascontiguousarray(weights), out)
-        out = out[:, :full, :full]
-        return np.where(np.tri(full, dtype=bool), out.mT, out)
-
-    def _sparse_gram(self, weights: np.ndarray) -> np.ndarray | None:
-        """By our own loops, if they are worth compiling."""
-        sparse, first = self.sparse, self.intercept + self.dense.shape[1]
-        if (kernel := _SCATTERED.ready() or _SCATTERED.earned(5e-8 * len(sparse.data))) is None:
-            return None
-        out, front = np.zeros((first + sparse.shape[1],) * 2), Block(self.intercept, self.dense)
-        entries = sparse.indptr.astype(np.int64), sparse.indices.astype(np.int64), sparse.data
-        kernel(*entries, np.ascontiguousarray(self.dense.T), int(self.intercept), np.array(weights), out[first:])
-        out[:first, :first], out[:first, first:] = front.gram(front, weights[None])[0], out[first:, :first].T
-        return out
-
     def _gram(self, other: Block, weights: np.ndarray) -> np.ndarray:
-        if other is self and self.sparse is not None and (found := self._sparse_gram(weights)) is not None:
-            return found
         top, left = int(self.intercept), int(other.intercept)
         bottom, right = top + self.dense.shape[1], left + other.dense.shape[1]
         out = np.empty((bottom + _width(self.sparse), right + _width(other.sparse)))
@@ -136,6 +121,11 @@ class Block:
 
 def _width(sparse: Any) -> int:
     return 0 if sparse is None else sparse.shape[1]
+
+
+def _is_readable(dense: np.ndarray) -> bool:
+    """Whether BLAS and our kernels can read it where it is."""
+    return dense.dtype == np.float64 and 8 in dense.strides and min(dense.strides) >= 0 and dense.flags.aligned
 
 
 def _scaled_rows(dense: np.ndarray, factors: np.ndarray) -> np.ndarray:
@@ -183,6 +173,12 @@ class Matrix:
     def width(self) -> int:
         return self.intercept + self.dense_width + _width(self.sparse)
 
+    @property
+    def in_place(self) -> Block | None:
+        """Every row, if that takes no copy."""
+        whole = self.rows is None and self.columns is None and (_is_readable(self.dense) or not self.dense.size)
+        return Block(self.intercept, self.dense, self.sparse) if whole else None
+
     def in_model_order(self, stored: np.ndarray) -> np.ndarray:
         return stored if self.order is None else stored[..., np.argsort(self.order)]
 
@@ -197,7 +193,7 @@ class Matrix:
             dense = self.dense.take(picked, axis=0)
         if self.columns is not None:
             dense = dense[:, self.columns] if dense.strides[0] < dense.strides[1] else dense.take(self.columns, axis=1)
-        if dense.dtype != np.float64 or 8 not in dense.strides:
+        if not _is_readable(dense):
             dense = dense.astype(float)
         return Block(self.intercept, dense, None if self.sparse is None else _sparse_rows(self.sparse, picked))
 

@@ -14,12 +14,11 @@ import numpy as np
 
 from thetahat.kernels import threads
 from thetahat.kernels.blas import one_thread
+from thetahat.kernels.linear import WIDEST_TILE
 from thetahat.likelihood.model import unpack
 from thetahat.likelihood.regression.design import Design
 from thetahat.likelihood.regression.matrix import BLOCK_CELLS, Block
 from thetahat.likelihood.regression.responses import Response, RowJets
-
-_WIDEST_FUSED = 512  # columns; beyond, too few rows fit in the cache
 
 
 class Passes:
@@ -49,6 +48,9 @@ class Passes:
             for d, span in zip(designs, self.spans, strict=True)
             if not d.is_explicit and d.matrix.width > d.matrix.intercept
         ]
+        varying = self._runs[0][1].stop
+        alone = all(d.matrix.width == d.matrix.intercept for d in designs[varying:])
+        self.fused = response.fused(varying) if alone and width <= WIDEST_TILE else None  # one loop gives the jets
         # Blocks are a small share of the data, but long enough to be worth adding a Hessian for.
         least = BLOCK_CELLS // (4 if designs[0].matrix.sparse is None else 1)  # a sparse product has a high overhead
         cells = min(max(size * self._row_cells // 40, least), 2 * BLOCK_CELLS)
@@ -116,30 +118,23 @@ class Passes:
         for design, span in self._implied:
             sums[..., span] = design.unstored(sums[..., span])
 
-    def _in_one_loop(self, stored: list[np.ndarray], which: np.ndarray, rows: slice) -> np.ndarray | None:
-        """A block's value and gradient, where one dense matrix in row order holds every covariate."""
-        block, others = self.designs[0].block(rows), len(self.designs) - 1
-        width = block.dense.shape[1]
-        if block.sparse is not None or not block.dense.flags.c_contiguous or not 0 < width <= _WIDEST_FUSED:
-            return None
-        if self.k != block.intercept + width + others or not all(d.matrix.intercept for d in self.designs[1:]):
-            return None
-        if (kernel := self.response.fused(width, self.offset is not None)) is None:
-            return None
-        data = self.response.at(which, rows) | ({} if self.offset is None else {"_offset": self.offset[rows]})
-        levels = np.array([stored[0][0, 0] * block.intercept, *(one[0, 0] for one in stored[1:])])
-        if (sums := kernel(block.dense, stored[0][0, block.intercept :].copy(), levels, data)) is None:
-            return None
-        return np.concatenate([sums[: 1 + block.intercept], sums[2 + others :], sums[2 : 2 + others]])
+    def _in_one_loop(
+        self, kernel: Callable[..., None], stored: np.ndarray, which: np.ndarray, order: int, slices: Sequence[slice]
+    ) -> np.ndarray:
+        assert self.fused
+        design, jets = self.designs[0], np.zeros((len(which), 1 + self.k + (order > 1) * self.k**2))
+        offset = np.empty(0) if self.offset is None else self.offset
+        data = [self.response.columns[name] for name in self.fused.data]
+        if design.uncut:
+            kernel(jets, stored, which, slices[0].start, slices[-1].stop, 0, offset, *design.uncut.layout, *data)
+        for rows in () if design.uncut else slices:
+            kernel(jets, stored, which, rows.start, rows.stop, rows.start, offset, *design.block(rows).layout, *data)
+        return jets
 
     def _sum(self, stored: list[np.ndarray], which: np.ndarray, order: int, slices: Sequence[slice]) -> np.ndarray:
         k = self.k
         jets = np.zeros((len(which), 1 + k + (k * k if order > 1 else 0)))
-        fusible = order == 1 and len(which) == 1 and len(self._runs) == len(self.designs)
         for rows in slices:
-            if fusible and (sums := self._in_one_loop(stored, which, rows)) is not None:
-                jets += sums
-                continue
             blocks, (values, slopes, curvature) = self._visit(stored, which, rows, order)
             jets[:, 0] += values.sum(axis=1)
             self._add_slopes(jets[:, 1 : 1 + k], blocks, slopes)
@@ -173,7 +168,14 @@ class Passes:
         if len(theta) > step:
             starts = range(0, len(theta), step)
             return np.concatenate([self(theta[i : i + step], which[i : i + step], order) for i in starts])
-        jets = self._shared(functools.partial(self._sum, self._stored(theta), which, order), k**order)
+        if self.fused and (kernel := self.fused.earned(len(theta) * self.response.size, self._row_cells)):
+            stored = theta.copy()
+            for design, span in self._implied:
+                stored[:, span] = design.stored(theta[:, span])
+            work = functools.partial(self._in_one_loop, kernel, stored, which, order)
+        else:
+            work = functools.partial(self._sum, self._stored(theta), which, order)
+        jets = self._shared(work, k**order)
         self._unstore(jets[:, 1 : 1 + k])
         if order > 1 and (self._implied or len(self.spans) > 1):
             hessian = unpack(jets, k)[2]

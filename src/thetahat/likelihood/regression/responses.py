@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from thetahat.families.links import Predictors
-from thetahat.kernels.arrays import ArrayProgram
 from thetahat.kernels.linear import LinearSums
 from thetahat.kernels.rows import Rows, evaluate
 from thetahat.likelihood.sample import Sample
@@ -22,6 +21,7 @@ from thetahat.symbolic.functions import exp, log
 # For m problems and some rows, with the weights in: the values (m, rows), the slopes (predictors, m, rows), and what
 # gives the second derivatives (m, rows) by predictors a <= b.
 RowJets = tuple[np.ndarray, np.ndarray, Callable[[int, int], np.ndarray]]
+_MOST_FUSED = 8  # classes
 _EXP, _LOG = exp(symbol("u")), log(symbol("u"))  # compiled, they are several times faster than NumPy's
 
 
@@ -48,9 +48,9 @@ class Response:
         """Derivatives up to `order`, 1 or 2, for data from `at`."""
         raise NotImplementedError
 
-    def fused(self, width: int, offset: bool) -> LinearSums | None:
-        """The kernel for the value and gradient, when only the first predictor has covariates, if there is one."""
-        return None
+    def fused(self, varying: int) -> LinearSums | None:
+        """The kernel of a whole pass, if there is one, when the first `varying` predictors share all the covariates."""
+        raise NotImplementedError
 
 
 def ordered(form: Predictors) -> tuple[str, ...]:
@@ -75,27 +75,21 @@ def _formula(form: Predictors, kinds: tuple[tuple[str, int, bool], ...]) -> Expr
     return total
 
 
-def _derivatives(formula: Expr, names: tuple[str, ...], order: int, weighted: bool) -> list[Expr]:
-    count, every = len(names), jet(formula, names)
-    upper = [every[1 + count + a * count + b] for b in range(count) for a in range(b + 1)] if order > 1 else []
-    weight, formulas = symbol("_weight"), every[: 1 + count] + upper
+def _weighted(formulas: Sequence[Expr], weighted: bool) -> Sequence[Expr]:
+    weight = symbol("_weight")
     return [where(weight > 0, weight * one, 0) for one in formulas] if weighted else formulas
 
 
 @functools.lru_cache(maxsize=256)
 def _kernel(formula: Expr, names: tuple[str, ...], order: int, weighted: bool) -> Rows:
-    return Rows(_derivatives(formula, names, order, weighted))
+    count, every = len(names), jet(formula, names)
+    upper = [every[1 + count + a * count + b] for b in range(count) for a in range(b + 1)] if order > 1 else []
+    return Rows(_weighted(every[: 1 + count] + upper, weighted))
 
 
 @functools.lru_cache(maxsize=256)
-def _fused(formula: Expr, names: tuple[str, ...], weighted: bool, offset: bool, width: int) -> LinearSums | None:
-    shifted = substitute(formula, {names[0]: symbol(names[0]) + symbol("_offset")}) if offset else formula
-    formulas = _derivatives(shifted, names, 1, weighted)
-    return (
-        LinearSums(formulas, names, width)
-        if ArrayProgram(formulas, sorted(set().union(*(f.symbols for f in formulas)))).compilable
-        else None
-    )
+def _fused(formula: Expr, names: tuple[str, ...], varying: int, weighted: bool) -> LinearSums:
+    return LinearSums(_weighted(jet(formula, names), weighted), names, varying)
 
 
 class FamilyResponse(Response):
@@ -117,8 +111,8 @@ class FamilyResponse(Response):
     def on(self, sample: Sample) -> FamilyResponse:
         return FamilyResponse(self.form, sample)
 
-    def fused(self, width: int, offset: bool) -> LinearSums | None:
-        return _fused(self.formula, self.names, "_weight" in self.columns, offset, width)
+    def fused(self, varying: int) -> LinearSums:
+        return _fused(self.formula, self.names, varying, "_weight" in self.columns)
 
     def jets(self, predictors: Sequence[np.ndarray], data: dict[str, Any], order: int) -> RowJets:
         kernel, first = _kernel(self.formula, self.names, order, "_weight" in data), 1 + len(self.names)
@@ -137,10 +131,24 @@ def class_probabilities(predictors: Sequence[np.ndarray]) -> tuple[np.ndarray, n
     return shares, logs
 
 
+@functools.lru_cache(maxsize=16)
+def _fused_softmax(count: int, weighted: bool) -> LinearSums:
+    names = [f"_{c}" for c in range(count)]
+    predictors = [ZERO, *map(symbol, names)]
+    top = functools.reduce(lambda a, b: where(a < b, b, a), predictors)
+    powers = [exp(one - top) for one in predictors]
+    total, seen = sum(powers, ZERO), [where(abs(symbol("x") - c) < 0.5, 1, 0) for c in range(count + 1)]
+    shares = [power / total for power in powers[1:]]
+    value = sum((flag * (one - top) for flag, one in zip(seen, predictors, strict=True)), -log(total))
+    slopes = [flag - share for flag, share in zip(seen[1:], shares, strict=True)]
+    bends = [left * (right - int(a == b)) for a, left in enumerate(shares) for b, right in enumerate(shares)]
+    return LinearSums(_weighted([value, *slopes, *bends], weighted), names, count)
+
+
 class SoftmaxResponse(Response):
     """Class numbers from 0, with a predictor for each class but the first.
 
-    Its derivatives are written out, since a generated kernel would have an output for every pair of classes.
+    A kernel has an output for every pair of classes, so only a few classes get one. Arrays serve for any number.
     """
 
     def __init__(self, classes: Sequence[Any], sample: Sample) -> None:
@@ -150,6 +158,9 @@ class SoftmaxResponse(Response):
 
     def on(self, sample: Sample) -> SoftmaxResponse:
         return SoftmaxResponse(self.classes, sample)
+
+    def fused(self, varying: int) -> LinearSums | None:
+        return _fused_softmax(varying, "_weight" in self.columns) if len(self.classes) <= _MOST_FUSED else None
 
     def jets(self, predictors: Sequence[np.ndarray], data: dict[str, Any], order: int) -> RowJets:
         if predictors[0].shape[1] == 1:  # an intercept alone
