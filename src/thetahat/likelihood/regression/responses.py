@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,9 +32,13 @@ class Response:
     columns: dict[str, np.ndarray]  # each (batch, size)
 
     def __init__(self, sample: Sample) -> None:
-        self.sample, self.size = sample, int(sample.offsets[1])
-        given = {"_weight": sample.weights, "trials": sample.trials}
-        self.columns = {name: column.reshape(-1, self.size) for name, column in given.items() if column is not None}
+        self.sample, self.size, self.columns = sample, int(sample.offsets[1]), {}
+        self._hold({"_weight": sample.weights, "trials": sample.trials})
+
+    def _hold(self, columns: Mapping[str, np.ndarray | None]) -> None:
+        for name, column in columns.items():
+            if column is not None:
+                self.columns[name] = np.ascontiguousarray(column, dtype=float).reshape(-1, self.size)
 
     def at(self, which: np.ndarray, rows: slice) -> dict[str, Any]:
         """The data of these rows, which broadcast against (problems, rows)."""
@@ -101,8 +105,7 @@ class FamilyResponse(Response):
         kinds = []
         for j, part in enumerate(parts(form.family, sample)):
             kinds.append((part.kind, part.sign, part.mask is not None))
-            own = part.columns if part.mask is None else {**part.columns, "mask": part.mask.astype(float)}
-            self.columns |= {f"_{j}{name}": column.reshape(-1, self.size) for name, column in own.items()}
+            self._hold({f"_{j}{name}": column for name, column in {**part.columns, "mask": part.mask}.items()})
         self.formula = _formula(form, tuple(kinds))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -154,7 +157,7 @@ class SoftmaxResponse(Response):
     def __init__(self, classes: Sequence[Any], sample: Sample) -> None:
         super().__init__(sample)
         self.classes, self.names = tuple(classes), tuple(map(str, classes[1:]))
-        self.columns["x"] = sample.x.reshape(-1, self.size)
+        self._hold({"x": sample.x})
 
     def on(self, sample: Sample) -> SoftmaxResponse:
         return SoftmaxResponse(self.classes, sample)
