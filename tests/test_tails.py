@@ -156,11 +156,15 @@ POINTS = [
     ("binomial", (0.3, 12), (0, 5, 11)),
     ("binomial", (4e-4, 2e4), (3, 1500)),
     ("negative_binomial", (6, 1e-3), (0, 7, 500_000)),
+    ("negative_binomial", (6, 9e-5), (0, 7, 900)),
+    ("negative_binomial", (1e-9, 1e-11), (0, 24, 300)),
     ("negative_binomial", (6, 2), (3, 30_000)),
     ("negative_binomial", (6, 290), (3, 40)),
     ("negative_binomial", (6, 1e7), (3, 1500)),
     ("beta_binomial", (0.5, 3, 60), (0, 25, 58)),
     ("skew_normal", (5, 3, 2), (-50, 5, 280)),
+    ("skew_normal", (-0.4, 3, 2), (-30, 1, 3, 17, 19, 280)),
+    ("skew_normal", (-1.2, 3, 2), (2.6, 7.9, 8.1)),
     ("von_mises", (0.7, 2), (-3.14, 1, 3)),
     ("half_normal", (2,), (1e-9, 0.019, 0.021, 280)),
     ("inverse_gaussian", (2, 5), (3e-4, 2, 15000)),
@@ -305,6 +309,22 @@ def test_tails_at_and_beyond_the_ends(name):
     extremes = np.array([-1e300, -1e100, -1e-300, 1e-300, 1e100, 1e300])
     np.testing.assert_allclose(d.cdf(extremes) + d.sf(extremes), 1, rtol=1e-12)
     assert d.cdf([]).shape == d.ppf([]).shape == (0,)
+
+
+@pytest.mark.parametrize(("name", "given"), [("von_mises", (0.7, 2)), ("student_t", (1e5, 3, 2)), ("gamma", (1e6, 2))])
+def test_many_integrated_tails_are_read_from_a_table_without_loss(name, given):
+    family = lookup(name)
+    values = dict(zip(family.params, map(float, given), strict=True))
+    at = th.dist(name, **values).ppf([1e-12, 1e-5, 0.02, 0.3, 0.55, 0.9, 1 - 1e-4])
+    direct, tabled = jets(family, values, at), jets(family, values, np.tile(at, 400))[..., : len(at)]
+    np.testing.assert_allclose(tabled[:, 0], direct[:, 0], rtol=1e-11)
+    assert (np.abs(tabled - direct) <= 1e-9 * np.abs(direct).max(axis=1, keepdims=True)).all()
+
+
+def test_the_skew_normal_at_a_huge_shape_is_nearly_the_half_normal():
+    d = th.dist("skew_normal", shape=1e9, loc=0, scale=1)
+    assert d.cdf(0) == pytest.approx(math.atan(1e-9) / math.pi, rel=1e-13)
+    np.testing.assert_allclose(d.cdf([1e-7, 0.3]), [math.erf(at / math.sqrt(2)) for at in (1e-7, 0.3)], rtol=1e-13)
 
 
 def test_the_compiled_fractions_equal_the_interpreted_ones():

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thetahat.families import continued
-from thetahat.kernels import threads
+from thetahat.families.tails import skipping
 from thetahat.kernels.arrays import entry
 from thetahat.kernels.tiers import module_tier
 from thetahat.symbolic.calculus import derivative
@@ -21,10 +21,10 @@ from thetahat.symbolic.special import gamma_peak
 
 # Beyond this shape, derivatives by its reciprocal lose digits. A family with a limit there stops at it.
 BEFORE_LIMIT = 300.0
-_SMALLEST_SHAPE = 1e-4  # below it the upper tail, as 1 - the lower, loses digits
+_LEAST_REST = 5e-6  # one tail is 1 - the other, which has lost digits below this. That takes a shape under 1e-4.
+_SMALL_SIZES = (1e-3, 2e-3, 3e-3, 4e-3)
 _ENTRIES = ("", "a", "aa", "b", "ab", "bb")
-_ROWS_PER_THREAD = 2000
-_TIER = module_tier(continued.__name__, "i i f2! f1 f1 f1 f1")
+_TIER = module_tier(continued.__name__, "f2! f2")
 _kind, _a, _b, _point = symbols("_kind _a _b _point")
 
 
@@ -55,13 +55,14 @@ class Tails(NamedTuple):
 
 
 def _run(entries: int, *args: Any) -> np.ndarray:
-    shape = np.broadcast_shapes(*map(np.shape, args))
-    columns = [np.ascontiguousarray(np.broadcast_to(arg, shape), dtype=float).ravel() for arg in args]
-    size = len(columns[0])
-    out = np.full((entries, size), np.nan)
-    kernel = _TIER.ready() or _TIER.earned(2e-4 * size) or continued.kernel
-    threads.share(lambda first, last: kernel(first, last, out, *columns), size, size // _ROWS_PER_THREAD)
-    return out.reshape(entries, *shape)
+    shape = np.broadcast(*args).shape
+    given, out = np.empty((len(args), *shape)), np.empty((entries, *shape))
+    for j, arg in enumerate(args):
+        given[j] = arg
+    if size := math.prod(shape):
+        kernel = _TIER.ready() or _TIER.earned(3e-4 * size) or continued.kernel
+        kernel(out.reshape(entries, size), given.reshape(len(args), size))
+    return out
 
 
 @functools.cache
@@ -75,7 +76,8 @@ def _fraction(beta: bool, by: str = "") -> Op:
 
     def definition(kind: Expr, a: Expr, b: Expr, point: Expr) -> Expr:
         entries = 1 if not by else 6 if beta else 3
-        return entry(_ENTRIES.index(by))(_loop(entries)(kind, a, b, expit(point) if beta else exp(point)))
+        found = entry(_ENTRIES.index(by))(_loop(entries)(kind, a, b, expit(point) if beta else exp(point)))
+        return found if by else log(found)
 
     def partials(*args: Expr) -> list[Operand]:
         # The tail is factor/fraction, and its slope by the point is the factor itself.
@@ -95,9 +97,9 @@ def _fraction(beta: bool, by: str = "") -> Op:
 
 
 def _both(small: Expr, is_upper: Expr, shapes: tuple[Expr, ...], largest: float) -> Tails:
-    apply = lift(1)
+    apply = where(small > -_LEAST_REST, 0, 1)
     for shape in shapes:
-        apply = where(shape <= largest, where(shape >= _SMALLEST_SHAPE, apply, 0), 0)
+        apply = where(shape <= largest, apply, 0)
     return Tails(small, log1mexp(small), apply).swapped(is_upper)
 
 
@@ -119,3 +121,20 @@ def beta_tails(a: Operand, b: Operand, log_odds: Expr, largest: float = continue
     factor += gamma_peak(a) + gamma_peak(b) - gamma_peak(a + b)
     turned = where(is_upper, b, a), where(is_upper, a, b), where(is_upper, -log_odds, log_odds)
     return _both(factor - _fraction(True)(continued.BETA, *turned), is_upper, (a, b), largest)
+
+
+def count_tails(size: Expr, count: Expr, log_odds: Expr) -> Tails:
+    """I(x; size, count + 1) and its complement, which keep their digits as the size falls to 0.
+
+    The log of the lower tail is then the size times a smooth function of it, which is extrapolated from larger sizes.
+    """
+    tails = beta_tails(size, count + 1, log_odds)
+    plain = where(size < _SMALL_SIZES[0] / 10, log_odds > log((size + 1) / (count + 2)), 1)
+    rest = skipping(plain, count + 1), skipping(plain, log_odds)
+    lower = size * sum(
+        math.prod((size - other) / (node - other) for other in _SMALL_SIZES if other != node)
+        * (beta_tails(node, *rest).lower / node)
+        for node in _SMALL_SIZES
+    )
+    apply = where(plain, where(size <= BEFORE_LIMIT, tails.apply, 0), count < continued.LARGEST_SHAPE)
+    return Tails(where(plain, tails.lower, lower), where(plain, tails.upper, log1mexp(lower)), apply)

@@ -1,17 +1,20 @@
 """Solve P(X <= x) = q for x. Many probabilities under one distribution are read from a table, which is checked."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
 from thetahat.families.axis import EPSILON, REACH, Axis, alike_ends
 from thetahat.families.base import Family, Values
 from thetahat.families.numerical import distinct
+from thetahat.families.piecewise import Piecewise
 from thetahat.families.tails import log_tails
+from thetahat.kernels import threads
 from thetahat.kernels.rows import evaluate, rows
 
 _CELLS, _SPAN = 2048, 3.5  # of the table, whose levels run from -_SPAN to _SPAN; that is q from 7e-8 to 1 - 7e-8
-_ROUGH = 64  # levels this far apart are solved first, to guide the rest
+_GUIDES = 64  # cells whose ends are solved first, to guide the rest
 _TABLE_FROM = 3000  # probabilities
 _BLOCK = 16384
 
@@ -84,64 +87,69 @@ def _direct(family: Family, axis: Axis, who: np.ndarray, q: np.ndarray) -> np.nd
     return axis.place(who, _solve(family, axis, who, _level(q))[0][:, None])[0][:, 0]
 
 
-class _Table:
-    """Quantiles of one distribution at evenly spaced levels: a cubic a cell, or for counts the cell's two ends."""
+@functools.lru_cache(maxsize=16)
+def _table(family: Family, items: tuple[tuple[str, float], ...]) -> Callable[[np.ndarray], np.ndarray]:
+    """The quantile function of one distribution, from its values at evenly spaced levels."""
+    values = {name: np.array([value]) for name, value in items}
+    axis, only = _axis(family, values, *_ends(family, values, 1)), np.zeros(1, dtype=int)
+    levels = np.linspace(-_SPAN, _SPAN, _CELLS + 1 if family.support.discrete else _GUIDES + 1)
 
-    def __init__(self, family: Family, items: tuple[tuple[str, float], ...]) -> None:
-        values = {name: np.array([value]) for name, value in items}
-        self.family, self.axis = family, _axis(family, values, *_ends(family, values, 1))
-        levels, who = np.linspace(-_SPAN, _SPAN, 2 * _CELLS + 1), np.zeros(2 * _CELLS + 1, dtype=int)
-        if family.support.discrete:
-            self.counts = _direct(family, self.axis, who[::2], 1 / (1 + np.exp(-np.sinh(levels[::2]))))
-            self.sound = self.counts[1:] == self.counts[:-1]
-            return
-        rough = levels[::_ROUGH], _solve(family, self.axis, who[::_ROUGH], levels[::_ROUGH])[0]
-        step = levels[_ROUGH] - levels[0]
-        guide = np.array([np.interp(levels + shift, *rough) for shift in (0, -2 * step, 2 * step)])
-        s, rate = _solve(family, self.axis, who, levels, guide)
-        rise, (first, last) = np.diff(s[::2]), np.array([rate[:-1:2], rate[2::2]]) * (2 * _SPAN / _CELLS)
-        self.cubics = np.array([s[:-1:2], first, 3 * rise - 2 * first - last, first + last - 2 * rise])
-        at, stretch = self.axis.place(who[:1], s[None, 1::2])
-        rounding = 8 * EPSILON * (np.abs(s[1::2]) + np.abs(at[0]) * np.exp(-stretch[0]))
-        self.sound = np.abs([1, 1 / 2, 1 / 4, 1 / 8] @ self.cubics - s[1::2]) < 1e-11 * rate[1::2] + rounding
-        self.brackets = np.concatenate([[-1e25], s[::2], [1e25]])
+    def cells(at: np.ndarray) -> np.ndarray:
+        """For each level, how many of `levels` are at or below it."""
+        return ((at + _SPAN) / (levels[1] - levels[0]) + 1).clip(0, len(levels)).astype(np.intp)
 
-    def __call__(self, q: np.ndarray) -> np.ndarray:
-        place = (_level(q) + _SPAN) * (_CELLS / 2 / _SPAN)
-        cell = place.clip(0, _CELLS - 1).astype(np.intp)
-        u = place - cell
-        inside = (u >= 0) & (u <= 1)
-        rest, who = np.flatnonzero(~(self.sound.take(cell) & inside)), np.zeros(len(q), dtype=int)
-        if self.family.support.discrete:
-            found, within = self.counts.take(cell), inside[rest]
-            low = np.where(within, found[rest], self.axis.low[0]) - 1
-            high = np.where(within, self.counts[cell[rest] + 1], self.axis.high[0])
-            found[rest] = _count(self.family, self.axis, who[rest], q[rest], low, high)
-            return found
-        c = self.cubics.take(cell, axis=1)
-        s = c[0] + u * (c[1] + u * (c[2] + u * c[3]))
-        if len(rest):
-            guide = self.brackets[cell[rest] + np.array([[1], [0], [3]])]
-            s[rest] = _solve(self.family, self.axis, who[rest], _level(q[rest]), guide)[0]
-        return self.axis.place(who[:1], s[None])[0][0]
+    if family.support.discrete:
+        counts = _direct(family, axis, only.repeat(len(levels)), 1 / (1 + np.exp(-np.sinh(levels))))
+        counts = np.concatenate([axis.low[0], counts, axis.high[0]])
 
+        def count(q: np.ndarray) -> np.ndarray:
+            cell = cells(_level(q))
+            low, high = counts.take(cell) - 1, counts.take(cell + 1)
+            return _count(family, axis, only.repeat(len(q)), q, low, high)
 
-_table = functools.lru_cache(maxsize=16)(_Table)
+        return count
+
+    guides = _solve(family, axis, only.repeat(len(levels)), levels)[0]
+    brackets = np.concatenate([[-1e25] * 2, guides, [1e25] * 2])
+
+    def solve(at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        guide = np.array([np.interp(at, levels, guides), brackets[cells(at)], brackets[cells(at) + 3]])
+        return _solve(family, axis, only.repeat(len(at)), at, guide)
+
+    def sample(at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        s, rate = solve(at)
+        x, stretch = axis.place(only, s[None])
+        return s, 1e-11 * rate + 8 * EPSILON * (np.abs(s) + np.abs(x[0]) * np.exp(-stretch[0]))
+
+    positions = Piecewise(sample, -_SPAN, _SPAN, _CELLS // 2, terms=4)
+
+    def read(q: np.ndarray) -> np.ndarray:
+        s = positions(at := _level(q))
+        if len(rest := np.flatnonzero(np.isnan(s))):
+            s[0, rest] = solve(at[rest])[0]
+        return axis.place(only, s)[0][0]
+
+    return read
 
 
 def invert(family: Family, values: Values, q: np.ndarray) -> np.ndarray:
-    """The quantile at each probability strictly between 0 and 1. Parameters broadcast against q."""
-    own = np.broadcast_shapes(*map(np.shape, values.values()))
-    shape = np.broadcast_shapes(q.shape, own)
-    flat = np.broadcast_to(np.where((q > 0) & (q < 1), q, 0.5), shape).ravel()
+    """The quantile at each probability, which must be strictly between 0 and 1. Parameters broadcast against q."""
+    shape = np.broadcast_shapes(q.shape, *map(np.shape, values.values()))
+    flat = np.broadcast_to(q, shape).ravel()
+    out = np.full(flat.size, np.nan)
     if not flat.size:
-        return np.empty(shape)
-    table = np.array([np.broadcast_to(value, own).ravel() for value in values.values()], dtype=float)
-    problems, who = distinct(table.reshape(len(values), -1) if values else np.zeros((0, 1)))
+        return out.reshape(shape)
+    problems, who = distinct(list(values.values()))
     if problems.shape[1] == 1 and flat.size >= _TABLE_FROM and not np.isnan(problems).any():
         read = _table(family, tuple(zip(values, problems[:, 0].tolist(), strict=True)))
-        return np.concatenate([read(flat[i : i + _BLOCK]) for i in range(0, flat.size, _BLOCK)]).reshape(shape)
-    who, out = np.broadcast_to(who.reshape(own), shape).ravel(), np.full(flat.size, np.nan)
+
+        def fill(first: int, last: int) -> None:
+            for start in range(first * _BLOCK, last * _BLOCK, _BLOCK):
+                out[start : start + _BLOCK] = read(flat[start : start + _BLOCK])
+
+        threads.share(fill, -(-flat.size // _BLOCK))
+        return out.reshape(shape)
+    who = np.broadcast_to(who, shape).ravel()
     low, high = _ends(family, dict(zip(values, problems, strict=True)), problems.shape[1])
     for some in alike_ends(np.where(np.isnan(problems).any(axis=0), np.nan, low), high):
         axis = _axis(family, dict(zip(values, problems[:, some], strict=True)), low[some], high[some])

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thetahat.families.axis import REACH, Axis, Extras, corners
+from thetahat.families.axis import REACH, Extras, corners
 from thetahat.families.base import REAL_LINE, Support, x
-from thetahat.families.quadrature import Mesh
+from thetahat.families.quadrature import MANY_POINTS, mesh
 from thetahat.kernels.arrays import entry
 from thetahat.kernels.rows import rows
 from thetahat.symbolic.calculus import derivative, differentiate
@@ -21,18 +21,23 @@ Index = tuple[int, ...]  # the parameters to differentiate by, in order
 _STANDARD = symbol("_standard")
 
 
-def distinct(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct columns of a table, and which of them each column is."""
+def distinct(columns: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct sets of values in arrays that broadcast, as (arrays, sets), and which set each place holds."""
+    shape = np.broadcast_shapes(*map(np.shape, columns))
+    table = np.empty((len(columns), *shape))
+    for j, column in enumerate(columns):
+        table[j] = column
+    table = table.reshape(len(columns), math.prod(shape))
     new = np.ones(table.shape[1], dtype=bool)
     new[1:] = (table[:, 1:] != table[:, :-1]).any(axis=0)
     runs = table[:, new]
     if runs.shape[1] == 1:
-        return runs, np.zeros(table.shape[1], dtype=int)
+        return runs, np.zeros(shape, dtype=int)
     order = np.lexsort(runs)
     fresh = np.concatenate([[True], (runs[:, order[1:]] != runs[:, order[:-1]]).any(axis=0)])
     number = np.empty(len(order), dtype=int)
     number[order] = np.cumsum(fresh) - 1
-    return runs[:, order[fresh]], number[np.cumsum(new) - 1]
+    return runs[:, order[fresh]], number[np.cumsum(new) - 1].reshape(shape)
 
 
 class _Integral:
@@ -45,8 +50,6 @@ class _Integral:
         self.formula, self.ends, self.discrete = formula, (low, high), discrete
         self.names = sorted((formula.symbols | low.symbols | high.symbols) - {"x"})
         self._varied = [j for j, name in enumerate(self.names) if name != "trials"]
-        # Values and derivatives come in separate calls, and many rows in blocks; all share the last meshes.
-        self._mesh = functools.lru_cache(maxsize=4)(self._new_mesh)
         self.op, self._together = functools.cache(self._new_op), functools.cache(self._new_together)
 
     def _indices(self, order: int) -> list[Index]:
@@ -60,25 +63,33 @@ class _Integral:
             ratio = own + ratio * slope
         return ratio
 
-    def _new_mesh(self, count: int, table: bytes) -> Mesh:
-        values = dict(zip(self.names, np.frombuffer(table).reshape(-1, count), strict=True))
+    def _tails(self, extras: Extras, at: np.ndarray, args: list[np.ndarray]) -> np.ndarray:
+        """`Mesh.tails` at (points,), with arguments that are each one number or one a point."""
+        problems, who = distinct(args)
+        count = problems.shape[1]
+        if count > 1 and len(at) >= count * MANY_POINTS:  # each can have its own table
+            out = np.empty((2, 1 + len(extras(self.formula)), len(at)))
+            for j, own in enumerate(problems.T):
+                out[:, :, who == j] = self._tails(extras, at[who == j], list(own))
+            return out
+        values = dict(zip(self.names, problems, strict=True))
         low, high = (np.broadcast_to(end, count) for end in rows(*self.ends)(values))
         if self.discrete:
             low, high = np.ceil(low), np.floor(high)
-        return Mesh(Axis(self.formula, values, low, high, self.discrete, REACH))
+        return mesh(self.formula, values, low, high, self.discrete, REACH).tails(who.ravel(), at, extras)
 
-    def _run(self, extras: Extras, at: Any, *args: Any) -> np.ndarray:
-        shape = np.broadcast_shapes(*map(np.shape, (at, *args)))
-        table = np.array([np.broadcast_to(column, shape).ravel() for column in (at, *args)], dtype=float)
-        out = np.full((2, 1 + len(extras(self.formula)), table.shape[1]), np.nan)
-        repetitive = self.discrete or np.ndim(at) == 0
-        if len(known := np.flatnonzero(~np.isnan(table).any(axis=0))):
-            table, repeats = distinct(table[:, known]) if repetitive else (table[:, known], slice(None))
-            problems, who = distinct(table[1:])
-            out[..., known] = self._mesh(problems.shape[1], problems.tobytes()).tails(who, table[0], extras)[
-                ..., repeats
-            ]
-        return out.reshape(*out.shape[:2], *shape)
+    def _run(self, extras: Extras, *columns: Any) -> np.ndarray:
+        """Both sides' measures for the point and the arguments, or NaN where any of them is."""
+        known = ~functools.reduce(np.logical_or, map(np.isnan, columns))
+        out = np.full((2, 1 + len(extras(self.formula)), known.size), np.nan)
+        if known.any():
+            kept = slice(None) if known.all() else np.flatnonzero(known)
+            at, *args = (np.broadcast_to(c, known.shape).ravel()[kept] if np.ndim(c) else c for c in columns)
+            repeats: Any = slice(None)
+            if self.discrete or np.ndim(at) == 0:
+                (at, *args), repeats = distinct([np.atleast_1d(at), *args])
+            out[..., kept] = self._tails(extras, at, args)[..., repeats]
+        return out.reshape(*out.shape[:2], *known.shape)
 
     def _new_together(self, order: int) -> Op:
         extras = functools.cache(lambda formula: tuple(self._ratio(formula, i) for i in self._indices(order)[1:]))

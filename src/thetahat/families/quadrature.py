@@ -13,6 +13,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
 from thetahat.families.axis import EPSILON, REACH, Axis, Extras, alike_ends
+from thetahat.families.piecewise import Piecewise
 from thetahat.symbolic.expr import Expr
 
 _POINTS = 17
@@ -24,9 +25,10 @@ _BERNOULLI = ("1/6", "-1/30", "1/42", "-1/30", "5/66", "-691/2730", "7/6", "-361
 _TOLERANCE = 1e-9  # of the last terms of a panel's series; its integral is some digits better
 _DEPTH = 18.0  # a tail down to exp(-_DEPTH) of the whole is as accurate as the whole
 _MOST_PANELS, _MOST_ROUNDS, _BLOCK = 1500, 70, 2048
+MANY_POINTS = 2000  # under one density; they are read from a table
 
 
-def nothing(formula: Expr) -> tuple[Expr, ...]:
+def _nothing(formula: Expr) -> tuple[Expr, ...]:
     return ()
 
 
@@ -55,7 +57,7 @@ def _rule(discrete: bool, a: np.ndarray, b: np.ndarray, checked: bool) -> tuple[
     return nodes, np.where(short, each <= b, weights)
 
 
-def merge(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _merge(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The measure of the union of two ranges."""
     out = np.empty(first.shape)
     out[0] = np.logaddexp(first[0], second[0])
@@ -72,7 +74,7 @@ def _running(measures: np.ndarray, owner: np.ndarray) -> np.ndarray:
     out[0, np.flatnonzero(np.diff(owner, prepend=-1))] = -np.inf
     step = 1
     while len(later := np.flatnonzero(owner[step:] == owner[:-step]) + step):
-        out[:, later] = merge(out[:, later - step], out[:, later])
+        out[:, later] = _merge(out[:, later - step], out[:, later])
         step *= 2
     return out
 
@@ -83,9 +85,10 @@ class Mesh:
     def __init__(self, axis: Axis) -> None:
         self.axis = axis
         self._sums: dict[Extras, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+        self._tables: dict[Extras, Piecewise] = {}
         edges = axis.edges()
         every = np.arange(len(edges))
-        heights = axis.terms(every, np.maximum(edges, axis.low) if axis.discrete else edges, nothing)[0][0]
+        heights = axis.terms(every, np.maximum(edges, axis.low) if axis.discrete else edges, _nothing)[0][0]
         if axis.discrete:
             heights += np.log(np.abs(edges - axis.centre) + 1)
         top = heights.max(axis=1, keepdims=True)
@@ -99,7 +102,7 @@ class Mesh:
 
     def _refined(self, owner: np.ndarray, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, ...]:
         axis, count = self.axis, len(self.diverges)
-        mass, error = self._measure(owner, a, b, nothing, checked=True)
+        mass, error = self._measure(owner, a, b, _nothing, checked=True)
         for _ in range(_MOST_ROUNDS):
             top = np.full(count, -np.inf)
             np.maximum.at(top, owner, mass)
@@ -113,7 +116,7 @@ class Mesh:
             middle = np.where(ends[1] - ends[0] > 1, origin + unit * np.sinh(ends.mean(axis=0)), left / 2 + right / 2)
             middle = np.floor(middle) if axis.discrete else middle
             halves = np.tile(who, 2), np.concatenate([left, middle]), np.concatenate([middle, right])
-            new = (*halves, *self._measure(*halves, nothing, checked=True))
+            new = (*halves, *self._measure(*halves, _nothing, checked=True))
             owner, a, b, mass, error = (
                 np.concatenate([old[~split], more]) for old, more in zip((owner, a, b, mass, error), new, strict=True)
             )
@@ -154,42 +157,83 @@ class Mesh:
         if extras not in self._sums:
             each = self._measure(self.owner, self.a, self.b, extras)
             before, after = _running(each, self.owner), _running(each[:, ::-1], self.owner[::-1])[:, ::-1]
-            whole = merge(each[:, self._firsts[:-1]], after[:, self._firsts[:-1]])
+            whole = _merge(each[:, self._firsts[:-1]], after[:, self._firsts[:-1]])
             whole[0, self.diverges] = np.inf
             self._sums[extras] = before, after, whole
         return self._sums[extras]
 
-    def tails(self, who: np.ndarray, at: np.ndarray, extras: Extras) -> np.ndarray:
-        """The measures of x <= at and of x > at, as (2, measure, points)."""
-        axis, (before, after, whole) = self.axis, self.sums(extras)
-        low, high = axis.low[who, 0], axis.high[who, 0]
-        at = np.floor(at) if axis.discrete else at
-        s = axis.position(who, np.clip(at, low - axis.discrete, high)[:, None])[:, 0]
+    def _near(self, who: np.ndarray, s: np.ndarray, extras: Extras) -> np.ndarray:
+        """The measures below and above each position, as (2, measure, points). They hold down to _DEPTH."""
+        before, after, whole = self.sums(extras)
         # Complex numbers sort by their real parts first.
         panel = np.searchsorted(self.owner + 1j * self.b, who + 1j * np.clip(s, -1e300, 1e300))
         panel = np.minimum(panel, self._firsts[who + 1] - 1)
         a, b, lower = self.a[panel], self.b[panel], (before[0] < after[0])[panel]
         s = np.clip(s, a, b)
         piece = self._measure(who, np.where(lower, a, s), np.where(lower, s, b), extras)
-        small, whole = merge(np.where(lower, before[:, panel], after[:, panel]), piece), whole[:, who]
+        small, whole = _merge(np.where(lower, before[:, panel], after[:, panel]), piece), whole[:, who]
         share = np.exp(small[0] - whole[0])
         other = np.vstack([whole[0] + np.log1p(-share), (whole[1:] - share * small[1:]) / (1 - share)])
         if len(most := np.flatnonzero(share > 0.9)):  # the difference would lose digits
             left, i = lower[most], panel[most]
             piece = self._measure(who[most], np.where(left, s[most], a[most]), np.where(left, b[most], s[most]), extras)
-            other[:, most] = merge(np.where(left, after[:, i], before[:, i]), piece)
-        out = np.where(lower, [small, other], [other, small])
-        # A far tail is a problem of its own.
-        for side, ends in enumerate(((low, at), (at + axis.discrete, high))):
-            empty = ends[0] > ends[1] if axis.discrete else ends[0] >= ends[1]
-            empty |= np.isinf(at) & (ends[0] == ends[1])
-            if len(far := np.flatnonzero((out[side, 0] < whole[0] - _DEPTH) & ~empty)):
+            other[:, most] = _merge(np.where(left, after[:, i], before[:, i]), piece)
+        return np.where(lower, [small, other], [other, small])
+
+    def _table(self, extras: Extras) -> Piecewise:
+        """`_near` for a single problem, by the asinh of the position."""
+
+        def sample(t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            found = self._near(np.zeros(len(t), dtype=int), np.sinh(t), extras)
+            sizes = np.abs(found) + np.abs(found).mean(axis=2, keepdims=True)
+            sizes[:, 0] = 1  # an error in a logarithm is relative already
+            return found, 1e-12 * sizes
+
+        if extras not in self._tables:
+            before, after, whole = self.sums(extras)
+            first, last = (int((side[0] < whole[0] - _DEPTH / 2).sum()) for side in (before, after))
+            ends = np.arcsinh([self.a[max(first - 1, 0)], self.b[-max(last, 1)]])
+            self._tables[extras] = Piecewise(sample, ends[0], ends[1], cells=96, terms=8)
+        return self._tables[extras]
+
+    def tails(self, who: np.ndarray, at: np.ndarray, extras: Extras) -> np.ndarray:
+        """The measures of x <= at and of x > at, as (2, measure, points). `who` has one entry, or one a point."""
+        axis, whole = self.axis, self.sums(extras)[2]
+        low, high, depth = axis.low[who, 0], axis.high[who, 0], whole[0, who] - _DEPTH
+        at = np.floor(at) if axis.discrete else at
+        s = axis.position(who, np.clip(at, low - axis.discrete, high)[:, None])[:, 0]
+        who = np.broadcast_to(who, at.shape)
+        if len(self.diverges) == 1 and len(at) >= MANY_POINTS and not axis.discrete:
+            out = self._table(extras)(np.arcsinh(s)).reshape(2, -1, len(at))
+            if len(rest := np.flatnonzero(np.isnan(out[0, 0]))):
+                out[:, :, rest] = self._near(who[rest], s[rest], extras)
+        else:
+            out = self._near(who, s, extras)
+        for side, (start, end) in enumerate(((low, at), (at + axis.discrete, high))):
+            empty = start > end if axis.discrete else start >= end
+            empty |= np.isinf(at) & (start == end)
+            if len(far := np.flatnonzero((out[side, 0] < depth) & ~empty)):  # each a problem of its own
                 values = {name: v[who[far]] for name, v in axis.values.items()}
+                ends = np.broadcast_arrays(start, end)
                 found = integrals(axis.formula, values, ends[0][far], ends[1][far], axis.discrete, extras)
-                sound = found[0] < whole[0, far]  # not so where the density has no digits left
+                sound = found[0] < whole[0, who[far]]  # not so where the density has no digits left
                 out[side][:, far[sound]] = found[:, sound]
-            out[side, 0, empty], out[1 - side][:, empty] = -np.inf, whole[:, empty]
+            if empty.any():
+                out[side, 0, empty], out[1 - side][:, empty] = -np.inf, whole[:, who[empty]]
         return out
+
+
+def mesh(
+    formula: Expr, values: Mapping[str, np.ndarray], low: np.ndarray, high: np.ndarray, discrete: bool, reach: float
+) -> Mesh:
+    """The last few meshes are kept, since values, derivatives and blocks of rows come in separate calls."""
+    return _mesh(formula, tuple(values), np.array([low, high, *values.values()]).tobytes(), discrete, reach)
+
+
+@functools.lru_cache(maxsize=12)
+def _mesh(formula: Expr, names: tuple[str, ...], table: bytes, discrete: bool, reach: float) -> Mesh:
+    low, high, *values = np.frombuffer(table).reshape(2 + len(names), -1)
+    return Mesh(Axis(formula, dict(zip(names, values, strict=True)), low, high, discrete, reach))
 
 
 def integrals(
@@ -198,13 +242,12 @@ def integrals(
     low: np.ndarray,
     high: np.ndarray,
     discrete: bool,
-    extras: Extras = nothing,
+    extras: Extras,
     reach: float = REACH,
 ) -> np.ndarray:
     """The measure of exp(formula) from low to high. Values and ends have one entry a problem."""
     out = np.full((1 + len(extras(formula)), len(low)), np.nan)
-    with np.errstate(all="ignore"):
-        for some in alike_ends(low, high):
-            axis = Axis(formula, {name: v[some] for name, v in values.items()}, low[some], high[some], discrete, reach)
-            out[:, some] = Mesh(axis).sums(extras)[2]
+    for some in alike_ends(low, high):
+        own = {name: v[some] for name, v in values.items()}
+        out[:, some] = mesh(formula, own, low[some], high[some], discrete, reach).sums(extras)[2]
     return out

@@ -28,12 +28,15 @@ def least_float(holds: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...
 def quantile(family: Family, values: Values, q: Any) -> Any:
     """The quantile at each probability. Parameters broadcast against q."""
     q = np.asarray(q, dtype=float)
-    low, high = rows(*family.support.ends)(values)
+    inside = (q > 0) & (q < 1)
     with np.errstate(all="ignore"):
         if family.quantile is None:
             from thetahat.families.inversion import invert
 
-            found = invert(family, values, q)
+            found = invert(family, values, q if inside.all() else np.where(inside, q, 0.5))
         else:
             found = evaluate(family.quantile, {**values, "_q": q})
-    return np.where(q == 0, low, np.where(q == 1, high, np.where(np.isnan(q), np.nan, found)))[()]
+    if not inside.all():
+        low, high = rows(*family.support.ends)(values)
+        found = np.select([q == 0, q == 1, np.isnan(q)], [low, high, np.nan], found)
+    return found[()]

@@ -4,13 +4,22 @@ import functools
 import math
 from collections.abc import Mapping
 
+import numpy as np
+
 from thetahat.families.base import Domain, Family, x
-from thetahat.symbolic.expr import Expr, substitute, symbols, where
+from thetahat.symbolic.expr import Expr, Op, substitute, symbols, where
 from thetahat.symbolic.functions import exp, floor, log, log1mexp
 
 lower, upper = symbols("_lower _upper")
 _NARROW = 1e-4  # an interval that holds less than this share of its tail is integrated, not differenced
 _HOPELESS, _BEND = 1e-10, 1e-7
+# skipping(condition, u) is u, or NaN where the condition holds. If it holds in every row the NaN is one number, so a
+# branch that is seldom needed costs little.
+skipping = Op(
+    "skipping",
+    partials=lambda skip, at: (0, 1),
+    array=lambda skip, at: np.float64(np.nan) if np.all(skip) else np.where(skip, np.nan, at),
+)
 
 
 def positive_names(params: Mapping[str, Domain]) -> list[str]:
@@ -27,9 +36,9 @@ def log_tails(family: Family) -> tuple[Expr, Expr]:
         integrated = integrated_tails(family.log_density, family.support, positive_names(family.params))
         if (apply := family.tails_apply) is None:
             log_cdf, log_sf = integrated
-        else:  # NaN tells the integration which rows to skip
+        else:
             assert log_cdf is not None and log_sf is not None
-            below, above = (substitute(tail, {"x": where(apply, math.nan, x)}) for tail in integrated)
+            below, above = (substitute(tail, {"x": skipping(apply, x)}) for tail in integrated)
             log_cdf, log_sf = where(apply, log_cdf, below), where(apply, log_sf, above)
     low, high = family.support.ends
     outside = x < low if family.support.discrete else x <= low

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from thetahat.families.base import COUNTS, POSITIVE, UP_TO_INFINITY, Family, Values, x
-from thetahat.families.incomplete import BEFORE_LIMIT, beta_tails
+from thetahat.families.incomplete import count_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import equal, symbols, where
 from thetahat.symbolic.functions import log, log1p, stable
@@ -36,9 +36,6 @@ def draw(rng: np.random.Generator, shape: tuple[int, ...], /, mu: np.ndarray, si
     return rng.poisson(mu * (rng.standard_gamma(finite, shape) / finite))
 
 
-tails = beta_tails(size, x + 1, log(size / mu))
-tails = tails._replace(apply=where(size <= BEFORE_LIMIT, tails.apply, 0))
-
 family = Family(
     "negative_binomial",
     {"mu": POSITIVE, "size": UP_TO_INFINITY},
@@ -48,7 +45,7 @@ family = Family(
         where(equal(x, 0), -log1p_over(inverse, mu), positive),
     ),
     start=start,
-    **tails.fields,
+    **count_tails(size, x, log(size / mu)).fields,
     sampler=draw,
     moments=[mu, mu + mu**2 / size],
     scipy=lambda stats, mu, size: stats.poisson(mu) if size == math.inf else stats.nbinom(size, size / (size + mu)),

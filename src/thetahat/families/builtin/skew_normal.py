@@ -3,6 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, REAL, REAL_LINE, SHAPE, Family, Values, x
+from thetahat.families.owen import log_skew_ndtr
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import log, pi, sqrt
@@ -38,6 +39,8 @@ family = Family(
     REAL_LINE,
     log_density=log(2 / scale) - HALF_LOG_2PI - z * z / 2 + log_ndtr(shape * z),
     start=start,
+    log_cdf=log_skew_ndtr(z, shape),
+    log_sf=log_skew_ndtr(-z, -shape),
     sampler=draw,
     moments=[loc + scale * shift, scale**2 * (1 - shift**2), (4 - pi) / 2 * (shift / sqrt(1 - shift**2)) ** 3],
     scipy=lambda stats, shape, loc, scale: stats.skewnorm(shape, loc, scale),
