@@ -141,9 +141,16 @@ class Family:
         return f"{self.name}({', '.join(self.params)})"
 
     def __reduce_ex__(self, protocol: Any) -> Any:
+        from thetahat.families import lookup
+
+        return (lookup, (self.name,)) if self.is_built_in else super().__reduce_ex__(2)
+
+    @property
+    def is_built_in(self) -> bool:
+        """A user's own family may have the name of one that is."""
         from thetahat.families import NAMES, lookup
 
-        return (lookup, (self.name,)) if self.name in NAMES and lookup(self.name) is self else super().__reduce_ex__(2)
+        return self.name in NAMES and lookup(self.name) is self
 
     @functools.cached_property
     def has_trials(self) -> bool:

@@ -138,7 +138,7 @@ class Summary:
     def median_and_spread(self) -> tuple[np.ndarray, np.ndarray]:
         """The median, and half the interquartile range or, where ties make that 0, the standard deviation."""
         low, median, high = self.quantile(np.array([[0.25], [0.5], [0.75]]))
-        return median, (high - low) / 2 if (high > low).all() else np.where(high > low, (high - low) / 2, self.sd)
+        return median, np.where(high > low, (high - low) / 2, self.sd)
 
     @functools.cached_property
     def sd(self) -> np.ndarray:

@@ -10,9 +10,10 @@ from thetahat.families import VECTOR_NAMES, canonical, lookup
 from thetahat.families.base import Family
 from thetahat.families.distribution import Distribution, distribution
 from thetahat.families.from_scipy import ScipyFamily, is_scipy
-from thetahat.fitting.inputs import any_lazy
+from thetahat.fitting.direct import fit_directly
+from thetahat.fitting.inputs import any_lazy, column
 from thetahat.fitting.result import Fit, solved
-from thetahat.fitting.validation import check, fixed_values, observations, on_circle, without_missing
+from thetahat.fitting.validation import check, fixed_values, is_column, observations, on_circle, without_missing
 from thetahat.likelihood.priors import checked_priors
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.univariate import SampleModel
@@ -76,6 +77,10 @@ def fit(
         return fit_scipy(family, sample, fixed, prior, method, rows, n_missing)
     family = lookup(family)
     fixed = fixed_values(family, fixed)
+    if weights is truncation is trials is prior is None and method == "mle" and is_column(x):
+        x = column(x, "The data")
+        if found := fit_directly(x, family, fixed):
+            return found
     priors = checked_priors(family, prior, fixed)
     sample, rows, n_missing = without_missing(observations(x, weights, trials, truncation))
     return fit_sample(family, sample, fixed, priors, method, rows, n_missing)

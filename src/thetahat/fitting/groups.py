@@ -11,7 +11,7 @@ from thetahat.errors import DataError, MissingDataWarning, ThetahatError
 from thetahat.families import VECTOR_NAMES, canonical
 from thetahat.families.base import Family
 from thetahat.fitting.fit import check_method, fit, single_number_family
-from thetahat.fitting.inputs import Censored, any_lazy, floats, per_row
+from thetahat.fitting.inputs import Censored, any_lazy, floats, is_scipy_censored, per_row
 from thetahat.fitting.keys import factorise
 from thetahat.fitting.result import Fit
 from thetahat.fitting.validation import faults, fixed_values, observations, on_circle, warn_missing, without_missing
@@ -197,7 +197,7 @@ def fit_groups(
     """
     check_method(method)
     columns = {"weights": weights, "trials": trials, "truncation": truncation}
-    if type(x).__name__ == "CensoredData":
+    if is_scipy_censored(x):
         raise DataError("CensoredData forgets the order of its rows, so it cannot be grouped. Use th.Censored.")
     options = {"fixed": fixed, "prior": prior, "method": method, "categories": categories}
     if any_lazy(x, by, *columns.values()):

@@ -146,6 +146,10 @@ class Censored:
         return cls.__new__(cls)._hold(*reversed(cls._one_sided(value, detected, "detected", -np.inf)))
 
 
+def is_scipy_censored(data: Any) -> bool:
+    return type(data).__name__ == "CensoredData"
+
+
 def from_scipy(data: Any) -> Censored:
     """SciPy's `CensoredData`, which has no public accessors."""
     exact, left, right, interval = data._uncensored, data._left, data._right, data._interval

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +29,8 @@ class Fit:
     method: "mle", "map", or the method asked for.
     """
 
+    _behind: Callable[[], tuple[Model, Estimates]]
+
     def __init__(self, model: Model, found: Estimates, n_missing: int = 0, method: str = "mle") -> None:
         self.model, self.estimates, self.n_missing = model, found, n_missing
         self.method = "map" if model.priors and method == "mle" else method
@@ -38,6 +41,24 @@ class Fit:
         self.status: str = found.status[0]
         n = float(model.n[0])
         self.n = int(n) if n.is_integer() else n
+
+    @classmethod
+    def deferred(cls, behind: Callable[[], tuple[Model, Estimates]], **fields: Any) -> "Fit":
+        """A fit with these fields, whose model and estimates are built only if a question needs them."""
+        fit = cls.__new__(cls)
+        fit.__dict__ = fields
+        fit._behind, fit.n_missing, fit.method = behind, 0, "mle"
+        return fit
+
+    @functools.cached_property
+    def model(self) -> Model:
+        model, self.estimates = self._behind()
+        return model
+
+    @functools.cached_property
+    def estimates(self) -> Estimates:
+        self.model, found = self._behind()
+        return found
 
     @property
     def names(self) -> list[str]:

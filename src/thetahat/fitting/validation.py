@@ -1,5 +1,6 @@
 """From users' arguments to a sample that a family can be fitted to."""
 
+import functools
 import math
 import numbers
 import sys
@@ -7,13 +8,13 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from thetahat.errors import DataError, MissingDataWarning
 from thetahat.families.base import Family
-from thetahat.fitting.inputs import Censored, floats, from_scipy, per_row
+from thetahat.fitting.inputs import Censored, floats, from_scipy, is_scipy_censored, per_row
 from thetahat.kernels.rows import evaluate
 from thetahat.likelihood.sample import Sample
 
@@ -56,9 +57,14 @@ def _window(truncation: Any, size: int) -> tuple[Any, Any] | None:
     return end(truncation[0], -math.inf), end(truncation[1], math.inf)
 
 
+def is_column(data: Any) -> bool:
+    """Whether data are plain values, and not censored ones."""
+    return not isinstance(data, Censored) and not is_scipy_censored(data)
+
+
 def observations(data: Any, weights: Any = None, trials: Any = None, truncation: Any = None) -> Sample:
     """Every row as given, in one sample that owns its arrays. Nothing is left out or checked against a family."""
-    if type(data).__name__ == "CensoredData":
+    if is_scipy_censored(data):
         if not all(np.ndim(value) == 0 for value in (weights, trials, *(truncation or ()))):
             raise DataError(
                 "CensoredData forgets the order of its rows, so it takes no column beside it. Use th.Censored."
@@ -119,15 +125,31 @@ def fixed_values(family: Family, fixed: Any) -> dict[str, float]:
     return family.checked({**family.defaults, **fixed})
 
 
-def _ends(family: Family, fixed: Mapping[str, float]) -> tuple[float, float]:
-    """The support, as far as it is known before fitting."""
-    if not (fixed and family.moving_support):
-        return family.widest
+class KnownSupport(NamedTuple):
+    """The support, as far as it is known before fitting. `least` and `most` are the extreme floats within it."""
+
+    low: float
+    high: float
+    closed: tuple[bool, bool]
+    least: float
+    most: float
+
+
+@functools.lru_cache(maxsize=1024)
+def known_support(family: Family, *fixed: tuple[str, float]) -> KnownSupport:
+    values, support = dict(fixed), family.support
     low, high = (
-        float(evaluate(end, fixed)) if end.symbols <= fixed.keys() else widest
-        for end, widest in zip(family.support.ends, family.widest, strict=True)
+        float(evaluate(end, values)) if end.symbols and end.symbols <= values.keys() else widest
+        for end, widest in zip(support.ends, family.widest, strict=True)
     )
-    return low, high
+    # An end that a free parameter only approaches cannot itself be observed.
+    closed = (support.closed[0] and support.ends[0].symbols <= values.keys(), support.closed[1] and high < math.inf)
+    least = low if closed[0] else math.nextafter(low, math.inf)
+    return KnownSupport(low, high, closed, least, high if closed[1] else math.nextafter(high, -math.inf))
+
+
+def is_out_of_scale(least: float, most: float) -> bool:
+    return 0 < (largest := max(-least, most)) < 1 / _LARGEST or largest > _LARGEST
 
 
 def requirement(low: float, high: float, closed: tuple[bool, bool]) -> str:
@@ -139,21 +161,20 @@ def requirement(low: float, high: float, closed: tuple[bool, bool]) -> str:
 
 
 def _support_faults(family: Family, sample: Sample, fixed: Mapping[str, float]) -> Iterator[Fault]:
-    x, upper, support, (low, high) = sample.x, sample.upper, family.support, _ends(family, fixed)
-    # An end that a free parameter only approaches cannot itself be observed.
-    closed = (support.closed[0] and support.ends[0].symbols <= fixed.keys(), support.closed[1] and high < math.inf)
+    x, upper, support = sample.x, sample.upper, family.support
+    low, high, closed, first, last = known_support(family, *fixed.items())
     least, most = float(sample.summary.min[0]), float(sample.summary.max[0])
     if upper is not None:
         yield Fault(
             x > upper, lambda i, row: f"Row {row} has its lower end {x[i]:.15g} above its upper end {upper[i]:.15g}."
         )
-    if not ((least >= low if closed[0] else least > low) and (most <= high if closed[1] else most < high)):
+    if not (least >= first and most <= last):
         exact = True if upper is None else x == upper
         infinite = np.isinf(x) if upper is None else (x == np.inf) | (upper == -np.inf)
         yield Fault(
             infinite, lambda i, row: f"Row {row} is infinite. Remove it, or give it as censored with th.Censored."
         )
-        outside = exact & ((x < low if closed[0] else x <= low) | (x > high if closed[1] else x >= high))
+        outside = exact & ((x < first) | (x > last))
         if upper is not None:
             outside |= ~exact & ((x >= high) | (upper < low if support.discrete else upper <= low))
         yield Fault(
@@ -161,14 +182,13 @@ def _support_faults(family: Family, sample: Sample, fixed: Mapping[str, float]) 
             lambda i, row: (
                 f"Values for {family.name} must be {requirement(low, high, closed)}, but row {row} is "
                 f"{_shown(sample, i)} ({outside.sum()} of {len(x)} rows are outside). Choose a family that allows it "
-                f"or, "
-                "if it stands for a limit of detection, give it as censored."
+                f"or, if it stands for a limit of detection, give it as censored."
             ),
         )
-    if 0 < (largest := max(-least, most)) < 1 / _LARGEST or largest > _LARGEST:
+    if is_out_of_scale(least, most):
         sizes = np.where(np.isfinite(x), np.abs(x), 0)
         yield Fault(
-            (sizes > _LARGEST) | (0 < largest < 1 / _LARGEST),
+            (sizes > _LARGEST) | (max(-least, most) < 1),
             lambda i, row: (
                 f"Row {row} is {x[i]:.3g}, and the largest value must be from 1e-150 to 1e150 in size, or "
                 f"its variance is not a float. Change the unit."

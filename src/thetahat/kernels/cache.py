@@ -73,7 +73,7 @@ def _compile(source: str, signature: str, name: str, home: Path | None) -> Calla
     module = sys.modules[name] = types.ModuleType(name)
     exec(compile(source, str(home / "kernel.py") if home else "<kernel>", "exec"), module.__dict__)
     # Code that makes no array needs no reference counts, which would dominate a loop over tiny problems.
-    options = runtime.OPTIONS | {"_nrt": hasattr(module, "empty")}
+    options = runtime.OPTIONS | {"_nrt": hasattr(module, "empty") or hasattr(module, "carray")}
     for helper in list(vars(module).values()):
         if isinstance(helper, types.FunctionType) and helper.__module__ == name and helper is not module.kernel:
             register_jitable(forceinline=True, **options)(helper)

@@ -4,7 +4,9 @@ import math
 from typing import Any
 
 import numba
+from llvmlite import ir
 from numba import float64, int64, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 abs, atan, cos, sin, sqrt, inf, nan = math.fabs, math.atan, math.cos, math.sin, math.sqrt, math.inf, math.nan
@@ -26,17 +28,54 @@ def accumulate(typing: Any, total: Any, term: Any) -> Any:
     return float64(float64, float64), lambda context, builder, _, args: builder.fadd(*args, flags=flags)
 
 
-@intrinsic(prefer_literal=True)
-def scratch(typing: Any, size: Any) -> Any:
-    """Floats on the stack. The compiler knows that they overlap no array, which it needs to know to vectorise."""
+def _extreme(name: str) -> Any:
+    """The lesser or greater of two numbers. To vectorise it assumes that neither is NaN: the caller must check."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        with builder.goto_entry_block():
-            pointer = builder.alloca(context.get_value_type(float64), size.literal_value)
-        pointer.align = 64
-        return pointer
+        kind = args[0].type
+        function = builder.module.declare_intrinsic(name, [kind], ir.FunctionType(kind, [kind, kind]))
+        return builder.call(function, args, fastmath=("nnan", "nsz"))
 
-    return types.CPointer(float64)(size), build
+    return intrinsic(lambda typing, a, b: (float64(float64, float64), build))
+
+
+lesser, greater = _extreme("llvm.minnum"), _extreme("llvm.maxnum")
+
+
+def address(kernel: Any) -> int:
+    """Where a loaded kernel's machine code is, for `call`."""
+    (compiled,) = kernel.overloads.values()
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+@intrinsic
+def call(typing: Any, place: Any, arguments: Any) -> Any:
+    """Run the kernel at an address, which must take these arguments and return an integer. It is not compiled again."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        function = builder.inttoptr(args[0], context.call_conv.get_function_type(int64, arguments.types).as_pointer())
+        values = cgutils.unpack_tuple(builder, args[1])
+        return context.call_conv.call_function(builder, function, int64, arguments.types, values)[1]
+
+    return int64(int64, arguments), build
+
+
+def _on_stack(kind: Any) -> Any:
+    """Numbers on the stack. The compiler knows that they overlap no array, which it needs to know to vectorise."""
+
+    def reserve(typing: Any, size: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            with builder.goto_entry_block():
+                pointer = builder.alloca(context.get_value_type(kind), size.literal_value)
+            pointer.align = 64
+            return pointer
+
+        return types.CPointer(kind)(size), build
+
+    return intrinsic(prefer_literal=True)(reserve)
+
+
+scratch, integers = _on_stack(float64), _on_stack(int64)
 
 
 def _reinterpret(context: Any, builder: Any, signature: Any, args: Any) -> Any:

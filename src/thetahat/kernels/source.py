@@ -83,10 +83,12 @@ class Listing:
 
     `once` holds those that depend on none of the `varying` symbols. `loops` holds the rest, as bodies of loops over j
     that pass values on through `slots` rows of `buffer`. `results` is the code for each formula in the last loop.
-    An operation outside TEMPLATES is called as f0, f1, ..., in the order of `calls`.
+    An operation outside TEMPLATES is called as f0, f1, ..., in the order of `calls`. Variables begin with `label`.
     """
 
-    def __init__(self, formulas: Sequence[Expr], names: Mapping[str, str], varying: frozenset[str]) -> None:
+    def __init__(
+        self, formulas: Sequence[Expr], names: Mapping[str, str], varying: frozenset[str], label: str = "v"
+    ) -> None:
         order = walk(formulas)
         stage, last = _stages(order, varying)
         readers = [(arg, stage[item]) for item in order for arg in item.args] + [(f, last) for f in formulas]
@@ -110,8 +112,8 @@ class Listing:
                 template = TEMPLATES.get(item.op.name)
                 code[item] = template.format(*args) if template else f"f{self.calls.index(item.op)}({', '.join(args)})"
                 if uses[item] > 1 or item in passed_on or len(code[item]) > _LONGEST_INLINE:
-                    body.append(f"v{index} = {code[item]}")
-                    code[item] = f"v{index}"
+                    body.append(f"{label}{index} = {code[item]}")
+                    code[item] = f"{label}{index}"
                 if item in passed_on and stage[item]:
                     slot, is_test = f"buffer[{self.slots * BLOCK} + j]", item.op.name in ("less", "less_equal", "equal")
                     body.append(f"{slot} = {f'where({code[item]}, 1.0, 0.0)' if is_test else code[item]}")

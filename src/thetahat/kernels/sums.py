@@ -59,7 +59,7 @@ class Sums:
     """Formulas in `params` and in columns of data, to be summed over rows."""
 
     def __init__(self, formulas: Sequence[Expr], params: Sequence[str]) -> None:
-        self._params = tuple(params)
+        self.formulas, self._params = formulas, tuple(params)
         self._columns = sorted(frozenset().union(*(f.symbols for f in formulas)) - set(params))
         self._distinct = list(dict.fromkeys(formulas))
         position = {formula: i for i, formula in enumerate(self._distinct)}

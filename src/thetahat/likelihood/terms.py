@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -95,10 +96,13 @@ def sufficient(family: Family) -> tuple[tuple[Expr, ...], Sums] | None:
     return None if reduced is None else (statistics, jet_sums(family, reduced))
 
 
+def are_close(least: Any, most: Any) -> Any:
+    """Whether values in this range are so close together that their logarithms cancel in a sum."""
+    return (most - least < 2e-3 * most) & (least < most)
+
+
 def cancels(s: Summary) -> bool:
-    """Whether some sample's values are so close together that their logarithms cancel in a sum."""
-    spread = s.max - s.min
-    return bool(np.count_nonzero((spread < 2e-3 * s.max) & (spread > 0)))
+    return bool(np.count_nonzero(are_close(s.min, s.max)))
 
 
 def statistics_rows(family: Family, sample: Sample) -> Segments | None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from thetahat.likelihood.terms import parts, reduced_rows, row_formula, sample_t
 from thetahat.symbolic.calculus import derivative
 from thetahat.symbolic.expr import ZERO, Expr
 
-_COARSE_FROM, _COARSE_ROWS = 8192, 2048
+COARSE_FROM, _COARSE_ROWS = 8192, 2048
 _SMALL_SAMPLE = 30  # up to here a likelihood that can have several peaks often does
 _PEAK_WORK = 20_000_000  # starts times rows: up to 4,472 rows, a climb starts from every one
 
@@ -45,6 +46,21 @@ def _squared_score(family: Family, kind: str) -> Sums:
 def is_straight(family: Family) -> bool:
     """Whether the log-density has no curvature in that parameter except at the corner."""
     return derivative(derivative(family.log_density, str(family.kink)), str(family.kink)) is ZERO
+
+
+def peaks_up_to(family: Family, fixed: Collection[str], priors: Collection[str]) -> float:
+    """The largest sample whose likelihood often has several peaks."""
+    if family.peaks is None or family.peaks in fixed:
+        return 0
+    # A scale that is held below the spread of the data gives each value its own peak.
+    return math.inf if "scale" in fixed or "scale" in priors else _SMALL_SAMPLE
+
+
+def exact_values(values: Any, closed_form: Any, on_end: Sequence[Any], limits: Sequence[Any]) -> Any:
+    """Estimates without the rounding of their coordinates, where they are a closed form or one of two limits."""
+    if closed_form is not None:
+        values = np.where(np.abs(values - closed_form) <= 1e-14 * np.abs(values), closed_form, values)
+    return np.where(on_end[0], limits[0], np.where(on_end[1], limits[1], values))
 
 
 class SampleModel(SampleInference):
@@ -97,13 +113,8 @@ class SampleModel(SampleInference):
         return covariance * slopes[:, None] * slopes[:, :, None]
 
     def estimates(self, theta: np.ndarray) -> np.ndarray:
-        values = self.natural(theta)
-        if self._closed_form:
-            exact = self._guesses[0]
-            np.copyto(values, exact, where=np.abs(values - exact) <= 1e-14 * np.abs(values))
-        if np.count_nonzero(on_end := theta == self._ends):
-            values = np.where(on_end[0], self.limits[0], np.where(on_end[1], self.limits[1], values))
-        return values
+        closed_form = self._guesses[0] if self._closed_form else None
+        return exact_values(self.natural(theta), closed_form, theta == self._ends, self.limits)
 
     @property
     def _closed_form(self) -> bool:
@@ -127,8 +138,8 @@ class SampleModel(SampleInference):
         if self.priors:
             candidates.append({**candidates[0], **{name: typical(prior) for name, prior in self.priors.items()}})
         if self._many_peaks:
-            longest = self._summary.rows.max()
-            count = min(longest, max(_SMALL_SAMPLE, _PEAK_WORK // longest) if self._narrow else _SMALL_SAMPLE)
+            longest, most = self._summary.rows.max(), peaks_up_to(self.family, self.fixed, self.priors)
+            count = min(longest, most, max(_SMALL_SAMPLE, _PEAK_WORK // longest))
             places = self._summary.quantile((np.arange(count)[:, None] + 0.5) / count)
             candidates += [{**candidates[0], str(self.family.peaks): place} for place in places]
         table = np.empty((len(candidates), len(self.n), len(self.names)))
@@ -139,14 +150,8 @@ class SampleModel(SampleInference):
 
     @property
     def _many_peaks(self) -> bool:
-        if self.family.peaks is None or self.family.peaks in self.fixed:
-            return False
-        return self._narrow or self.sample.summary.rows.min() <= _SMALL_SAMPLE
-
-    @property
-    def _narrow(self) -> bool:
-        """Whether the scale may be held below the spread of the data, so that each value can have its own peak."""
-        return "scale" in self.fixed or "scale" in self.priors
+        most = peaks_up_to(self.family, self.fixed, self.priors)
+        return most > 0 and self.sample.summary.rows.min() <= most
 
     def starts(self) -> np.ndarray:
         theta = self.space.coordinates(self._guesses)
@@ -157,7 +162,7 @@ class SampleModel(SampleInference):
 
     def coarse(self) -> SampleModel | None:
         size = len(self.sample.x)
-        if size < _COARSE_FROM or len(self.n) > 1 or self._cheap or self._closed_form or self._many_peaks:
+        if size < COARSE_FROM or len(self.n) > 1 or self._cheap or self._closed_form or self._many_peaks:
             return None
         picked = np.arange(0, size, min(size // _COARSE_ROWS, 16) | 1)
         if self.family.moving_support:  # so that the start leaves no value outside the support

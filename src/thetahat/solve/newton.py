@@ -38,6 +38,13 @@ class Solution(NamedTuple):
             field[rows] = new
 
 
+def step_address() -> int:
+    """Where the compiled step is, for a kernel that calls it."""
+    from thetahat.kernels.runtime import address
+
+    return address(_TIER.earned(np.inf))
+
+
 def maximise(
     objective: Objective,
     start: np.ndarray,

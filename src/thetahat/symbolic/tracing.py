@@ -17,10 +17,13 @@ _ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "absolute": abs,
     "add": operator.add,
     "arctan": f.atan,
+    "arctan2": lambda y, x: where(x < 0, where(y < 0, -f.pi, f.pi), 0) + f.atan(y / x),
     "betaln": special.log_beta,
     "binom": FUNCTIONS["binomial"],
     "bitwise_and": lambda a, b: where(a, b, 0),
     "bitwise_or": lambda a, b: where(a, 1, b),
+    "cbrt": lambda a: f.sign(a) * abs(a) ** (lift(1) / 3),
+    "clip": lambda a, low, high: f.minimum(f.maximum(a, low), high),
     "divide": operator.truediv,
     "equal": equal,
     "fabs": abs,
@@ -50,7 +53,7 @@ _ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 def as_formula(value: Any) -> Expr:
     """A number, a SymPy expression, or what a traced function computed, as a formula."""
-    if isinstance(value, _Traced):
+    if isinstance(value, Traced):
         return value.formula
     if hasattr(value, "free_symbols"):
         from thetahat.symbolic.sympy_bridge import from_sympy
@@ -61,17 +64,19 @@ def as_formula(value: Any) -> Expr:
     return lift(value)  # type: ignore[arg-type]
 
 
-def _apply(name: str, *args: Any) -> "_Traced":
+def _apply(name: str, *args: Any) -> "Traced":
     if name not in _ARRAY_FUNCTIONS:
         raise DataError(f"A formula cannot use {name}. It can use: {', '.join(FUNCTIONS)}, where.")
-    return _Traced(lift(_ARRAY_FUNCTIONS[name](*map(as_formula, args))))
+    return Traced(lift(_ARRAY_FUNCTIONS[name](*map(as_formula, args))))
 
 
-def _method(name: str, reflected: bool = False) -> Callable[..., "_Traced"]:
+def _method(name: str, reflected: bool = False) -> Callable[..., "Traced"]:
     return lambda *args: _apply(name, *(args[::-1] if reflected else args))
 
 
-class _Traced:
+class Traced:
+    """A formula that passes for a NumPy array."""
+
     def __init__(self, formula: Expr) -> None:
         self.formula = formula
 
@@ -86,17 +91,17 @@ class _Traced:
     __eq__ = _method("equal")  # type: ignore[assignment]
     __hash__ = object.__hash__
 
-    def __ne__(self, other: object) -> "_Traced":  # type: ignore[override]
+    def __ne__(self, other: object) -> "Traced":  # type: ignore[override]
         return _apply("where", self == other, 0, 1)
 
     def __bool__(self) -> bool:
         raise TypeError("`if` cannot test a symbol; use numpy.where(condition, a, b)")
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any) -> "_Traced":
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any) -> "Traced":
         plain = (arg.item() if getattr(arg, "shape", None) == () else arg for arg in args)
         return _apply(ufunc.__name__ if method == "__call__" else method, *plain)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> "_Traced":
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> "Traced":
         return _apply(function.__name__, *args)
 
     def _sympy_(self) -> Any:
@@ -107,7 +112,7 @@ class _Traced:
 
 def trace(function: Callable[..., Any], names: Sequence[str]) -> Expr:
     """The formula that function(x, name=...) computes."""
-    first, others = _Traced(symbol("x")), {name: _Traced(symbol(name)) for name in names}
+    first, others = Traced(symbol("x")), {name: Traced(symbol(name)) for name in names}
     try:
         inspect.signature(function).bind(first, **others)
     except TypeError as error:

@@ -16,7 +16,7 @@ hazard = log1p_over(shape, (x - loc) / scale)  # cumulative
 
 def start(s: Summary) -> list[Values]:
     threshold = s.fixed["loc"]
-    median, upper = s.quantile(np.array([[0.5], [0.75]])) - threshold
+    median, upper = (value - threshold for value in s.quantile(np.array([[0.5], [0.75]])))
     guess = np.clip(np.log2(upper / median - 1), -0.5, 5) + 1e-6
     width = median * guess / (2**guess - 1)
     return [

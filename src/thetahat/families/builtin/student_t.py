@@ -18,12 +18,11 @@ z = (x - loc) / scale
 def start(s: Summary) -> list[Values]:
     median, spread = s.median_and_spread()
     # A tight cluster on one side can hold the highest peak, with the other values as its outliers.
-    low, centre, high = s.quantile(np.array([[[0.15], [0.65]], [[0.25], [0.75]], [[0.35], [0.85]]]))
-    widths = np.where(high > low, high - low, spread)
+    sides = (s.quantile(np.array([[p - 0.1], [p], [p + 0.1]])) for p in (0.25, 0.75))
     return [
         {"df": 3.0, "loc": median, "scale": 1.3 * spread},
         {"df": math.inf, "loc": s.mean, "scale": s.sd},
-        *({"df": 1.0, "loc": place, "scale": width} for place, width in zip(centre, widths, strict=True)),
+        *({"df": 1.0, "loc": place, "scale": np.where(high > low, high - low, spread)} for low, place, high in sides),
     ]
 
 
