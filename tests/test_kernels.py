@@ -1,4 +1,4 @@
-"""Our exp and log, the special functions, the disk cache and the threads."""
+"""Our elementary functions, the special functions, the disk cache and the threads."""
 
 import math
 import multiprocessing
@@ -21,10 +21,15 @@ from thetahat.symbolic.calculus import derivative
 RNG = np.random.default_rng(0)
 EVERY_SIZE = np.exp(RNG.uniform(-744, 709.7, 3000))
 SIGNED_SMALL = np.exp(RNG.uniform(-50, 0, 2000)) * RNG.choice([-1, 1], 2000)
+ANGLES = np.concatenate(
+    [SIGNED_SMALL, RNG.uniform(-7, 7, 3000), RNG.uniform(-1e7, 1e7, 500), np.arange(200) * np.pi / 2]
+)
 POINTS = {
     "exp": np.concatenate([RNG.uniform(-746, 709.78, 3000), RNG.uniform(-746, -707, 500), RNG.normal(size=2000)]),
     "log": np.concatenate([EVERY_SIZE, 1 + SIGNED_SMALL, RNG.uniform(0.5, 2, 2000), [5e-324, 2.0**-1022, 1.7e308]]),
     "log1p": np.concatenate([EVERY_SIZE, SIGNED_SMALL, RNG.uniform(-1, 2, 2000)]),
+    "sin": ANGLES,
+    "cos": ANGLES,
     "expm1": np.concatenate([SIGNED_SMALL, RNG.uniform(-3, 3, 3000), RNG.uniform(-50, 709, 500)]),
 }
 
@@ -42,7 +47,14 @@ def test_within_two_ulp_of_mpmath(name):
         assert max(abs(a - b) / math.ulp(float(b)) for a, b in zip(ours.tolist(), exact, strict=True)) <= 2
 
 
-@pytest.mark.parametrize("name", POINTS)
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_waves_are_bounded_everywhere_and_undefined_at_infinity(name):
+    wave = getattr(functions, name)(x)
+    assert (np.abs(compiled(wave, EVERY_SIZE)) <= 1).all()
+    assert np.isnan(compiled(wave, np.array([np.nan, np.inf, -np.inf]))).all()
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "log1p", "expm1"])
 def test_overflow_infinities_and_nan(name):
     edges = np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, -1.0, -2.0, 709.79, 1e308, -1e308, -746.0, 5e-324, -5e-324])
     with np.errstate(all="ignore"):
@@ -143,7 +155,7 @@ import re
 from thetahat.families import lookup
 from thetahat.kernels import cache
 from thetahat.likelihood.terms import jet_sums, row_formula
-for name, kind in [("gev", "exact"), ("negative_binomial", "exact"), ("lognormal", "above")]:
+for name, kind in [("gev", "exact"), ("negative_binomial", "exact"), ("lognormal", "above"), ("von_mises", "exact")]:
     sums = jet_sums(lookup(name), row_formula(lookup(name), kind))
     kernel = cache.load(sums.source(), "i i i f3! f2 i1 i1 i f1 f1")
     code = kernel.inspect_llvm(kernel.signatures[0])
@@ -153,7 +165,7 @@ for name, kind in [("gev", "exact"), ("negative_binomial", "exact"), ("lognormal
 
 @pytest.mark.skipif(not np._core._multiarray_umath.__cpu_features__.get("AVX2"), reason="needs an x86 processor")
 def test_every_row_loop_vectorises_with_avx2_alone(tmp_path):
-    """The three formulas between them use exp, log, log-gamma and its derivatives, and the normal tail."""
+    """These formulas use exp, log, sin, cos, log-gamma and its derivatives, and the normal tail."""
     settings = os.environ | {
         "THETAHAT_CACHE": str(tmp_path),
         "NUMBA_CPU_NAME": "haswell",
@@ -161,5 +173,5 @@ def test_every_row_loop_vectorises_with_avx2_alone(tmp_path):
     }
     done = subprocess.run([sys.executable, "-c", VECTORISED], env=settings, capture_output=True, text=True, check=True)
     counts = [tuple(map(int, line.split())) for line in done.stdout.splitlines()]
-    assert len(counts) == 3
+    assert len(counts) == 4
     assert all(0 < written <= vectorised for written, vectorised in counts), counts

@@ -173,6 +173,11 @@ class Family:
 
         return outer(self.support.ends[0], "low", -math.inf), outer(self.support.ends[1], "high", math.inf)
 
+    def starts(self, summary: Summary) -> list[Values]:
+        with np.errstate(all="ignore"):
+            found = self.start(summary)
+        return [found] if isinstance(found, Mapping) else list(found)
+
     def checked(self, values: Values) -> dict[str, float]:
         """Some of the parameters as floats, each within its range."""
         result = {}

@@ -1,6 +1,5 @@
 """Zero inflation of any family of counts."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -23,8 +22,7 @@ def zero_inflated(base: Family) -> Family:
     below = where(mixed > 0.5, log1p((zero - 1) * exp(log_sf)), where(mixed > 1e-300, log(mixed), log_cdf))
 
     def start(s: Summary) -> list[Values]:
-        plain = base.start(s)
-        plain = [plain] if isinstance(plain, Mapping) else plain
+        plain = base.starts(s)
         zeros = s.mean_of(where(equal(x, 0), 1, 0))
         inflated = [{**values, "mu": s.mean / (1 - zeros), "zero": zeros} for values in plain]
         return [*inflated, *({**values, "zero": 0.0} for values in plain)]

@@ -127,6 +127,10 @@ class Summary:
 
     def quantile(self, p: Any) -> np.ndarray:
         """The value with a share p of the weight below it; where that is a gap between values, its middle."""
+        if len(self.rows) == 1 and len(self._x) >= _LONG and self.data.weights is None and not np.ndim(p):
+            place = p * len(self._x)  # selecting takes a fifth of the time of sorting
+            part, above = np.partition(self._x, int(place)), int(place)
+            return (part[above if above < place else part[:above].argmax()] / 2 + part[above] / 2)[None]
         values, shares = self._ordered
         if shares is None:
             below = self._firsts + np.ceil(p * self.n).astype(int) - 1

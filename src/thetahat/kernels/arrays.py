@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.kernels.source import TEMPLATES, Listing, indent, lower
+from thetahat.kernels.source import CALLS, TEMPLATES, Listing, indent, lower
 from thetahat.symbolic.expr import Expr, Op
 
 
@@ -51,7 +51,7 @@ class ArrayProgram:
         exec(source, scope)
         self.run: Callable[..., tuple[Any, ...]] = scope["run"]
         self.operations = source.count("(")
-        self.instructions = self.operations + 20 * sum(map(source.count, ("exp", "log", "sin", "cos")))
+        self.instructions = self.operations + 20 * sum(map(source.count, CALLS))
         self.compilable = all(op.definition or op.name in library for op in listing.calls)
 
     def on_rows(self, table: np.ndarray, *shared: Any) -> np.ndarray:

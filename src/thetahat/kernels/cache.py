@@ -21,7 +21,6 @@ import llvmlite.binding
 import numba
 import numpy as np
 import platformdirs
-from numba.extending import register_jitable
 
 from thetahat.kernels import runtime
 
@@ -74,9 +73,9 @@ def _compile(source: str, signature: str, name: str, home: Path | None) -> Calla
     exec(compile(source, str(home / "kernel.py") if home else "<kernel>", "exec"), module.__dict__)
     # Code that makes no array needs no reference counts, which would dominate a loop over tiny problems.
     options = runtime.OPTIONS | {"_nrt": hasattr(module, "empty") or hasattr(module, "carray")}
-    for helper in list(vars(module).values()):
+    for label, helper in list(vars(module).items()):
         if isinstance(helper, types.FunctionType) and helper.__module__ == name and helper is not module.kernel:
-            register_jitable(forceinline=True, **options)(helper)
+            setattr(module, label, numba.njit(**runtime.INLINE, **options)(helper))
     jit = numba.njit(_parse(signature), cache=home is not None, no_cfunc_wrapper=True, **options)
     return jit(module.kernel)
 

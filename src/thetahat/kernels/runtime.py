@@ -1,4 +1,4 @@
-"""What compiled kernels call. libm's exp and log would keep a loop scalar; these have no branches and vectorise."""
+"""What compiled kernels call. libm's functions would keep a loop scalar; these have no branches and vectorise."""
 
 import math
 from typing import Any
@@ -9,11 +9,12 @@ from numba import float64, int64, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-abs, atan, cos, sin, sqrt, inf, nan = math.fabs, math.atan, math.cos, math.sin, math.sqrt, math.inf, math.nan
+abs, atan, sqrt, inf, nan = math.fabs, math.atan, math.sqrt, math.inf, math.nan
 
 # Of the fast-math flags only `contract`: reassociation would undo range reduction and the stable formulas.
 OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
-_inline = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+INLINE = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_inline = numba.njit(**INLINE, **OPTIONS)
 
 
 @intrinsic
@@ -138,3 +139,33 @@ def log(x: float) -> float:
     odd = 0.3999999999989889 + w * (0.22222211089379496 + w * 0.15331611722055008)
     value = k * _LN2_HIGH + (f - (s * (f - z * (even + z * odd)) - k * _LN2_LOW))
     return where(x > 0.0, where(x < inf, value, inf), where(x == 0.0, -inf, nan))
+
+
+@_inline
+def _sine(x: float, quarters: int) -> float:
+    """sin(x + quarters * pi/2). Past 1e7 in size, x may count as a neighbouring float."""
+    whole = x * 0.6366197723675814 + _ROUND
+    k, quadrant = whole - _ROUND, _bits(whole) + quarters
+    # pi/2 in four parts. The first three have 30 bits, so their multiples are exact.
+    r = (
+        ((x - k * 1.570796325802803) - k * 9.920935791635221e-10) - k * 5.17018297889025e-19
+    ) - k * 2.90385597397936e-28
+    r = where(abs(r) > 1.0, 1.0, r)
+    z = r * r
+    # Chebyshev fits to (sin(r)/r - 1) / z and (cos(r) - 1 + z/2) / z**2 on |r| <= pi/4.
+    odd = -2.5052106219521895e-08 + z * (1.6058529572267877e-10 - z * 7.586576588171073e-13)
+    odd = 0.008333333333333331 + z * (-0.00019841269841265017 + z * (2.755731921930192e-06 + z * odd))
+    even = -2.7557317260008837e-07 + z * (2.0876143827993133e-09 - z * 1.1382456778061306e-11)
+    even = 0.041666666666666664 + z * (-0.0013888888888887382 + z * (2.480158729874307e-05 + z * even))
+    value = where(quadrant & 1 == 1, 1.0 + z * (z * even - 0.5), r + r * z * (z * odd - 0.16666666666666666))
+    return where(quadrant & 2 == 2, -value, value)
+
+
+@_inline
+def sin(x: float) -> float:
+    return _sine(x, 0)
+
+
+@_inline
+def cos(x: float) -> float:
+    return _sine(x, 1)

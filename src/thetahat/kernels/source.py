@@ -17,6 +17,7 @@ TEMPLATES = {
     **{name: name + "({})" for name in ("abs", "atan", "cos", "exp", "floor", "log", "sin", "sqrt")},
     "where": "where({}, {}, {})",
 }
+CALLS = ("exp", "log", "sin", "cos")  # each is dozens of instructions
 BLOCK = 256  # rows that a compiled loop takes at a time
 PREAMBLE = """\
 from numpy import uint64
@@ -59,19 +60,19 @@ def lower(formulas: Sequence[Expr], native: frozenset[str] = frozenset()) -> lis
 def _stages(order: Sequence[Expr], varying: frozenset[str]) -> tuple[dict[Expr, int], int]:
     """The loop in which each node is computed, and the last loop. Loop 0 runs once, before the rows.
 
-    An exp or log is a long chain of dependent instructions. A processor overlaps rows only if the loop's body is short,
+    One of CALLS is a long chain of dependent instructions. A processor overlaps rows only if the loop's body is short,
     so each level of nested calls gets its own loop, and other work waits for the loop that first needs it.
     """
     depth: dict[Expr, int] = {}
     for item in order:
-        is_call = item.op.name in ("exp", "log") and bool(item.symbols & varying)
+        is_call = item.op.name in CALLS and bool(item.symbols & varying)
         depth[item] = max((depth[arg] for arg in item.args), default=0) + is_call
     last = max(depth.values()) + 1
     stage = dict.fromkeys(order, last)
     for item in reversed(order):
         if not item.symbols & varying:
             stage[item] = 0
-        elif item.op.name in ("exp", "log"):
+        elif item.op.name in CALLS:
             stage[item] = depth[item]
         for arg in item.args:
             stage[arg] = min(stage[arg], stage[item])

@@ -11,7 +11,7 @@ from typing import TypeVar
 from thetahat.errors import DataError
 
 T = TypeVar("T")
-WORTH_A_THREAD = 1_500_000  # rows times instructions that repay waking one
+WORTH_A_THREAD = 3_000_000  # rows times instructions that repay waking one
 _SHARING = contextvars.ContextVar("sharing", default=False)
 
 

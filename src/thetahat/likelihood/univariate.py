@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,7 @@ def peaks_up_to(family: Family, fixed: Collection[str], priors: Collection[str])
     return math.inf if "scale" in fixed or "scale" in priors else _SMALL_SAMPLE
 
 
-def exact_values(values: Any, closed_form: Any, on_end: Sequence[Any], limits: Sequence[Any]) -> Any:
+def exact_values(values: Any, closed_form: Any, on_end: Any, limits: Any) -> Any:
     """Estimates without the rounding of their coordinates, where they are a closed form or one of two limits."""
     if closed_form is not None:
         values = np.where(np.abs(values - closed_form) <= 1e-14 * np.abs(values), closed_form, values)
@@ -132,9 +132,7 @@ class SampleModel(SampleInference):
     @functools.cached_property
     def _guesses(self) -> np.ndarray:
         """(candidates, batch, k) values."""
-        with np.errstate(all="ignore"):
-            found = self.family.start(self._summary)
-        candidates = [found] if isinstance(found, Mapping) else list(found)
+        candidates = self.family.starts(self._summary)
         if self.priors:
             candidates.append({**candidates[0], **{name: typical(prior) for name, prior in self.priors.items()}})
         if self._many_peaks:

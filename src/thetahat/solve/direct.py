@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.families.base import Family, x
+from thetahat.families.base import Domain, Family, x
 from thetahat.families.symbolic_summary import SymbolicSummary
 from thetahat.kernels.source import BLOCK, PREAMBLE, Listing, indent, lower
+from thetahat.likelihood.space import space_of
 from thetahat.likelihood.terms import jet_sums, row_formula, sufficient
 from thetahat.likelihood.univariate import exact_values
 from thetahat.solve import step
@@ -86,6 +87,11 @@ class _Writer:
     def __init__(self, names: Mapping[str, str]) -> None:
         self.names, self.slots, self._labels = dict(names), 1, itertools.count()
 
+    def read(self, code: str) -> Expr:
+        """A symbol for something that the kernel holds."""
+        self.names[code] = code
+        return symbol(code)
+
     def _listing(self, formulas: Iterable[Expr], varying: frozenset[str]) -> Listing:
         listing = Listing(lower(list(formulas)), self.names, varying, f"v{next(self._labels)}_")
         self.slots = max(self.slots, listing.slots)
@@ -120,73 +126,79 @@ class _Writer:
         return lines
 
 
-def _limits(family: Family, fixed: Sequence[str]) -> dict[str, list[Expr]]:
-    """The least and greatest value of each parameter."""
-    limits = {name: [lift(domain.low), lift(domain.high)] for name, domain in family.params.items()}
-    for side, (end, extreme) in enumerate(zip(family.support.ends, ("_min", "_max"), strict=True)):
-        if end.value in limits:
-            limits[end.value][1 - side] = symbol(extreme)
-    return limits | {name: [symbol(name)] * 2 for name in fixed}
+def _limits(family: Family, name: str, fixed: Sequence[str]) -> list[Expr]:
+    """A parameter's values at the lower and at the upper bound of its coordinate."""
+    domain, (low, high) = family.params[name], family.support.ends
+    if name in fixed:
+        return [symbol(name)] * 2
+    least = symbol("_max") if high.value == name else lift(domain.low)
+    most = symbol("_min") if low.value == name else lift(domain.high)
+    first, last = space_of(family).range_coordinates[:, list(family.params).index(name)]
+    return [least, most] if first < last else [most, least]
 
 
-def source(family: Family, fixed: Sequence[str]) -> str:
-    """The kernel that copies `given` to `x` and fits it. `advance` is the address of the solver's step.
+def _begin(j: int, domain: Domain, limits: list[Expr], guesses: list[Any]) -> dict[str, Expr]:
+    """The solver's bounds and starts for coordinate j."""
+    low, high = map(domain.coordinate, limits)
+    state = {f"points[0, {step.LOWER}, {j}]": low, f"points[0, {step.UPPER}, {j}]": high}
+    for r, guess in enumerate(guesses):
+        theta = domain.coordinate(as_formula(guess))
+        state[f"trial[{r}, {j}]"] = minimum(maximum(where(abs(theta) < math.inf, theta, 0), low), high)
+    return state | {f"unitless[{j}]": lift(int(domain.unitless))}
 
-    It returns whether it found the maximum. Then `out` holds the least and greatest value, the mean fractional part
-    of counts, and the log-likelihood; for each parameter the value, then the standard error, then the coordinate, then
-    the bound that holds it (0 for none, 1 the lower, 2 the upper); and the covariance of the coordinates.
+
+def _finish(writer: _Writer, j: int, domain: Domain, limits: list[Expr], closed_form: Any) -> list[Expr]:
+    """Parameter j's entries of `out`."""
+    theta, low, high = (writer.read(f"points[best, {row}, {j}]") for row in (step.THETA, step.LOWER, step.UPPER))
+    natural, on_end = domain.natural(theta), (theta <= low, theta >= high)
+    value = exact_values(Traced(natural), closed_form, [*map(Traced, on_end)], [*map(Traced, limits)])
+    bound = where(on_end[0], 1, where(on_end[1], 2, 0))
+    error = sqrt(writer.read(f"covariances[best, {j}, {j}]")) * abs(derivative(natural, theta.value))
+    return [as_formula(value), where(bound > 0, math.nan, error), theta, bound]
+
+
+class Direct:
+    """The `source` of the kernel for a family with these parameters fixed, how many `rivals` it climbs, and whether it
+    `sorts`, that is, reads the values in order from `ordered`.
+
+    The kernel copies `given` to `x`, and returns whether it found the maximum. `advance` is the address of the solver's
+    step. `out` then holds the least and greatest value, the mean fractional part of counts, and the log-likelihood;
+    for each parameter its value, standard error, coordinate and bound (0 for none, 1 the lower, 2 the upper); and the
+    covariance of the coordinates.
     """
-    domains, k = family.params, len(family.params)
-    statistics, sums = sufficient(family) or (None, jet_sums(family, row_formula(family, "exact")))
-    summary = SymbolicSummary(statistics or (), fixed)
-    found = family.start(summary)
-    guesses: list[Any] = [{**guess, **summary.fixed} for guess in ([found] if isinstance(found, Mapping) else found)]
-    fraction = as_formula(summary.mean_of(x - floor(x)) if family.support.discrete else 0)
 
-    known = {"x": "x[i]", "_n": "count", "_min": "least", "_max": "most", ANCHOR: "mean"}
-    writer = _Writer(known | {name: f"fixed[{j}]" for j, name in enumerate(fixed)})
-    passes, limits = writer.statistics(summary), _limits(family, fixed)
-    begin: dict[str, Expr] = {}
-    finish = {"0": symbol("_min"), "1": symbol("_max"), "2": fraction, "3": symbol("_value")}
-    writer.names["_value"] = f"records[best, {step.VALUE}]"
-    for j, (name, domain) in enumerate(domains.items()):
-        ends = [domain.coordinate(limit) for limit in limits[name]]
-        low, high = minimum(*ends), maximum(*ends)  # a link may be decreasing
-        begin |= {f"points[0, {step.LOWER}, {j}]": low, f"points[0, {step.UPPER}, {j}]": high}
-        begin[f"unitless[{j}]"] = lift(int(domain.unitless))
-        for r, guess in enumerate(guesses):
-            theta = domain.coordinate(as_formula(guess[name]))
-            begin[f"trial[{r}, {j}]"] = minimum(maximum(where(abs(theta) < math.inf, theta, 0), low), high)
+    def __init__(self, family: Family, fixed: Sequence[str]) -> None:
+        statistics, sums = sufficient(family) or (None, jet_sums(family, row_formula(family, "exact")))
+        summary, k = SymbolicSummary(statistics or (), fixed), len(family.params)
+        guesses = [{**guess, **summary.fixed} for guess in family.starts(summary)]
+        fraction = as_formula(summary.mean_of(x - floor(x)) if family.support.discrete else 0)
+        self.rivals, self.sorts = len(guesses), bool(summary.shares)
 
-        theta, variance = symbol(f"_theta{j}"), symbol(f"_variance{j}")
-        writer.names |= {
-            theta.value: f"points[best, {step.THETA}, {j}]",
-            variance.value: f"covariances[best, {j}, {j}]",
-        }
-        natural, closed_form = domain.natural(theta), guesses[0][name] if family.closed_form else None
-        value = exact_values(
-            Traced(natural), closed_form, [Traced(theta) == Traced(end) for end in ends], [*map(Traced, limits[name])]
+        known = {"x": "x[i]", "_n": "count", "_min": "least", "_max": "most", ANCHOR: "mean"}
+        writer = _Writer(known | {name: f"fixed[{j}]" for j, name in enumerate(fixed)})
+        passes = writer.statistics(summary)
+        begin: dict[str, Expr] = {}
+        out = [symbol("_min"), symbol("_max"), fraction, writer.read(f"records[best, {step.VALUE}]")]
+        for j, (name, domain) in enumerate(family.params.items()):
+            limits, own = _limits(family, name, fixed), [guess[name] for guess in guesses]
+            begin |= _begin(j, domain, limits, own)
+            out += _finish(writer, j, domain, limits, own[0] if family.closed_form else None)
+        out += [writer.read(f"covariances[best, {i}, {j}]") for i, j in np.ndindex(k, k)]
+
+        trial, width = {name: writer.read(f"p{j}") for j, name in enumerate(family.params)}, len(sums.formulas)
+        jets = {f"jets[r * {width} + {i}]": substitute(jet, trial) for i, jet in enumerate(sums.formulas)}
+        totals = {target: symbol("_n") * jet for target, jet in jets.items()}
+        evaluate = writer.sum(jets) if statistics is None else writer.assign(totals)
+        self.source = _TEMPLATE.format(
+            preamble=PREAMBLE,
+            step=step,
+            k=k,
+            rivals=self.rivals,
+            entries=step.BEST + 1,
+            width=width,
+            room=(self.rivals + 1) * max(step.BEST + 1, 5 * k, width),  # enough for any of the solver's arrays
+            begin=indent(passes + writer.assign(begin), 1),
+            jets=indent([*(f"p{j} = trial[r, {j}]" for j in range(k)), *evaluate], 3),
+            finish=indent(writer.assign({f"out[{i}]": item for i, item in enumerate(out)}), 1),
+            scratch=writer.slots * BLOCK,
         )
-        bound = where(theta <= low, 1, where(theta >= high, 2, 0))
-        error = where(bound > 0, math.nan, sqrt(variance) * abs(derivative(natural, theta.value)))
-        finish |= {str(4 + i * k + j): item for i, item in enumerate((as_formula(value), error, theta, bound))}
-
-    trial = {name: symbol(f"_trial{j}") for j, name in enumerate(domains)}
-    writer.names |= {item.value: f"p{j}" for j, item in enumerate(trial.values())}
-    jets = {f"jets[r * {len(sums.formulas)} + {i}]": substitute(jet, trial) for i, jet in enumerate(sums.formulas)}
-    lines = [f"p{j} = trial[r, {j}]" for j in range(k)]
-    lines += writer.sum(jets) if statistics is None else writer.assign({t: symbol("_n") * j for t, j in jets.items()})
-    covariance = [f"out[{4 + (4 + i) * k + j}] = covariances[best, {i}, {j}]" for i, j in np.ndindex(k, k)]
-    return _TEMPLATE.format(
-        preamble=PREAMBLE,
-        step=step,
-        k=k,
-        rivals=len(guesses),
-        entries=step.BEST + 1,
-        width=len(jets),
-        room=(len(guesses) + 1) * max(step.BEST + 1, 5 * k, len(jets)),  # enough for any of the solver's arrays
-        begin=indent(passes + writer.assign(begin), 1),
-        jets=indent(lines, 3),
-        finish=indent(writer.assign({f"out[{i}]": item for i, item in finish.items()}) + covariance, 1),
-        scratch=writer.slots * BLOCK,
-    )

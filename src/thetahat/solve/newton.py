@@ -1,5 +1,6 @@
 """The one solver: a batch of bounded Newton ascents, each of which ends verified or with a named failure."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -38,6 +39,7 @@ class Solution(NamedTuple):
             field[rows] = new
 
 
+@functools.cache
 def step_address() -> int:
     """Where the compiled step is, for a kernel that calls it."""
     from thetahat.kernels.runtime import address

@@ -13,7 +13,7 @@ half_sine = sin(x / 2) * cos(mu / 2) - cos(x / 2) * sin(mu / 2)  # of x - mu, wi
 
 
 def start(s: Summary) -> Values:
-    east, north = s.mean_of(cos(x)), s.mean_of(sin(x))
+    east, north = 1 - 2 * s.mean_of(sin(x / 2) ** 2), 2 * s.mean_of(sin(x / 2) * cos(x / 2))  # no further pass
     length = np.hypot(east, north)
     return {"mu": np.arctan2(north, east), "kappa": length * (2 - length**2) / (1 - length**2)}
 
