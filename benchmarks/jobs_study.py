@@ -6,7 +6,7 @@ from scipy import stats
 
 import thetahat as th
 
-LOOPED = 200  # replicates that a peer's loop is timed on
+LOOPED = 100  # replicates that a peer's loop is timed on
 
 
 def accuracy(estimates, truth):
@@ -36,6 +36,30 @@ def text(truth, target, draw, statistics, reps, n):
     title = f"study: {', '.join(statistics)}; {reps:,} replicates of {n:,}"
     ours = studied(truth, target, n, reps=reps, estimators=list(statistics))
     return Job(title, ours, {"numpy": by_numpy}, target=1, rtol=None)
+
+
+def function(reps, n=25):
+    def midrange(x):
+        return (x.min() + x.max()) / 2
+
+    def loop():
+        return accuracy([midrange(x) for x in np.random.default_rng(1).normal(1, 1, (reps, n))], 1)
+
+    ours = studied(th.dist("normal", mu=1, sigma=1), "mu", n, reps=reps, estimators=[midrange])
+    return Job(f"study: a Python function, {reps:,} replicates of {n}", ours, {"numpy loop": loop}, rtol=None)
+
+
+def censored(reps, n=40):
+    def by_nextstat():
+        import nextstat
+
+        samples = np.random.default_rng(1).weibull(2, (LOOPED, n))
+        models = (nextstat.WeibullSurvivalModel(np.minimum(x, 1.2).tolist(), (x < 1.2).tolist()) for x in samples)
+        return accuracy([np.exp(nextstat.fit(model).bestfit[0]) for model in models], 2)
+
+    ours = studied(th.dist("weibull", shape=2, scale=1), "shape", n, reps=reps, censor=1.2)
+    title = f"study: censored Weibull MLE with coverage, {reps:,} replicates of {n}"
+    return Job(title, ours, {"nextstat loop": by_nextstat}, rtol=None, share=LOOPED / reps)
 
 
 def logistic(reps, n=100):
@@ -69,4 +93,6 @@ def jobs(scale=1.0):
     yield text(*uniform, rivals, scaled(10_000), 1000)
     yield text(*normal, {"median(x)": lambda x, n: np.median(x, axis=1)}, scaled(100_000), 51)
     yield text(*normal, {"var(x)": lambda x, n: x.var(axis=1)}, scaled(100_000), 10)
+    yield function(scaled(20_000))
+    yield censored(scaled(50_000))
     yield logistic(scaled(20_000))
