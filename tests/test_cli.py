@@ -409,4 +409,18 @@ def test_a_report_shows_what_was_printed(text):
     printed = text("regress nile.csv 'volume ~ year' --robust --level 0.8 --test year --report r.html")
     page = Path("r.html").read_text("utf-8")
     assert all(f">{cell}<" in page for cell in re.search(r"^year .*", printed, re.MULTILINE)[0].split())
-    assert "80% interval" in page and "Likelihood ratio tests" in page
+    assert "80% interval" in page and "Likelihood ratio tests" in page and "95%" not in page
+    printed = text("fit nile.csv -c volume -f gev --level 0.8 --gof --reps 199 --seed 4 --report r.html")
+    page, pvalue = Path("r.html").read_text("utf-8"), float(re.search(r"p = ([\d.]+)", printed)[1])
+    assert f"p = {pvalue:.2g})" in page and "The intervals are 80%" in page and "95%" not in page
+    assert "the data speak against" in printed and "The fit is doubtful" in page
+
+
+@pytest.mark.parametrize("option", ["--plot p.png --plot-kind coefficients", "--report r.html"])
+def test_a_plot_shows_the_intervals_that_were_printed(record, monkeypatch, option):
+    from thetahat.report import plots
+
+    panels, draw = [], plots.draw
+    monkeypatch.setattr(plots, "draw", lambda panel, *args, **more: panels.append(panel) or draw(panel, *args, **more))
+    found = record(f"regress nile.csv 'volume ~ year' --robust --level 0.8 {option}")["intervals"]["year"]
+    assert np.ravel(panels[0].marks[1].x).tolist() == [found["low"], found["high"]]

@@ -98,6 +98,7 @@ SAME = {
     "json lines with NaN": FRAME.write_ndjson().replace("null", "NaN"),
     "json array": json.dumps(FRAME.to_dicts(), indent=1),
     "excel": workbook(about=[["Tested on rig 2"]], data=ROWS, empty=[]),
+    "excel 97": Path(__file__).with_name("clean.xls").read_bytes(),  # ROWS, written by xlwt
     "excel with title and totals": workbook(data=[["Bearing test"], [], *ROWS, [], [1146.75, None, "Total"]]),
 }
 
@@ -314,6 +315,17 @@ def test_unreadable_and_oversized_files(read, tmp_path, monkeypatch):
     for content in (b"1\n" * 1000, gzip.compress(b"1\n" * 1000)):
         with pytest.raises(DataError, match="GiB"):
             read(content)
+
+
+def test_parquet_is_read_in_place_or_from_a_pipe(read, monkeypatch):
+    content = SAME["parquet"]
+    assert_array_equal(read(content, last_row=2).numbers("hours"), [1234.5, -88.25])
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(content))))
+    assert_array_equal(reading.read("-", Reading()).numbers("hours"), [1234.5, -88.25, NAN, 0.5])
+    monkeypatch.setattr(reading, "MAX_BYTES", 10)
+    assert len(read(content)) == 4
+    with pytest.raises(DataError, match="damaged"):  # in its first column, behind a sound footer
+        read(content[:5] + b"\xff" * 40 + content[45:]).numbers("hours")
 
 
 def test_a_missing_extra_gives_its_install_command(read, monkeypatch):

@@ -84,13 +84,14 @@ def fit(
 ) -> None:
     """Fit a distribution to a column, with intervals."""
     from thetahat.cli import fitting, output, streaming, values
+    from thetahat.cli.questions import Asked
 
     output.check(outputs, streaming.paths_of(file))
     if by and (outputs.plot or outputs.report):
         raise DataError("--plot and --report show one fit, so they do not go with --by. --output writes the table.")
     chosen = values.chosen_family(family, own, " with --family, or let 'thetahat compare' choose one")
     options = {"family": chosen, "method": method, "categories": categories, **values.known(known)}
-    asked = fitting.Asked(questions)
+    asked = Asked(questions)
     with streaming.opened(file, reading) as source:
         output.deliver(fitting.fit(source, column, observed, asked, by, gof, **options), outputs)
 
@@ -115,6 +116,7 @@ def compare(
 ) -> None:
     """Rank the distributions that suit a column, and answer questions with the best."""
     from thetahat.cli import fitting, output, streaming, values
+    from thetahat.cli.questions import Asked
 
     output.check(outputs, streaming.paths_of(file))
     named = [values.family(name) for name in values.items(families)]
@@ -123,7 +125,7 @@ def compare(
             raise DataError("Name the rivals of your density, as in --families weibull,gamma.")
         named.append(mine)
     options = {"families": named or None, "kind": kind, "criterion": criterion, "gof": gof}
-    asked = fitting.Asked(questions)
+    asked = Asked(questions)
     with streaming.opened(file, reading) as source:
         output.deliver(fitting.compare(source, column, observed, asked, **options), outputs)
 
@@ -159,6 +161,8 @@ def regress(
 ) -> None:
     """Fit a family whose parameters depend on other columns. The default is normal, or logistic for yes and no."""
     from thetahat.cli import output, regression, streaming, values
+    from thetahat.cli.questions import Asked
+    from thetahat.cli.source import Source
 
     output.check(outputs, [*streaming.paths_of(file), predict])
     if family and family.startswith("scipy."):
@@ -167,11 +171,11 @@ def regress(
     options = {"family": chosen, "link": link, "method": method, **values.known(known)}
     if (robust or cluster) and questions.interval not in ("auto", "wald"):
         raise DataError(f"Robust standard errors give Wald intervals, so they take no --interval {questions.interval}.")
-    asked = regression.Asked(questions)
+    asked = Asked(questions)
     with streaming.opened(file, reading) as source:
         found = regression.Regression(source, [*(formulas or ()), *(formula or ())], observed, offset, **options)
         alike = dataclasses.replace(reading, sheet=None, header_row=None, last_row=None)  # those describe one file
-        new = None if predict is None else regression.Source(predict, alike)
+        new = None if predict is None else Source(predict, alike)
         output.deliver(regression.regress(found, asked, test or [], at or [], new, robust, cluster), outputs)
 
 

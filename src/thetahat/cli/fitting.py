@@ -27,7 +27,7 @@ def _data(source: Source, columns: list[str] | None, observed: Observed, family:
 def _about(source: Source, answer: Answer) -> Answer:
     answer.notes = source.sheet.notes
     add(answer, "columns", source.roles.get("column") or source.roles["columns"])
-    answer.for_plot["label"] = " to ".join(source.roles.get("column", ())) or None
+    answer.label = " to ".join(source.roles.get("column", ())) or None
     return answer
 
 
@@ -36,14 +36,10 @@ def _reasons(source: Source, table: Table) -> np.ndarray:
 
 
 def _gof(fit: th.Fit, asked: Asked, answer: Answer) -> None:
-    test = fit.gof(**asked.simulation)
+    test = answer.gof = fit.gof(**asked.simulation)
     verdict = "speak against" if test.pvalue < 1 - asked.level else "do not speak against"
-    add(
-        answer,
-        "gof",
-        vars(test),
-        f"{test}. At the {100 - 100 * asked.level:.6g}% level, the data {verdict} this family.",
-    )
+    said = f"{test}. At the {100 - 100 * asked.level:.6g}% level, the data {verdict} this family."
+    add(answer, "gof", vars(test), said)
 
 
 def _categories(given: list[str] | None, source: Source, family: Any) -> list[Any] | None:
@@ -52,9 +48,7 @@ def _categories(given: list[str] | None, source: Source, family: Any) -> list[An
         return None
     labels = source.distinct(source.roles["column"][0]) if family == "categorical" else ()
     if any(isinstance(label, int | float) for label in labels):
-        return [
-            int(v) if (v := values.number(text, "--categories")).is_integer() else v for text in values.items(given)
-        ]
+        return [values.count(text, "--categories") for text in values.items(given)]
     return values.items(given)
 
 
@@ -96,7 +90,8 @@ def _of_one_group(found: th.Fit, asked: Asked, gof: bool) -> dict[str, float]:
 
 
 def _groups(source: Source, data: Any, keys: np.ndarray, model: dict[str, Any], asked: Asked, gof: bool) -> Answer:
-    if is_lazy(keys) and (asked.quantities or gof or not asked.is_default):
+    needs_fits = bool(asked.quantities or gof or not asked.is_default)  # each group's whole fit
+    if is_lazy(keys) and needs_fits:
         raise DataError("On a streamed file, --by gives estimates and standard errors, and takes no other questions.")
     table = th.fit_groups(**data, **model, by=keys)
     reasons, fitted, names = _reasons(source, table), np.flatnonzero(~np.isnan(table["loglik"])), table["group"]
@@ -106,7 +101,7 @@ def _groups(source: Source, data: Any, keys: np.ndarray, model: dict[str, Any], 
         kind = next((k for k in ThetahatError.__subclasses__() if k.status == table["status"][0]), DataError)
         raise kind(f"No group could be fitted. {names[0]}: {reasons[0]}")
     more: dict[str, np.ndarray] = {}
-    if asked.quantities or gof or not asked.is_default:  # these need each group's whole fit
+    if needs_fits:
         codes = factorise(keys, len(keys))[0]
         members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes + 1)))[1:]
         errors = []
@@ -154,4 +149,4 @@ def compare(source: Source, columns: list[str] | None, observed: Observed, asked
         return table_record(table, criterion=ranking.criterion, best=best.record())
 
     blocks = [shown, "The best of them:", *best.blocks]
-    return _about(source, replace(best, blocks=blocks, record=record, table=table, result=ranking, for_plot={}))
+    return _about(source, replace(best, blocks=blocks, record=record, table=table, result=ranking))

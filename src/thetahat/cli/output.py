@@ -10,7 +10,7 @@ from thetahat.cli import values
 from thetahat.cli.arguments import Outputs
 from thetahat.cli.wording import for_command
 from thetahat.errors import DataError, require
-from thetahat.fitting.result import FORMAT
+from thetahat.fitting.result import FORMAT, Fit
 from thetahat.report import files
 from thetahat.report.table import MAX_PRINTED_ROWS, Table
 from thetahat.report.values import jsonable, printable
@@ -27,10 +27,11 @@ class Answer:
     table: Table | None = None
     result: Any = None
     notes: list[str] = field(default_factory=list)  # about the file
-    for_plot: dict[str, Any] = field(default_factory=dict)
+    label: str | None = None  # of the data, in a plot
     parameters: Table | None = None  # of a fit, with intervals at `level`
     level: float = 0.95
     estimates: dict[str, Any] = field(default_factory=dict)
+    gof: Any = None
     tests: list[Table] = field(default_factory=list)
     document: str | None = None  # for --output, where there is no table
 
@@ -79,6 +80,15 @@ def _subject(text: str | None) -> Any:
     return names if len(names := values.split(text)) > 1 else text
 
 
+def _picture(answer: Answer, kind: str | None, of: Any) -> Any:
+    """For a fit, with the intervals that were printed."""
+    if isinstance(answer.result, Fit):
+        from thetahat.fitting.views.plot import plot_fit
+
+        return plot_fit(answer.result, kind, None, of, answer.level, answer.label, answer.parameters)
+    return answer.result.plot(kind, of=of, **({"label": answer.label} if answer.label else {}))
+
+
 def _report(answer: Answer) -> str:
     """For a fit or a comparison, with the intervals and tests that were printed and the notes about the file."""
     if answer.parameters is None:
@@ -86,15 +96,15 @@ def _report(answer: Answer) -> str:
     from thetahat.fitting.views import report
 
     write = report.comparison_report if isinstance(answer.result, Table) else report.fit_report
-    extras = report.Extras(answer.parameters, answer.level, answer.tests, answer.notes)
-    return write(answer.result, None, None, answer.estimates, answer.for_plot.get("label"), extras)
+    extras = report.Extras(answer.parameters, answer.level, answer.gof, answer.tests, answer.notes)
+    return write(answer.result, None, None, answer.estimates, answer.label, extras)
 
 
 def deliver(answer: Answer, outputs: Outputs) -> None:
     """Everything is rendered before anything is written, so that a mistake leaves no file behind."""
     contents = {}
     if outputs.plot is not None:
-        drawn = answer.result.plot(outputs.plot_kind, of=_subject(outputs.plot_of), **answer.for_plot)
+        drawn = _picture(answer, outputs.plot_kind, _subject(outputs.plot_of))
         drawn.figure.savefig(picture := io.BytesIO(), format=files.check_suffix(outputs.plot, _PICTURES)[1:], dpi=150)
         contents[outputs.plot] = picture.getvalue()
     if outputs.report is not None:

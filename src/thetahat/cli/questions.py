@@ -99,9 +99,8 @@ def fit_answer(fit: Fit, asked: Asked, estimates: dict[str, Estimate], robust_se
         }
 
     blocks = [_shown(table), *[_shown(others)] * bool(estimates)]
-    return Answer(
-        blocks, record, _stacked(table, others), fit, [], {"level": asked.level}, blocks[0], asked.level, estimates
-    )
+    whole = _stacked(table, others)
+    return Answer(blocks, record, whole, fit, parameters=blocks[0], level=asked.level, estimates=estimates)
 
 
 def add(answer: Answer, key: str, value: Any, *blocks: Any) -> None:

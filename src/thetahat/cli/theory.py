@@ -40,10 +40,6 @@ def _limit(text: str) -> Any:
     return values.distribution(text, "--censor") if "(" in text else values.number(text, "--censor")
 
 
-def _size(text: str) -> float:
-    return int(size) if (size := values.number(text, "--n")).is_integer() else size
-
-
 def study(
     truths: list[str],
     own: OwnDensity,
@@ -70,7 +66,7 @@ def study(
     limits = [_limit(text) for text in values.split(censor)] if censor else [None]
     found = th.study(
         [values.distribution(text, "The truth", mine) for text in truths],
-        n=[_size(text) for text in values.items(sizes)],
+        n=[values.count(text, "--n") for text in values.items(sizes)],
         estimators=named,
         grid=axes,
         censor=limits[0] if len(limits) == 1 else tuple(limits),

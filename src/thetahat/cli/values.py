@@ -41,6 +41,11 @@ def number(text: str, option: str) -> float:
     return value
 
 
+def count(text: str, option: str) -> float:
+    """`number`, as an int if it is whole."""
+    return int(value) if (value := number(text, option)).is_integer() else value
+
+
 def probability(text: str, option: str) -> float:
     if not 0 < (value := number(text, option)) < 1:
         raise DataError(f"{option} must be between 0 and 1, such as 0.95, or a percentage such as 95%; got {text!r}.")

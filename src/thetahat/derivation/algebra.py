@@ -26,7 +26,7 @@ def invert(expression: Any, unknown: sp.Symbol, value: Any) -> list[Any]:
     elif expression.is_Pow:
         values = [sp.log(value) / sp.log(expression.base)]
     elif isinstance(expression, sp.exp | sp.log):
-        values = [expression.inverse()(value) if isinstance(expression, sp.log) else sp.log(value)]
+        values = [sp.exp(value) if isinstance(expression, sp.log) else sp.log(value)]
     else:
         values = [value, -value] if isinstance(expression, sp.Abs) else []
     return [root for each in values for root in invert(inner, unknown, each)]
@@ -45,9 +45,7 @@ def _factor_roots(factor: Any, unknown: sp.Symbol) -> list[Any] | None:
     if set(generators) == {sine, cosine} and sp.expand(factor - factor.coeff(sine) * sine).coeff(cosine, 0) == 0:
         a, b = factor.coeff(sine), factor.coeff(cosine)
         return [sp.atan2(-b, a), sp.atan2(b, -a)]
-    if generators != [unknown] and (factor.atoms(sp.Function) - {*factor.atoms(sp.exp, sp.log)}).intersection(
-        generators
-    ):
+    if any(isinstance(g, sp.Function) and not isinstance(g, sp.exp | sp.log) for g in generators):
         return None
     if len(generators) > 1 and unknown in generators:
         return None  # such as u + log(u), which no elementary function inverts

@@ -11,7 +11,7 @@ from thetahat.derivation.notation import Mean, numeric, plain
 from thetahat.derivation.posterior import PENALTY
 from thetahat.derivation.recipe import agreement
 from thetahat.derivation.result import Derivation
-from thetahat.derivation.steps import ELL, Mark, around, hat, partial, step, words
+from thetahat.derivation.steps import ELL, Mark, around, hat, partial, step, variance_of, words
 from thetahat.errors import DataError
 from thetahat.families.vectors import Dirichlet
 from thetahat.fitting.fit import fit
@@ -80,13 +80,8 @@ def _agrees(formula: Any, alphas: np.ndarray | None) -> bool:
     for _ in range(_SAMPLES):
         counts = rng.integers(1, 20, size)
         found = fit(np.arange(size), "categorical", weights=counts, prior=prior).params
-        values = {
-            "N_k": counts,
-            "n": counts.sum(),
-            "K": size,
-            "alpha_k": alphas,
-            "A": 0 if alphas is None else alphas.sum(),
-        }
+        values = {"N_k": counts, "n": counts.sum(), "K": size}
+        values |= {} if alphas is None else {"alpha_k": alphas, "A": alphas.sum()}
         if not np.allclose(numeric(formula, values), list(found.values()), rtol=1e-9, atol=0):
             return False
     return True
@@ -105,7 +100,7 @@ def _categorical(work: Derivation, labels: list[Any] | None, prior: Any) -> None
     ]
     estimate = _constrained(work, term, ELL)
     if not _agrees(estimate, None):
-        return work.stop("The algebra disagrees with the numerical fit, so it is withheld. Use th.fit.")
+        return work.withhold()
     work.mle.update(_by_label(estimate, labels, None))
     second = sp.diff(term, p, 2)
     unconstrained = -second.subs(count, n * p)
@@ -129,7 +124,7 @@ def _categorical(work: Derivation, labels: list[Any] | None, prior: Any) -> None
             "With E[N_k] = n p_k the information is diagonal; inverted within the constraint, it gives the Cramér–Rao "
             "bound, the least variance that an unbiased estimator can have.",
             (Mark("I_kk", "I_{kk}"), "=", unconstrained),
-            (around("Var(%s)", r"\operatorname{Var}\left(%s\right)", hat(p)), ">=", bound),
+            (variance_of(p), ">=", bound),
         ),
     ]
     return None if prior is None else _smoothed(work, term, labels, prior)
@@ -147,7 +142,7 @@ def _smoothed(work: Derivation, term: Any, labels: list[Any] | None, prior: Any)
     )
     mode = _constrained(work, term + log_prior, Mark("(l - penalty)", r"\left(\ell - \operatorname{penalty}\right)"))
     if not _agrees(mode, np.array([1.5, 2.0, 4.0]) if alphas is None else alphas):
-        return work.stop("The algebra for the posterior disagrees with the numerical fit, so it is withheld.")
+        return work.withhold("The algebra for the posterior")
     work.map.update(_by_label(mode, labels, alphas))
     return work.steps.append(agreement(_SAMPLES, closed=True, what="MAP fit"))
 
@@ -182,7 +177,7 @@ def _dirichlet(work: Derivation) -> None:
         values = {"n": 40, "alpha_k": found, "A": found.sum(), "m_k": np.log(rows).mean(axis=0)}
         matrix = np.diag(numeric(diagonal, values)) - numeric(common, values)
         if np.abs(numeric(score, values)).max() > 1e-5 or np.linalg.eigvalsh(matrix)[0] <= 0:
-            return work.stop("The algebra disagrees with the numerical fit, so it is withheld. Use th.fit.")
+            return work.withhold()
     work.mle["alpha"], work.equations["alpha"] = None, plain(score)
     work.information = plain(sp.KroneckerDelta(*sp.symbols("j k")) * diagonal - common)
     work.steps += [

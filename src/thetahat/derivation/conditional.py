@@ -22,7 +22,6 @@ from thetahat.symbolic.expr import symbol
 from thetahat.symbolic.sympy_bridge import to_sympy
 
 LOSS = Mark("loss", r"\operatorname{loss}")
-_DISAGREES = "The algebra disagrees with the numerical log-density, so it is withheld."
 
 
 def _varying(expression: Any, by: sp.Symbol) -> Any:
@@ -92,7 +91,7 @@ def _one_number(work: Derivation, problem: Problem, form: Predictors) -> None:
         ),
     ]
     if not _agrees(problem, form, loss, y, predicted):
-        return work.stop(_DISAGREES)
+        return work.withhold(numbers="log-density")
     work.loss, kind = plain(loss), _kind(loss, y, predicted)
     limit = ", inside the support" if problem.symbols.get(main) in problem.moving else ""
     slope = problem.slope(natural, eta)  # in the parameter, for the links where that is short

@@ -34,14 +34,13 @@ def _maximise(work: Derivation, problem: Problem, use_prior: bool) -> Solution |
         return None
     solution = solver.solve()
     if not solver.verified():
-        work.stop(f"The algebra for the {what} disagrees with the numerical fit, so it is withheld. Use th.fit.")
+        work.withhold(f"The algebra for the {what}")
         return None
     values = solution.values()
     formulas = {p.name: plain(problem.with_means(values[p])) if p in values else None for p in problem.free}
-    (work.map if use_prior else work.mle).update(formulas)
-    (work.map_equations if use_prior else work.equations).update(
-        {p.name: plain(e) for p, e in solution.equations.items()}
-    )
+    estimates, equations = (work.map, work.map_equations) if use_prior else (work.mle, work.equations)
+    estimates.update(formulas)
+    equations.update({p.name: plain(e) for p, e in solution.equations.items()})
     work.steps += recipe.maximum(problem, solution, posterior.POSTERIOR if use_prior else ELL)
     if not use_prior:
         curvature = recipe.curvature(problem, solution, solver.cases)

@@ -8,7 +8,7 @@ import sympy as sp
 from thetahat.derivation.expectation import Expectations, by_scores, conditions
 from thetahat.derivation.notation import numeric, scalar
 from thetahat.derivation.problem import LARGEST, Problem, symmetric
-from thetahat.derivation.steps import Mark, Step, around, hat, listed, mark, step, words
+from thetahat.derivation.steps import Mark, Step, listed, mark, step, variance_of, words
 from thetahat.symbolic.limit import attempt
 
 _SECONDS = 2.0
@@ -75,8 +75,7 @@ def information(problem: Problem) -> tuple[Any, Step]:
     if sp.count_ops(exact) < LARGEST / 2 and (determinant := problem.tidy(exact.det(method="berkowitz"))) != 0:
         for j, param in enumerate(problem.free):
             minor = exact.minor(j, j, method="berkowitz") if exact.rows > 1 else 1
-            variance = around("Var(%s)", r"\operatorname{Var}\left(%s\right)", hat(param))
-            lines.append((variance, ">=", problem.tidy(minor / determinant / n)))
+            lines.append((variance_of(param), ">=", problem.tidy(minor / determinant / n)))
     order = f", in the order {listed(problem.free)}," if total.rows > 1 else ""
     sentence = (
         f"The information{order} is the variance of the score, and its inverse is the Cramér–Rao bound: the least "

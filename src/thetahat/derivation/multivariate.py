@@ -132,7 +132,7 @@ def _derive(work: Derivation, fixed: list[str]) -> None:
         checks.append((words("along a symmetric change D of Lambda:"), sp.Trace(curve.doit() * change).doit()))
         informations.append(-checks[-1][1])
     if not _agrees(formulas, fixed):
-        return work.stop("The algebra disagrees with the numerical fit, so it is withheld. Use th.fit.")
+        return work.withhold()
     work.mle.update(formulas)
     work.information = dict(zip(formulas, informations, strict=True))
     edge = "as the covariance becomes singular; but if the centred rows span under d dimensions, there is no maximum"

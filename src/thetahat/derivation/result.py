@@ -54,6 +54,9 @@ class Derivation:
         self.message = message
         self.steps.append(Step("Stopped", message))
 
+    def withhold(self, algebra: str = "The algebra", numbers: str = "fit") -> None:
+        self.stop(f"{algebra} disagrees with the numerical {numbers}, so it is withheld. Use th.fit.")
+
     def evaluate(self, x: Any, trials: Any = None) -> dict[Any, Any]:
         """The estimate for these data, by parameter name: the MAP estimate if there is a prior.
 

@@ -118,6 +118,11 @@ def hat(symbol: Any) -> Mark:
     return around("%s_hat", r"\widehat{%s}", symbol)
 
 
+def variance_of(symbol: Any) -> Mark:
+    """Of its estimate."""
+    return around("Var(%s)", r"\operatorname{Var}\left(%s\right)", hat(symbol))
+
+
 def partial(of: Any, by: Any) -> Mark:
     return around("d %s / d %s", r"\frac{\partial %s}{\partial %s}", of, by)
 

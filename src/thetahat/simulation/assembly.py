@@ -36,6 +36,7 @@ class Assembly:
 
     def __init__(self, names: Sequence[Any]) -> None:
         self.names = names
+        self.keys: list[str] = []
         self.rows: list[Row] = []
         self.tables: dict[str, list[Row]] = defaultdict(list)
         self.notes: dict[str, list[str]] = defaultdict(list)
@@ -112,13 +113,10 @@ class Assembly:
 
     def study(self, title: str, level: float) -> Study:
         plan, tables = self.plans[0][0], self.tables
-        result = Study({name: [row[name] for row in self.rows] for name in self.rows[0]}, title=title)
-        result.notes = tuple(self._notes(level))
-        result.estimates, result.truths, result.find_exact = (
-            self.estimates,
-            np.array(self.truths),
-            functools.partial(theory.exact, self.plans),
-        )
+        columns = {name: [row[name] for row in self.rows] for name in self.rows[0]}
+        result = Study(columns, title=title, notes=self._notes(level))
+        result.estimates, result.truths = self.estimates, np.array(self.truths)
+        result.find_exact = functools.partial(theory.exact, self.plans)
         result.target, result.reps, result.level, result.keys = plan.scene.target, plan.reps, level, self.keys
         result.comparisons = table_of(
             tables["comparisons"],

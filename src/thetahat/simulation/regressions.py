@@ -51,16 +51,15 @@ class RegressionScene(Scene):
         self.target = "mean" if at is not None and target is None else only_target(target, list(truth.params))
         if censoring and whole.setting.labels:
             raise DataError(f"A {whole.title} response takes no censoring.")
-        if self.at and (count := whole.setting.read(*self.at).matrices[0].size) > MOST_POINTS:
+        points = whole.setting.read(*self.at) if self.at else None
+        if points is not None and (count := points.matrices[0].size) > MOST_POINTS:
             raise DataError(f"`at` has {count:,} test points, and the limit is {MOST_POINTS:,}.")
         named = at is None and self.target in self.params
         self.values = np.array([self.params[self.target]]) if named else self._true(self.target)
         if self.at:
             self.noise = np.full(len(self.values), np.nan)
             if self.target == "mean":
-                self.noise[:] = family_moments(
-                    self.family, whole.parameters(self.theta, whole.setting.read(*self.at)), 2
-                )[1]
+                self.noise[:] = family_moments(self.family, whole.parameters(self.theta, points), 2)[1]
 
     def _true(self, text: str) -> np.ndarray:
         targets = derived(self.truth.truth[0], text, self.at)
@@ -105,9 +104,8 @@ class RegressionFit(Batched):
         self.foreign = not same
         fixed = {name: scene.params[name] for name in self.family.defaults if same} | dict(spec.fixed or {})
         method = "firth" if spec.method == "firth" else "mle"
-        whole = replace(own, formula=spec.formula or own.formula).model(
-            fixed, spec.prior, method, bool(scene.censoring)
-        )
+        own = replace(own, formula=spec.formula or own.formula)
+        whole = own.model(fixed, spec.prior, method, bool(scene.censoring))
         self.template = _with_rows(whole, scene.n)
         self.fixed = {name: value for name, value in whole.fixed.items() if name in self.family.params}
         self.known = whole.fixed if same and spec.formula is None else None

@@ -55,16 +55,15 @@ class Function(Method):
         self.takes = wanted.keys() & {"axis", "event", "rng"}
         self.piece = 1 << 30 if "axis" in self.takes else 256
 
-    def _call(self, batch: Batch, rng: np.random.Generator, **axis: int) -> Any:
-        extras: dict[str, Any] = {"rng": rng} if "rng" in self.takes else {}
-        if "event" in self.takes:
-            extras["event"] = np.ones(batch.x.shape, dtype=bool) if batch.side is None else batch.side == 0
-        return self.function(np.array(batch.x, np.int64 if self.whole else None, order="C"), **extras, **axis)
+    def _copies(self, batch: Batch) -> tuple[np.ndarray, np.ndarray | None]:
+        """The samples, and their masks of exact values if those are wanted, for the function to alter as it likes."""
+        x = np.array(batch.x, np.int64 if self.whole else None, order="C")
+        if "event" not in self.takes:
+            return x, None
+        return x, np.ones(x.shape, dtype=bool) if batch.side is None else batch.side == 0
 
     def _numbers(self, result: Any, count: int) -> np.ndarray:
         """(points, count). None and masked values are failures, like NaN."""
-        if isinstance(result, float) and count * self.points == 1:
-            return np.array([[result]])
         with contextlib.suppress(TypeError, ValueError):
             if result is None and count == 1:
                 return np.full((self.points, 1), np.nan)
@@ -76,21 +75,29 @@ class Function(Method):
         raise DataError(f"{self.name!r} must return {wanted} for each sample, but from {count} it returned {got}.")
 
     def __call__(self, batch: Batch, intervals: int, rng: np.random.Generator) -> Outcome:
-        count = len(batch.x)
+        count, are_vectors = len(batch.x), batch.x.ndim > 2
+        function = functools.partial(self.function, rng=rng) if "rng" in self.takes else self.function
+
+        def call(x: np.ndarray, event: np.ndarray | None) -> Any:
+            return function(x) if event is None else function(x, event=event)
+
         if "axis" in self.takes:
+            function = functools.partial(function, axis=1 if are_vectors else -1)
             try:
-                result = self._call(batch, rng, axis=1 if batch.x.ndim > 2 else -1)
+                result = call(*self._copies(batch))
             except Exception:  # one at a time, below, only the replicates at fault fail
-                pass
+                function = functools.partial(function, axis=0 if are_vectors else -1)
             else:
                 return Outcome(self._numbers(result, count), np.empty((2, self.points, 0)))
-        outcome = Outcome.blank(self.points, count)
-        axis = {"axis": 0 if batch.x.ndim > 2 else -1} if "axis" in self.takes else {}
-        for i in range(count):
+        outcome, (samples, events) = Outcome.blank(self.points, count), self._copies(batch)
+        for i, x in enumerate(samples):
             try:
-                result = self._call(batch.take(i), rng, **axis)
+                result = call(x, None if events is None else events[i])
             except Exception as error:
                 outcome.fail(type(error).__name__, error)
             else:
-                outcome.values[:, i : i + 1] = self._numbers(result, 1)
+                if isinstance(result, float) and self.points == 1:
+                    outcome.values[0, i] = result
+                else:
+                    outcome.values[:, i : i + 1] = self._numbers(result, 1)
         return outcome

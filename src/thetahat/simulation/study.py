@@ -68,9 +68,8 @@ def _truths(given: Any, grid: Any, room: int) -> list[tuple[dict[str, Any], Any]
     for base, *point in itertools.product(bases, *axes):
         values = dict(zip(grid, point, strict=True))
         label = {f"true_{name}": value for name, value in values.items()}
-        truths.append(
-            (({"truth": repr(base)} if len(bases) > 1 else {}) | label, _varied(base, values) if grid else base)
-        )
+        label = {"truth": repr(base), **label} if len(bases) > 1 else label
+        truths.append((label, _varied(base, values) if grid else base))
     return truths
 
 

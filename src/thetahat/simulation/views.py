@@ -1,5 +1,6 @@
 """A study's plots and report."""
 
+import contextlib
 import functools
 import math
 from collections import defaultdict
@@ -15,9 +16,8 @@ from thetahat.report.html import Conclusion, Section, page
 from thetahat.report.panel import COLOURS, GREY, INK, PALE, RED, Axis, Mark, Panel, chosen, named_rows, series
 from thetahat.report.values import some
 from thetahat.simulation.result import Study
-from thetahat.simulation.summary import CLEAR, heavy_tailed
+from thetahat.simulation.summary import CLEAR, Row, heavy_tailed
 
-Row = dict[str, Any]
 _MOST_SERIES, _MOST_BARS, _MOST_SETTINGS = len(COLOURS), 25, 6
 
 
@@ -61,10 +61,8 @@ class StudyPanels:
         if not (finite := [kept for sample in samples if len(kept := sample[np.isfinite(sample)])]):
             raise DataError(f"There is no finite estimate to draw at {self.setting(self.first)}.")
         least, low, high, most = np.transpose([np.quantile(kept, [0.002, 0.1, 0.9, 0.998]) for kept in finite])
-        low, high = (
-            min(np.maximum(least, 2 * low - high).min(), truth),
-            max(np.minimum(most, 2 * high - low).max(), truth),
-        )
+        least, most = np.maximum(least, 2 * low - high), np.minimum(most, 2 * high - low)
+        low, high = min(least.min(), truth), max(most.max(), truth)
         step = (high - low or abs(truth) or 1) / np.clip(math.sqrt(len(finite[0])), 10, 50)
         edges = truth + step * np.arange(math.floor((low - truth) / step) - 1, (high - truth) / step + 2)
         marks, hidden = [], 0.0
@@ -73,9 +71,8 @@ class StudyPanels:
             shares = np.histogram(sample, edges)[0] / max(len(sample), 1)
             hidden = max(hidden, 1 - shares.sum() if len(sample) else 0)
             if lattice:  # counts give only a few possible estimates, which bars of one width would distort
-                values, counts = np.unique(
-                    sample[np.isfinite(sample)].round(14 - math.ceil(math.log10(abs(edges).max()))), return_counts=True
-                )
+                digits = 14 - math.ceil(math.log10(abs(edges).max()))
+                values, counts = np.unique(sample[np.isfinite(sample)].round(digits), return_counts=True)
                 marks += [
                     Mark("line", values, counts / max(len(sample), 1), str(row["estimator"]), **series(i)),
                     Mark("points", values, counts / max(len(sample), 1), **series(i)),
@@ -83,20 +80,12 @@ class StudyPanels:
             else:
                 marks.append(Mark("outline", edges, shares / step, str(row["estimator"]), **series(i)))
         marks.append(Mark("vline", truth, label="Truth", colour=INK))
-        across = Axis(
-            "Error of a prediction" if self.of_predictions else f"Estimate of {self.study.target}",
-            limits=(edges[0], edges[-1]),
-        )
+        label = "Error of a prediction" if self.of_predictions else f"Estimate of {self.study.target}"
+        across = Axis(label, limits=(edges[0], edges[-1]))
+        up = Axis("Probability" if lattice else "Density", limits=(0, None))
         note = self._note(f"Up to {100 * hidden:.2g}% lie beyond the axis." * bool(hidden > 0.005))
         caption = "Where each estimator lands over many samples. Off centre is bias, and width is variance."
-        return Panel(
-            "Sampling distributions",
-            across,
-            Axis("Probability" if lattice else "Density", limits=(0, None)),
-            marks,
-            caption,
-            note,
-        )
+        return Panel("Sampling distributions", across, up, marks, caption, note)
 
     def split(self) -> Panel:
         rows = self.scene[:_MOST_BARS]
@@ -111,23 +100,18 @@ class StudyPanels:
         names = [
             f"{row['estimator']}{'' if fine else ' (no finite MSE)'}" for row, fine in zip(rows, known, strict=True)
         ]
-        up = named_rows(names, room=0.35 * len(names))
+        across, up = Axis("Mean squared error", limits=(0, None)), named_rows(names, room=0.35 * len(names))
         caption = "Mean squared error is variance plus squared bias. The dark line is two Monte Carlo errors each way."
-        return Panel(
-            "Bias² and variance",
-            Axis("Mean squared error", limits=(0, None)),
-            up,
-            marks,
-            caption,
-            self._note(most=_MOST_BARS),
-        )
+        return Panel("Bias² and variance", across, up, marks, caption, self._note(most=_MOST_BARS))
+
+    @property
+    def _varied(self) -> list[str]:
+        """The columns of numbers along which the setting has neighbours, n first."""
+        return [key for key in self.keys[::-1] if key != "truth" and len(self.like(self.first, key)) > len(self.scene)]
 
     def _curves(self, column: str) -> tuple[Axis, list[Mark], str]:
         """A column against n or, in a study of one size, against the true value that varies."""
-        varied = [
-            key for key in reversed(self.keys) if key != "truth" and len(self.like(self.first, key)) > len(self.scene)
-        ]
-        key = (varied or ["n"])[0]
+        key = (self._varied or ["n"])[0]
         rows, marks = sorted(self.like(self.first, key), key=lambda row: row[key]), []
         for i, name in enumerate(row["estimator"] for row in self.scene[:_MOST_SERIES]):
             x, y, error = np.transpose(
@@ -159,29 +143,18 @@ class StudyPanels:
         least = np.nanmin([self.study.level, *np.concatenate([mark.y for mark in marks if mark.kind == "line"])])
         marks.append(Mark("hline", y=self.study.level, label="Promised", colour=GREY))
         caption = "How often each estimator's interval held the truth. Bands are two Monte Carlo errors."
-        return Panel(
-            "Coverage of the intervals",
-            across,
-            Axis("Share that hold the truth", limits=(least - 0.04, 1.005)),
-            marks,
-            caption,
-            self._note(but=(key,)),
-        )
+        up = Axis("Share that hold the truth", limits=(least - 0.04, 1.005))
+        return Panel("Coverage of the intervals", across, up, marks, caption, self._note(but=(key,)))
 
     @functools.cached_property
     def kinds(self) -> dict[str, Callable[[], Panel]]:
         return {"sampling": self.sampling, "bias_variance": self.split, "mse": self.mse, "coverage": self.coverage}
 
     def overview(self) -> list[Panel]:
-        panels, curves = (
-            [],
-            any(len(self.like(self.first, key)) > len(self.scene) for key in self.keys if key != "truth"),
-        )
-        for make in list(self.kinds.values())[: 4 if curves else 2]:
-            try:
+        panels = []
+        for make in list(self.kinds.values())[: 4 if self._varied else 2]:
+            with contextlib.suppress(DataError):  # nothing finite to draw, which the table shows
                 panels.append(make())
-            except DataError:  # nothing finite to draw, which the table shows
-                continue
         return panels
 
 

@@ -81,10 +81,8 @@ def _turnbull(low: np.ndarray, high: np.ndarray, weights: np.ndarray | None, win
         low = np.nextafter(grid[grid.searchsorted(low) - 1], np.inf)
         high = grid[grid.searchsorted(high)]
     # Mass can lie only where a lower end is followed at once by an upper one.
-    lefts, rights = (
-        np.unique(np.append(low, np.nextafter(window[1], np.inf))),
-        np.unique(np.append(high, np.nextafter(window[0], -np.inf))),
-    )
+    lefts = np.union1d(low, np.nextafter(window[1], np.inf))
+    rights = np.union1d(high, np.nextafter(window[0], -np.inf))
     rights = rights[rights >= lefts[0]]
     left, first = np.unique(lefts[lefts.searchsorted(rights, "right") - 1], return_index=True)
     right, cells = rights[first], len(left) + 1

@@ -13,6 +13,7 @@ from thetahat.fitting.uncertainty import bounds, places
 from thetahat.inference.intervals import Bounds
 from thetahat.inference.quantities import parameter
 from thetahat.report.panel import BLUE, GREEN, GREY, INK, RED, Axis, Mark, Panel, named_rows
+from thetahat.report.table import Table
 from thetahat.report.values import rounded
 
 MOST_ROWS = 25  # of a plot with one row a name
@@ -37,8 +38,22 @@ def _scale(values: np.ndarray) -> str:
     return "log" if values.min() > 0 and values.max() > 30 * values.min() else "linear"
 
 
-def coefficients(fit: Fit, of: Any = None, level: float = 0.95) -> Panel:
-    """Estimates with their intervals, one a row. Of too many, those farthest from 0 in standard errors."""
+def _ends(fit: Fit, own: np.ndarray, level: float, table: Table | None) -> np.ndarray:
+    """The (2, parameters) ends of the intervals, with NaN where there is none."""
+    if table is not None:
+        rows = {name: row for row, name in enumerate(table["parameter"])}
+        ends = np.array([table["low"], table["high"]], dtype=float)[:, [rows[fit.model.names[j]] for j in own]]
+    else:
+        try:
+            found = quick_bounds(fit, [parameter(fit.model, j) for j in own], level)
+        except DataError:
+            return np.full((2, len(own)), np.nan)
+        ends = np.array([found.low[:, 0], found.high[:, 0]])
+    return np.where((ends[0] == -np.inf) & (ends[1] == np.inf), np.nan, ends)
+
+
+def coefficients(fit: Fit, of: Any = None, level: float = 0.95, table: Table | None = None) -> Panel:
+    """Estimates with their intervals, from any `table`. Of too many, those farthest from 0 in standard errors."""
     own = np.array(places(fit, [of] if isinstance(of, str) else fit.names if of is None else list(of)), dtype=np.int64)
     if not len(own):
         raise DataError("There is no free parameter to draw.")
@@ -47,15 +62,10 @@ def coefficients(fit: Fit, of: Any = None, level: float = 0.95) -> Panel:
         by_error = np.isfinite(fit.estimates.se[0, own]).all() and fit.family != "categorical"
         size = np.abs(values[own]) / (fit.estimates.se[0, own] if by_error else 1)
         count = int(np.clip(np.count_nonzero(size), 1, MOST_ROWS))
-        note = f"The {count} {'clearest' if by_error else 'largest'} of {len(own):,}." + " The rest are 0." * (
-            count < MOST_ROWS
-        )
+        note = f"The {count} {'clearest' if by_error else 'largest'} of {len(own):,}."
+        note += " The rest are 0." * (count < MOST_ROWS)
         own = np.sort(own[np.argsort(-size, kind="stable")[:count]])
-    try:
-        found = quick_bounds(fit, [parameter(fit.model, j) for j in own], level)
-        low, high = np.where((found.low == -np.inf) & (found.high == np.inf), np.nan, [found.low, found.high])[:, :, 0]
-    except DataError:
-        low = high = np.full(len(own), np.nan)
+    low, high = _ends(fit, own, level, table)
     values, rows = values[own], np.arange(len(own))
     known = np.concatenate([values, low, high, [0]])
     known = known[np.isfinite(known)]
@@ -105,13 +115,9 @@ def profile(fit: Fit, of: Any = None, level: float = 0.95) -> Panel:
     ]
     inside = np.union1d(values[(values > ends[0]) & (values < ends[1])], ends)
     floor = -2.4 * cutoff
+    band = np.full(len(inside), floor), -np.interp(inside, values, drop)
     marks = [
-        Mark(
-            "band",
-            inside,
-            (np.full(len(inside), floor), -np.interp(inside, values, drop)),
-            f"{100 * level:g}% profile interval",
-        ),
+        Mark("band", inside, band, f"{100 * level:g}% profile interval"),
         Mark("hline", y=-cutoff, colour=GREY, dash=":"),
         Mark("line", values, -drop),
         Mark("points", [estimate], [0], f"Estimate, {rounded(estimate, (ends[1] - ends[0]) / 10)}", INK),
@@ -153,9 +159,8 @@ def _around(name: str, grid: np.ndarray, inside: Any, room: float) -> Axis:
     """An axis over the part of a grid that holds the region, with a share of `room` above it."""
     ends = grid[(np.flatnonzero(inside)[[0, -1]] + [-1, 1]).clip(0, len(grid) - 1)] if inside.any() else grid[[0, -1]]
     scale, margins = _scale(ends), np.array([-0.06, room])
-    return Axis(
-        name, scale, tuple(ends * (ends[1] / ends[0]) ** margins if scale == "log" else ends + np.ptp(ends) * margins)
-    )
+    limits = ends * (ends[1] / ends[0]) ** margins if scale == "log" else ends + np.ptp(ends) * margins
+    return Axis(name, scale, tuple(limits))
 
 
 def own_priors(fit: Fit) -> dict[str, Any]:
@@ -186,9 +191,8 @@ def prior(fit: Fit, of: Any = None, level: float = 0.95) -> Panel:
     low, high = min(low, max(bulk[0], low - room)), max(high, min(bulk[1], high + room))
     grid = np.linspace(low, high, 300)
     belief = priors[name].logpdf(grid)
-    peak = np.append(
-        belief[np.isfinite(belief)], priors[name].logpdf(priors[name].ppf(np.linspace(0.02, 0.98, 49)))
-    ).max()
+    typical = priors[name].logpdf(priors[name].ppf(np.linspace(0.02, 0.98, 49)))
+    peak = np.append(belief[np.isfinite(belief)], typical).max()
     marks = [
         Mark("line", grid, np.exp(belief - peak), "Prior", GREEN, ":"),
         Mark("line", x, np.exp(likelihood), "Likelihood", RED, "--"),

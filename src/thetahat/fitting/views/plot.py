@@ -18,6 +18,7 @@ from thetahat.inference.quantities import quantiles
 from thetahat.kernels.tiers import compiling
 from thetahat.report import plots
 from thetahat.report.panel import INK, Axis, Mark, Panel, chosen, named_rows, series
+from thetahat.report.table import Table
 
 Kinds = dict[str, Callable[[Any], Panel]]  # each takes `of`
 _EXTREMES = ("gev", "gumbel", "gpd", "frechet", "pearson3", "scipy.stats.genextreme", "scipy.stats.genpareto")
@@ -37,11 +38,8 @@ def _return_levels(sight: Sight, fit: Fit | None, level: float) -> Panel:
         raise DataError("Return levels need data that are not truncated, and the same trials in every row.")
     seen, share, _ = sight.points()
     share = (share * sight.n + 0.5) / (sight.n + 1)  # by custom, the largest of n has the period n + 1
-    (up, shift), longest = (
-        sight.tails_axis("Return level" if sight.label == "value" else sight.label),
-        max(200.0, 5 * sight.n),
-    )
-    periods, marks = 1 + np.geomspace(0.1, longest, 100), []
+    up, shift = sight.tails_axis("Return level" if sight.label == "value" else sight.label)
+    periods, marks = 1 + np.geomspace(0.1, max(200.0, 5 * sight.n), 100), []
     if fit is not None:
         knots = periods[::11]
         profiled, targets = parameters.has_quantile_formula(fit), quantiles(fit.model, (1 - 1 / knots).tolist(), None)
@@ -53,18 +51,18 @@ def _return_levels(sight: Sight, fit: Fit | None, level: float) -> Panel:
     shown = 1 / (1 - share) >= periods[0]
     marks.append(Mark("points", 1 / (1 - share[shown]), seen[shown] - shift, sight.data.name, INK))
     caption = "The level exceeded once, on average, in so many observations. Past the last point it is extrapolation."
-    return Panel(
-        "Return levels", Axis("Return period, in observations", "log"), without_far_band(up, marks), marks, caption
-    )
+    across = Axis("Return period, in observations", "log")
+    return Panel("Return levels", across, without_far_band(up, marks), marks, caption)
 
 
-def _sample_kinds(sight: Callable[[Any], Sight], level: float) -> Kinds:
-    return {
+def _sample_kinds(sight: Callable[[Any], Sight], level: float, censored: bool = False) -> Kinds:
+    kinds: Kinds = {
         "density": lambda of: sight(of).density(),
         "cdf": lambda of: sight(of).cdf(),
         "survival": lambda of: sight(of).cdf(upper=True),
         "qq": lambda of: sight(of).qq(level),
     }
+    return {"cdf": kinds["cdf"], **kinds} if censored else kinds
 
 
 def _has_rows(model: Any) -> bool:
@@ -76,11 +74,14 @@ def _has_rows(model: Any) -> bool:
 
 
 class FitPanels:
-    """The panels of one fit. What several of them need is computed once."""
+    """The panels of one fit. What several of them need is computed once.
 
-    def __init__(self, fit: Fit, level: float = 0.95, label: str | None = None) -> None:
+    `table` holds the parameters' intervals at `level`, where a caller has its own, such as robust ones.
+    """
+
+    def __init__(self, fit: Fit, level: float, label: str | None, table: Table | None = None) -> None:
         normal_point(level)
-        self.fit, self.level, self.label = fit, level, label or "value"
+        self.fit, self.level, self.label, self.table = fit, level, label or "value", table
         self.model: Any = fit.model
         self.is_regression = hasattr(self.model, "setting")
         self.is_sample = hasattr(self.model, "sample") and not self.is_regression
@@ -107,25 +108,26 @@ class FitPanels:
     def kinds(self) -> Kinds:
         """The first is the one drawn on an `ax` that comes with no kind."""
         fit, level = self.fit, self.level
+        estimates = functools.partial(parameters.coefficients, fit, level=level, table=self.table)
         kinds: Kinds = {}
         if self.is_sample:
-            kinds = _sample_kinds(lambda _: self.sight, level)
-            kinds = kinds if self.model.sample.upper is None else {"cdf": kinds["cdf"], **kinds}
+            kinds = _sample_kinds(lambda _: self.sight, level, censored=self.model.sample.upper is not None)
             kinds["return_level"] = lambda _: _return_levels(self.sight, fit, level)
         elif self.is_vector:
             kinds = _sample_kinds(lambda of: vectors.margin(fit, of), level)
             if fit.family == "multivariate_normal":
                 kinds["qq"] = lambda of: (vectors.distances(fit) if of is None else vectors.margin(fit, of)).qq(level)
         elif self.is_labels:
-            kinds["density"] = lambda of: vectors.shares(fit, of, level)
+            kinds["density"] = lambda of: vectors.shares(fit, of, level, self.table)
         elif self.is_regression:
-            kinds["coefficients"] = lambda of: parameters.coefficients(fit, of or regression.slopes(fit) or None, level)
+            kinds["coefficients"] = lambda of: estimates(of or regression.slopes(fit) or None)
             if fit.classes and self.has_data:
                 kinds["calibration"] = lambda _: regression.calibration(fit, level)
             if self.model.linking and self.has_data:
                 kinds |= {"residuals": lambda _: self.residuals.scatter(), "qq": lambda _: self.residuals.qq(level)}
-        for make in (parameters.profile, parameters.contour, parameters.prior, parameters.coefficients):
-            kinds.setdefault(make.__name__, functools.partial(make, fit, level=level))
+        for make in (parameters.profile, parameters.contour, parameters.prior):
+            kinds[make.__name__] = functools.partial(make, fit, level=level)
+        kinds.setdefault("coefficients", estimates)
         return kinds
 
     def _wanted(self) -> list[tuple[str, Any]]:
@@ -162,8 +164,10 @@ class FitPanels:
         return panels, reasons
 
 
-def plot_fit(fit: Fit, kind: str | None, ax: Any, of: Any, level: float, label: str | None) -> Any:
-    view = FitPanels(fit, level, label)
+def plot_fit(
+    fit: Fit, kind: str | None, ax: Any, of: Any, level: float, label: str | None, table: Table | None = None
+) -> Any:
+    view = FitPanels(fit, level, label, table)
     with gathering():
         if kind is not None or ax is not None:
             if kind is not None and kind not in view.kinds:
@@ -209,9 +213,7 @@ def comparison_kinds(comparison: Comparison, of: Any, label: str | None) -> Kind
     def sight(_: Any) -> Sight:
         return Sight.of(model.sample, {name: comparison.fits[name].distribution for name in names}, label or "value")
 
-    kinds = _sample_kinds(sight, 0.95)
-    kinds = kinds if model.sample.upper is None else {"cdf": kinds["cdf"], **kinds}
-    return kinds | {
+    return _sample_kinds(sight, 0.95, censored=model.sample.upper is not None) | {
         "return_level": lambda _: _return_levels(sight(_), None, 0.95),
         "ranking": lambda _: _ranking(comparison),
     }

@@ -29,13 +29,9 @@ def slopes(fit: Fit) -> list[str]:
 def _binned(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, count: int) -> tuple[np.ndarray, ...]:
     """The means of x and of y, and the weight, in about `count` groups of like x."""
     step = max(len(x) // 20_000, 1)
-    edges = np.quantile(
-        x[::step],
-        np.arange(1, count) / count,
-        weights=None if weights is None else weights[::step],
-        method="inverted_cdf",
-    )
-    group, weights = np.unique(edges).searchsorted(x), np.ones(len(x)) if weights is None else weights
+    weights = np.ones(len(x)) if weights is None else weights
+    edges = np.quantile(x[::step], np.arange(1, count) / count, weights=weights[::step], method="inverted_cdf")
+    group = np.unique(edges).searchsorted(x)
     total, across, up = (np.bincount(group, weights * column) for column in (1, x, y))
     return across[total > 0] / total[total > 0], up[total > 0] / total[total > 0], total[total > 0]
 
@@ -121,11 +117,5 @@ def calibration(fit: Fit, level: float) -> Panel:
     limits = -0.02 * top, 1.02 * top
     note = f"The {len(groups)} commonest of {len(fit.classes)} classes." * (len(fit.classes) > _MOST_CLASSES)
     caption = "Rows are grouped by their predicted chance. In a good fit each group's share lies near the diagonal."
-    return Panel(
-        "Calibration",
-        Axis("Predicted chance", limits=limits),
-        Axis("Share observed", limits=limits),
-        marks,
-        caption,
-        note,
-    )
+    across, up = Axis("Predicted chance", limits=limits), Axis("Share observed", limits=limits)
+    return Panel("Calibration", across, up, marks, caption, note)

@@ -30,12 +30,16 @@ _READING = "se is the standard error. From low to high is the interval: the valu
 
 @dataclass(frozen=True)
 class Extras:
-    """What a caller adds to a report: a table of parameters at `level` in place of the default, and more findings."""
+    """What a caller has worked out already, for a report to show in place of its own or besides."""
 
     parameters: Table | None = None
     level: float = 0.95
-    tables: Sequence[Table] = ()
+    gof: Any = None  # the result of `fit.gof`
+    tests: Sequence[Table] = ()
     notes: Sequence[str] = ()
+
+
+_NO_EXTRAS = Extras()
 
 
 def _asked(estimates: Any) -> tuple[list[str], list[Table]]:
@@ -75,12 +79,13 @@ def _percentiles(view: FitPanels) -> list[Section]:
     columns, notes = {"percentile": names, "estimate": values}, []
     with contextlib.suppress(ThetahatError):  # the values stand without their intervals
         if has_quantile_formula(view.fit):
-            found = quick_bounds(view.fit, quantiles(view.model, _SHARES, None), 0.95)
+            found = quick_bounds(view.fit, quantiles(view.model, _SHARES, None), view.level)
             columns |= {name: getattr(found, name)[:, 0] for name in ("se", "low", "high")}
     if len(beyond := names[_unseen(view, values)]):
         notes.append(f"Beyond the data, and so resting on the family alone: {', '.join(beyond)}.")
     notes += ["These describe the whole population, before truncation."] * bool(view.model.sample.window)
-    ends = "The intervals are 95%." if "low" in columns else "For an interval, ask for that quantile by itself."
+    ends = f"The intervals are {100 * view.level:g}%."
+    ends = ends if "low" in columns else "For an interval, ask for that quantile by itself."
     text = f"The value below which each share of the fitted distribution lies. {ends}"
     return [Section("Percentiles", [text], tables=[Table(columns, notes=notes)])]
 
@@ -126,35 +131,31 @@ def _opening(view: FitPanels) -> str:
 def _account(view: FitPanels, estimates: Any, extras: Extras) -> tuple[list[str], list[str], list[Table]]:
     """A fit's findings, cautions and tables. Whether to believe the numbers comes before them."""
     fit, (answers, asked) = view.fit, _asked(estimates)
-    table, (quality, doubts) = (
-        coefficients(fit) if extras.parameters is None else extras.parameters,
-        verdicts.goodness(view),
-    )
+    table = coefficients(fit) if view.table is None else view.table
+    quality, doubts = verdicts.goodness(view, extras.gof)
     if view.is_regression:
-        found, warnings = verdicts.effects(view, table, extras.level)
+        found, warnings = verdicts.effects(view, table)
         remarks = fit.model.remarks(fit.estimates.values[0], fit.estimates.on_edge[0])  # these go with the table
         if fit.classes:
             response, (first, second, *_) = view.model.setting.response, fit.classes
             coding = f"The outcome is {response} = {second}" if view.model.linking else "Each class is taken"
             quality = [f"{coding}, as against {first}.", *quality]
     else:
-        found, warnings, remarks = [*_in_short(view), *verdicts.parameters(table, extras.level)], [], []
+        found, warnings, remarks = [*_in_short(view), *verdicts.parameters(table, view.level)], [], []
     cautions = [*doubts, *(note for note in fit.notes if note not in remarks), *warnings, *verdicts.limits(view)]
-    return (
-        [" ".join([_opening(view), *quality]), *answers, *found],
-        [*cautions, *extras.notes],
-        [*asked, table, *extras.tables],
-    )
+    return [" ".join([_opening(view), *quality]), *answers, *found], [*cautions, *extras.notes], [*asked, table]
 
 
 def fit_report(
-    fit: Fit, path: PathLike | None, title: str | None, estimates: Any, label: str | None, extras: Extras | None = None
+    fit: Fit, path: PathLike | None, title: str | None, estimates: Any, label: str | None, extras: Extras = _NO_EXTRAS
 ) -> str:
-    view = FitPanels(fit, label=label)
+    view = FitPanels(fit, extras.level, label, extras.parameters)
     with gathering():
-        (findings, cautions, tables), (panels, reasons) = _account(view, estimates, extras or Extras()), view.overview()
+        findings, cautions, tables = _account(view, estimates, extras)
+        panels, reasons = view.overview()
         sections = [
             Section("Estimates", [_READING], tables=tables),
+            *[Section("Tests", tables=extras.tests)] * bool(extras.tests),
             *_percentiles(view),
             Section("Plots", reasons, panels=panels),
             *_model(view),
@@ -190,15 +191,15 @@ def comparison_report(
     title: str | None,
     estimates: Any,
     label: str | None,
-    extras: Extras | None = None,
+    extras: Extras = _NO_EXTRAS,
 ) -> str:
-    view, criterion = FitPanels(comparison.best, label=label), criterion_name(comparison)
+    view, criterion = FitPanels(comparison.best, extras.level, label, extras.parameters), criterion_name(comparison)
     contest, close = _contest(comparison, criterion)
     failed = [f"{name}: {why}" for name, why in zip(comparison["family"], comparison["reason"], strict=True) if why]
     columns = {name: comparison[name] for name in comparison.columns if name != "reason"}
     reading = f"A lower {criterion} is better. The weight is each family's share of the evidence."
     with gathering():
-        findings, cautions, tables = _account(view, estimates, extras or Extras())
+        findings, cautions, tables = _account(view, estimates, extras)
         try:
             panels, reasons = comparison_overview(comparison_kinds(comparison, None, label)), []
         except DataError as error:

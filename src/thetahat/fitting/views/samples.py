@@ -159,9 +159,8 @@ class Sight:
         if self.law.discrete:
             return np.unique(np.linspace(low - 1, high + 1, _CURVE).round())
         # A few values say little of the range, so the fit may widen it.
-        below, above = (np.array([-1, 1]) * (self.law.ppf(np.array([0.02, 0.98])) - self.span) / (high - low)).clip(
-            0.06, 2 / math.sqrt(max(self.n, 1)) + 0.06
-        )
+        beyond = np.array([-1, 1]) * (self.law.ppf(np.array([0.02, 0.98])) - self.span) / (high - low)
+        below, above = beyond.clip(0.06, 2 / math.sqrt(max(self.n, 1)) + 0.06)
         return np.linspace(low - below * (high - low), high + above * (high - low), _CURVE)
 
     def _across(self) -> Axis:
@@ -210,14 +209,8 @@ class Sight:
         data, grid, kept = self.data, self._grid, thinned(len(self.data.cdf), 1500)
         x = np.column_stack([data.left[kept], data.right[kept]]).ravel()
         y = np.column_stack([data.before[kept], data.cdf[kept]]).ravel()
-        x = np.concatenate(
-            [
-                [x[0] if data.start else min(grid[0], x[0])],
-                x,
-                [max(self.last, x[-1]) if y[-1] < 1 else max(grid[-1], x[-1])],
-            ]
-        )
-        curves = [Mark("line", x, np.concatenate([y[:1], y, y[-1:]]), data.name, GREY)]
+        first, last = x[0] if data.start else min(grid[0], x[0]), max(self.last if y[-1] < 1 else grid[-1], x[-1])
+        curves = [Mark("line", np.r_[first, x, last], np.r_[y[0], y, y[-1]], data.name, GREY)]
         for i, (name, law) in enumerate(self.laws.items()):
             curves.append(Mark("steps" if law.discrete else "line", grid, law.cdf(grid), name, **series(i)))
         marks = [mark._replace(y=1 - mark.y) for mark in curves] if upper else curves
@@ -226,10 +219,8 @@ class Sight:
         slants = " On a slant, the data fix only its two ends." * bool((data.left < data.right).any())
         reach = min(1.1 * max(np.nanmax(mark.y) for mark in curves), 1)  # heavy censoring leaves little of the curve
         ends = np.array([-0.02, 1.02]) * reach
-        up, corner = (
-            Axis(f"Share {side}", limits=tuple(1 - ends[::-1] if upper else ends)),
-            "upper" if upper else "lower",
-        )
+        up = Axis(f"Share {side}", limits=tuple(1 - ends[::-1] if upper else ends))
+        corner = "upper" if upper else "lower"
         return Panel(title, self._across(), up, marks, caption, f"{self._notes()}{slants}".strip(), f"{corner} right")
 
     def points(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

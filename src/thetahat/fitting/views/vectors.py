@@ -13,12 +13,13 @@ from thetahat.fitting.views import parameters
 from thetahat.fitting.views.empirical import of_values
 from thetahat.fitting.views.samples import Law, Sight
 from thetahat.report.panel import PALE, Mark, Panel, named_rows
+from thetahat.report.table import Table
 
 
-def shares(fit: Fit, of: Any, level: float) -> Panel:
+def shares(fit: Fit, of: Any, level: float, table: Table | None) -> Panel:
     """Each category's probability, over a bar for its share of the data."""
     model: Any = fit.model
-    panel = parameters.coefficients(fit, of, level)
+    panel = parameters.coefficients(fit, of, level, table)
     place = {name: j for j, name in enumerate(model.names)}
     names = list(panel.y.ticks.values())
     own = [place[name] for name in names]
@@ -27,14 +28,8 @@ def shares(fit: Fit, of: Any, level: float) -> Panel:
     marks = [Mark("bars", (0 * seen, seen), rows, "Data", PALE), ranges, Mark("points", fitted, rows, "Estimate")]
     across = replace(panel.x, limits=(None, max(panel.x.limits[1], 1.05 * seen.max())))
     caption = "The bars are the shares in the data. Each line spans the probabilities that the data leave plausible."
-    return Panel(
-        "Probabilities",
-        across,
-        named_rows(names, 0.25 * len(names)),
-        marks,
-        caption,
-        panel.note.partition("A ring")[0].strip(),
-    )
+    note = panel.note.partition("A ring")[0].strip()
+    return Panel("Probabilities", across, named_rows(names, 0.25 * len(names)), marks, caption, note)
 
 
 def columns(fit: Fit) -> list[str]:

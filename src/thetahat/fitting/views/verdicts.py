@@ -1,5 +1,6 @@
 """What a fit shows and how far to trust it, in plain words."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -16,11 +17,12 @@ from thetahat.report.table import Table
 from thetahat.report.values import rounded, some
 
 Verdict = tuple[list[str], list[str]]  # findings and cautions
-FEW = 30  # exact values, below which a test of fit can see little
+_FEW = 30  # exact values, below which a test of fit can see little
 _MOST_TESTED, _REPS = 2000, 499  # observations up to which the fit is tested by simulation, and its replicates
 _MOST_NAMED = 6
 _KOLMOGOROV = 1.63  # its 1% point, which estimation makes cautious; Kaplan and Meier's curve is given more room
 _SMALL_GAP = 0.02  # between distribution functions
+_UNTESTED = "The fit was not tested, as no quick test suits this censoring or truncation. Judge it by the plots."
 
 
 def spoken(value: float, low: float, high: float, *, level: float) -> str:
@@ -38,7 +40,7 @@ def asked(label: str, one: Estimate) -> str:
     return f"{label}: {said}{'; and more, in the table' * (len(parts) > _MOST_NAMED)}."
 
 
-def table_rows(table: Table) -> Iterator[tuple[str, float, float, float]]:
+def _table_rows(table: Table) -> Iterator[tuple[str, float, float, float]]:
     """The name, estimate and interval of each parameter."""
     return (
         (row["parameter"], row["estimate"], row.get("low", math.nan), row.get("high", math.nan))
@@ -47,7 +49,7 @@ def table_rows(table: Table) -> Iterator[tuple[str, float, float, float]]:
 
 
 def parameters(table: Table, level: float) -> list[str]:
-    said = [f"{name} = {spoken(value, low, high, level=level)}" for name, value, low, high in table_rows(table)]
+    said = [f"{name} = {spoken(value, low, high, level=level)}" for name, value, low, high in _table_rows(table)]
     more = f" The table has the other {len(said) - _MOST_NAMED:,}." * (len(said) > _MOST_NAMED)
     return [f"The fit has {'; '.join(said[:_MOST_NAMED])}.{more}"] if said else []
 
@@ -62,36 +64,32 @@ def censoring(fit: Fit) -> tuple[float, float]:
     return censored, fit.n - max(open_ended)
 
 
-def _agreement(sight: Sight, what: str, pvalue: float | None, count: float) -> Verdict:
+def _agreement(view: FitPanels, sight: Sight, what: str, test: Any = None) -> Verdict:
     """From a test of fit if there is one, and from the gap between the distribution functions."""
-    (gap, statistic), is_plain = sight.gap(), sight.data.name == "Data"
-    if pvalue is None and (math.isnan(statistic) or (sight.note and not is_plain)):
-        return [], [
-            "The fit was not tested, as no quick test suits this censoring or truncation. Judge it by the plots."
-        ]
-    test = "" if pvalue is None else f" (Anderson–Darling p {'≤' if pvalue * (_REPS + 1) < 1.5 else '='} {pvalue:.2g})"
-    if not (statistic > _KOLMOGOROV * (1 if is_plain else 1.25) if pvalue is None else pvalue < 0.05):
-        if pvalue is None:
-            return [f"A rough check of {what} finds no large misfit, though it can miss one in the tails."], []
-        weak = " With so few values, that is weak evidence for the family." * (count < FEW)
-        return [f"A test of fit finds no conflict with the data{test}.{weak}"], []
-    found = f"{what} depart from it by more than chance{test}."
+    (gap, statistic), is_plain, said = sight.gap(), sight.data.name == "Data", ""
+    if test is not None:
+        said = f" (Anderson–Darling p {'≤' if test.pvalue * (test.reps + 1) < 1.5 else '='} {test.pvalue:.2g})"
+        if not test.pvalue < 1 - view.level:
+            weak = " With so few values, that is weak evidence for the family." * (censoring(view.fit)[1] < _FEW)
+            return [f"A test of fit finds no conflict with the data{said}.{weak}"], []
+    elif math.isnan(statistic) or (sight.note and not is_plain):
+        return [], [_UNTESTED]
+    elif statistic <= _KOLMOGOROV * (1 if is_plain else 1.25):
+        return [f"A rough check of {what} finds no large misfit, though it can miss one in the tails."], []
+    found = f"{what} depart from it by more than chance{said}."
     if is_plain:
         found += f" The fitted share below a value is off by up to {100 * gap:.2g} percentage points."
     ties = ["Many values are equal. If they were rounded, that alone can explain the misfit."] * sight.is_rounded
     if gap < _SMALL_GAP:
-        return [f"The fit is close, but {found}"], [
-            "The fit is not exact. Check the Q–Q plot before relying on its tails.",
-            *ties,
-        ]
-    verdict = f"The fit is {'poor' if pvalue is None or pvalue < 0.01 else 'doubtful'}"
-    return [f"{verdict}: {found}"], [
-        f"{verdict}, so the estimates and intervals may mislead. Try another model.",
-        *ties,
-    ]
+        caution = "The fit is not exact. Check the Q–Q plot before relying on its tails."
+        return [f"The fit is close, but {found}"], [caution, *ties]
+    verdict = f"The fit is {'poor' if test is None or test.pvalue < 0.01 else 'doubtful'}"
+    caution = f"{verdict}, so the estimates and intervals may mislead. Try another model."
+    return [f"{verdict}: {found}"], [caution, *ties]
 
 
-def goodness(view: FitPanels) -> Verdict:
+def goodness(view: FitPanels, test: Any = None) -> Verdict:
+    """`test` is the result of `fit.gof`, if it has been run."""
     fit, model = view.fit, view.model
     if not view.has_data:
         return [], ["The fit holds no rows of data, so nothing here checks that the model suits them."]
@@ -105,15 +103,13 @@ def goodness(view: FitPanels) -> Verdict:
             sights = [vectors.margin(fit, name) for name in vectors.columns(fit)[:20]]
             sights += [vectors.distances(fit)] if fit.family == "multivariate_normal" else []
             worst = max(sights, key=Sight.gap)
-            return _agreement(worst, f"the values of {worst.label}", None, fit.n)
+            return _agreement(view, worst, f"the values of {worst.label}")
         if view.is_regression:
-            return _agreement(view.residuals.sight(), "the residuals", None, fit.n)
-        quick = max(fit.n, model.rows) <= _MOST_TESTED and not fit.family.startswith("scipy.")
-        try:
-            pvalue = fit.gof(reps=_REPS).pvalue if quick else None
-        except ThetahatError:
-            pvalue = None
-        return _agreement(view.sight, "the data", pvalue, censoring(fit)[1])
+            return _agreement(view, view.residuals.sight(), "the residuals")
+        if test is None and max(fit.n, model.rows) <= _MOST_TESTED and not fit.family.startswith("scipy."):
+            with contextlib.suppress(ThetahatError):
+                test = fit.gof(reps=_REPS)
+        return _agreement(view, view.sight, "the data", test)
     except ThetahatError as error:
         return [], [f"The fit could not be checked against the data. {error}"]
 
@@ -134,10 +130,10 @@ def _effect(model: Any, name: str, numbers: list[float], level: float) -> str:
     return f"{name}, against the reference level, {change}." if is_level else f"One unit more of {name} {change}."
 
 
-def effects(view: FitPanels, table: Table, level: float) -> Verdict:
+def effects(view: FitPanels, table: Table) -> Verdict:
     """Of a regression's slopes: those whose sign is clear, the clearest first, and then the rest."""
-    slopes = set(regression.slopes(view.fit))
-    if not (rows := [row for row in table_rows(table) if row[0] in slopes]):
+    slopes, level = set(regression.slopes(view.fit)), view.level
+    if not (rows := [row for row in _table_rows(table) if row[0] in slopes]):
         return parameters(table, level), []
     clear = sorted((row for row in rows if row[2] > 0 or row[3] < 0), key=lambda row: (row[3] - row[2]) / abs(row[1]))
     zeros = [row[0] for row in rows if row[1] == 0 and view.model.stepping == "sharp"]
@@ -156,7 +152,8 @@ def effects(view: FitPanels, table: Table, level: float) -> Verdict:
         held = "Each effect is with the other terms held the same. " * (len(rows) > 1)
         cautions.append(f"{held}An effect here is an association, and need not be a cause.")
     if clear and len(rows) >= 10:
-        cautions.append(f"One term in 20 that has no effect will seem to have one, and this model has {len(rows):,}.")
+        often = f"One term in {1 / (1 - level):,.0f}"
+        cautions.append(f"{often} that has no effect will seem to have one, and this model has {len(rows):,}.")
     return findings, cautions
 
 

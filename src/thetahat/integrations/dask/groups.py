@@ -47,8 +47,8 @@ def _frame(places: Mapping[int, np.ndarray], names: list[str], part: Partition) 
 def _fit_share(frame: pd.DataFrame, family: Any, given: dict[str, Any], options: dict[str, Any]) -> list[Any]:
     if not len(frame):
         return []
-    frame = frame.sort_values("row")
-    own = given | {name: frame[name].to_numpy() for name in frame.columns}
+    order = frame["row"].to_numpy().argsort(kind="stable")  # which merges the runs that the shuffle leaves
+    own = given | {name: frame[name].to_numpy()[order] for name in frame.columns}
     x = Censored(own["x"], own["upper"]) if "upper" in own else own["x"]
     truncation = None if own["low"] is None and own["high"] is None else (own["low"], own["high"])
     columns = {"weights": own["weights"], "trials": own["trials"], "truncation": truncation}

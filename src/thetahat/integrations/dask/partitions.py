@@ -97,9 +97,8 @@ def _blocks(columns: list[Any]) -> list[Any]:
     for column in columns:
         if is_lazy(column) and not hasattr(type(column), "divisions") and not hasattr(type(column), "numblocks"):
             raise DataError(f"Pass a Dask array, Series or DataFrame, not a {type(column).__name__}.")
-    if not all(is_lazy(c) for c in columns) and not any(
-        is_lazy(columns[j]) and not np.isnan(columns[j].shape[0]) for j in others
-    ):
+    has_lengths = any(is_lazy(columns[j]) and not np.isnan(columns[j].shape[0]) for j in others)
+    if not has_lengths and not all(map(is_lazy, columns)):
         raise DataError(
             "A column in memory cannot be matched to Dask partitions whose lengths are unknown. Make it a column of "
             "the Dask frame."
