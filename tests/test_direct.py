@@ -27,7 +27,9 @@ FIXED = [
 
 def direct(x, name, fixed=None):
     with compiling("always"):
-        return fit_directly(np.asarray(x), lookup(name), fixed_values(lookup(name), fixed))
+        return fit_directly(
+            x if isinstance(x, th.Censored) else np.asarray(x), lookup(name), fixed_values(lookup(name), fixed)
+        )
 
 
 def general(x, name, fixed=None):
@@ -35,11 +37,16 @@ def general(x, name, fixed=None):
         return th.fit(x, name, fixed=fixed)
 
 
-@pytest.mark.parametrize(("name", "fixed"), [*((name, None) for name in SUITED), *FIXED])
-def test_agrees_with_the_general_search(name, fixed):
+CASES = [(name, None, False) for name in SUITED] + [(*case, False) for case in FIXED]
+CASES += [(name, None, True) for name in ("weibull", "lognormal", "exponential", "gumbel")]
+
+
+@pytest.mark.parametrize(("name", "fixed", "censored"), CASES)
+def test_agrees_with_the_general_search(name, fixed, censored):
     answered = 0
     for seed, size in enumerate([5, 12, 40, 41, 150, 300, 900]):
         x = th.dist(name, **EXAMPLES[name]).rvs(size, seed=seed)
+        x = th.Censored.right(x, np.arange(size) % 3 > 0) if censored else x
         if ours := direct(x, name, fixed):
             answered += 1
             other = general(x, name, fixed)
@@ -81,6 +88,12 @@ def test_edges_and_closed_forms_are_exact():
 def test_leaves_faulty_and_delicate_samples_alone(name, x):
     assert direct(x, name) is None
     assert direct(np.tile(x, 5), name) is None
+
+
+@pytest.mark.parametrize("last", [(2, 3), (3, 2), (None, 2), (None, None), (-1, None)])
+def test_leaves_other_censoring_alone(last):
+    assert direct(th.Censored([1, 4, 6, 2], [1, 4, None, 2]), "weibull")
+    assert direct(th.Censored([1, 4, 6, last[0]], [1, 4, None, last[1]]), "weibull") is None
 
 
 @pytest.mark.parametrize("kind", [list, pd.Series, pl.Series, np.float32, lambda x: np.repeat(x, 2)[::2]])

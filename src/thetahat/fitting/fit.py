@@ -11,9 +11,9 @@ from thetahat.families.base import Family
 from thetahat.families.distribution import Distribution, distribution
 from thetahat.families.from_scipy import ScipyFamily, is_scipy
 from thetahat.fitting.direct import fit_directly
-from thetahat.fitting.inputs import any_lazy, column
+from thetahat.fitting.inputs import Censored, any_lazy, column, is_scipy_censored
 from thetahat.fitting.result import Fit, solved
-from thetahat.fitting.validation import check, fixed_values, is_column, observations, on_circle, without_missing
+from thetahat.fitting.validation import check, fixed_values, observations, on_circle, without_missing
 from thetahat.likelihood.priors import checked_priors
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.univariate import SampleModel
@@ -77,8 +77,8 @@ def fit(
         return fit_scipy(family, sample, fixed, prior, method, rows, n_missing)
     family = lookup(family)
     fixed = fixed_values(family, fixed)
-    if weights is truncation is trials is prior is None and method == "mle" and is_column(x):
-        x = column(x, "The data")
+    if weights is truncation is trials is prior is None and method == "mle" and not is_scipy_censored(x):
+        x = x if isinstance(x, Censored) else column(x, "The data")
         if found := fit_directly(x, family, fixed):
             return found
     priors = checked_priors(family, prior, fixed)

@@ -40,11 +40,14 @@ def any_lazy(*values: Any) -> bool:
         if isinstance(value, tuple | list) and len(value) == 2
         else is_lazy(value)
         for value in values
+        if value is not None
     )
 
 
 def column(values: Any, what: str) -> np.ndarray:
     """A list, array, or pandas, Polars or Arrow column as a one-dimensional array, which may share its memory."""
+    if type(values) is np.ndarray and values.ndim == 1:
+        return values
     refuse_lazy(values, what)
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
@@ -66,6 +69,8 @@ def floats(values: Any, what: str) -> np.ndarray:
     """A column as a new array of floats, with NaN for each missing value."""
     array = column(values, what)
     if array.dtype.kind in "biuf":
+        if len(array) < 1 << 19:
+            return np.array(array, dtype=float)
         copy = np.empty(len(array))
         threads.share(lambda first, last: np.copyto(copy[first:last], array[first:last]), len(copy), len(copy) >> 18)
         return copy
@@ -82,9 +87,9 @@ def floats(values: Any, what: str) -> np.ndarray:
 
 def per_row(values: Any, what: str, size: int) -> np.ndarray:
     """One float for each of `size` rows, from a column or from a single number."""
-    array = floats([values] if isinstance(values, numbers.Real) else values, what)
     if isinstance(values, numbers.Real):
-        return array.repeat(size)
+        return np.full(size, float(values))
+    array = floats(values, what)
     if len(array) != size:
         raise DataError(f"The lengths differ: the data have {size} rows and {what} has {len(array)}.")
     return array
@@ -123,7 +128,7 @@ class Censored:
         seen = per_row(flags, what, len(known))
         exact = seen == 1
         other = np.where(exact, known, open_end)
-        if np.count_nonzero(exact) + np.count_nonzero(seen == 0) < len(seen) or np.isnan(known).any():
+        if np.count_nonzero(exact) + np.count_nonzero(seen == 0) < len(seen) or np.count_nonzero(np.isnan(known)):
             if (wrong := ~exact & (seen != 0) & ~np.isnan(seen)).any():
                 row = int(wrong.argmax())
                 raise DataError(f"{what} must be 0/1 or True/False, but row {row} is {seen[row]:g}.", row=row)

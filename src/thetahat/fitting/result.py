@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.likelihood.model import Model
+from thetahat.report.values import jsonable, some
 from thetahat.solve.estimates import Estimates, estimates, failure
 from thetahat.solve.search import find
 
@@ -43,11 +44,11 @@ class Fit:
         self.n = int(n) if n.is_integer() else n
 
     @classmethod
-    def deferred(cls, behind: Callable[[], tuple[Model, Estimates]], **fields: Any) -> "Fit":
-        """A fit with these fields, whose model and estimates are built only if a question needs them."""
+    def deferred(cls, behind: Callable[[], tuple[Model, Estimates]], *fields: Any) -> "Fit":
+        """A fit of whole data by maximum likelihood, whose model and estimates are built if a question needs them."""
         fit = cls.__new__(cls)
-        fit.__dict__ = fields
-        fit._behind, fit.n_missing, fit.method = behind, 0, "mle"
+        fit.family, fit.params, fit.se, fit.loglik, fit.status, fit.n = fields
+        fit._behind, fit._degrees, fit.n_missing, fit.method = behind, len(fit.params), 0, "mle"
         return fit
 
     @functools.cached_property
@@ -59,6 +60,10 @@ class Fit:
     def estimates(self) -> Estimates:
         self.model, found = self._behind()
         return found
+
+    @functools.cached_property
+    def _degrees(self) -> int:
+        return self.model.degrees_of_freedom
 
     @property
     def names(self) -> list[str]:
@@ -75,17 +80,17 @@ class Fit:
 
     @property
     def aic(self) -> float:
-        return 2 * self.model.degrees_of_freedom - 2 * self.loglik
+        return 2 * self._degrees - 2 * self.loglik
 
     @property
     def aicc(self) -> float:
         """AIC corrected for small samples; infinite unless n exceeds the number of parameters by more than 1."""
-        k = self.model.degrees_of_freedom
+        k = self._degrees
         return self.aic + 2 * k * (k + 1) / (self.n - k - 1) if self.n > k + 1 else math.inf
 
     @property
     def bic(self) -> float:
-        return self.model.degrees_of_freedom * math.log(self.n) - 2 * self.loglik
+        return self._degrees * math.log(self.n) - 2 * self.loglik
 
     @functools.cached_property
     def distribution(self) -> Any:
@@ -96,8 +101,7 @@ class Fit:
         """What a reader of the estimates should know."""
         values, on_edge = self.estimates.values[0], self.estimates.on_edge[0]
         edges = [f"{name} = {values[j]:.15g}" for j, name in enumerate(self.model.names) if on_edge[j]]
-        listed = ", ".join(edges[:8]) + (f" and {len(edges) - 8} more" if len(edges) > 8 else "")
-        notes = [f"The maximum is on an edge, at {listed}, where no standard error applies."] if edges else []
+        notes = [f"The maximum is on an edge, at {some(edges, 8)}, where no standard error applies."] if edges else []
         if self.n_missing:
             notes.append(f"Rows left out for missing values: {self.n_missing}.")
         return notes + self.model.remarks(values, on_edge)
@@ -261,8 +265,6 @@ class Fit:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values that are strict JSON: NaN is None, and an infinity is the text "inf" or "-inf"."""
-        from thetahat.report.values import jsonable
-
         fields = ("family", "method", "status", "params", "se", "loglik", "aic", "bic", "n", "n_missing", "notes")
         priors = {name: repr(prior) for name, prior in self.model.priors.items()}
         extra = {"fixed": dict(self.model.fixed), "prior": priors}

@@ -57,11 +57,6 @@ def _window(truncation: Any, size: int) -> tuple[Any, Any] | None:
     return end(truncation[0], -math.inf), end(truncation[1], math.inf)
 
 
-def is_column(data: Any) -> bool:
-    """Whether data are plain values, and not censored ones."""
-    return not isinstance(data, Censored) and not is_scipy_censored(data)
-
-
 def observations(data: Any, weights: Any = None, trials: Any = None, truncation: Any = None) -> Sample:
     """Every row as given, in one sample that owns its arrays. Nothing is left out or checked against a family."""
     if is_scipy_censored(data):

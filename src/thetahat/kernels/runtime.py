@@ -29,6 +29,12 @@ def accumulate(typing: Any, total: Any, term: Any) -> Any:
     return float64(float64, float64), lambda context, builder, _, args: builder.fadd(*args, flags=flags)
 
 
+@intrinsic
+def multiply(typing: Any, product: Any, factor: Any) -> Any:
+    """The same for a product."""
+    return float64(float64, float64), lambda context, builder, _, args: builder.fmul(*args, flags=("reassoc", "nsz"))
+
+
 def _extreme(name: str) -> Any:
     """The lesser or greater of two numbers. To vectorise it assumes that neither is NaN: the caller must check."""
 
@@ -125,12 +131,18 @@ def exp(x: float) -> float:
 
 
 @_inline
-def log(x: float) -> float:
+def split(x: float) -> tuple[float, float]:
+    """A positive, finite x as 2**k * m, with m between sqrt(1/2) and sqrt(2)."""
     subnormal = x < 2.0**-1022
-    # Split x into 2**k * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
     bits = _bits(x * where(subnormal, 2.0**54, 1.0)) + (0x3FF0000000000000 - _SQRT_HALF_BITS)
     k = _float(((bits >> 52) & 0xFFF) | 0x4330000000000000) - where(subnormal, 2.0**52 + 1077, 2.0**52 + 1023)
-    f = _float((bits & 0xFFFFFFFFFFFFF) + _SQRT_HALF_BITS) - 1.0
+    return k, _float((bits & 0xFFFFFFFFFFFFF) + _SQRT_HALF_BITS)
+
+
+@_inline
+def log(x: float) -> float:
+    k, m = split(x)
+    f = m - 1.0
     s = f / (2.0 + f)
     z = s * s
     w = z * z

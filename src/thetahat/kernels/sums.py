@@ -65,6 +65,7 @@ class Sums:
         position = {formula: i for i, formula in enumerate(self._distinct)}
         self._layout = np.array([position[formula] for formula in formulas])
         self._program = ArrayProgram(self._distinct, [*self._columns, *params])
+        self.compilable = self._program.compilable
         self._tier = Tier(self.source, "i i i f3! f2 i1 i1 i f1" + " f1" * len(self._columns))
 
     def source(self) -> str:
@@ -88,7 +89,7 @@ class Sums:
         """Row i holds the sums over sample which[i], with the parameters theta[i]."""
         columns, count = [data.columns[name] for name in self._columns], len(which)
         kernel = self._tier.ready()
-        if kernel is None and self._program.compilable:
+        if kernel is None and self.compilable:
             kernel = self._tier.earned(self._program.seconds(count * data.typical))
         if kernel is None:
             with np.errstate(all="ignore"):

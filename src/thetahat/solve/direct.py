@@ -1,4 +1,4 @@
-"""A whole fit of one plain sample as one kernel: a small fit otherwise spends far longer in Python than on its data.
+"""A whole fit of one sample as one kernel: a small fit otherwise spends far longer in Python than on its data.
 
 The kernel is assembled from the family's own start, the objective's own jets and the solver's own step. It reports
 only a maximum that every rival start either reached or fell far below, and leaves all else to the general search.
@@ -13,22 +13,23 @@ import numpy as np
 
 from thetahat.families.base import Domain, Family, x
 from thetahat.families.symbolic_summary import SymbolicSummary
+from thetahat.families.tails import upper
 from thetahat.kernels.source import BLOCK, PREAMBLE, Listing, indent, lower
 from thetahat.likelihood.space import space_of
 from thetahat.likelihood.terms import jet_sums, row_formula, sufficient
 from thetahat.likelihood.univariate import exact_values
 from thetahat.solve import step
 from thetahat.symbolic.calculus import derivative
-from thetahat.symbolic.expr import Expr, lift, substitute, symbol, where
-from thetahat.symbolic.functions import floor, maximum, minimum, sqrt
+from thetahat.symbolic.expr import Expr, equal, lift, substitute, symbol, walk, where
+from thetahat.symbolic.functions import floor, log, maximum, minimum, sqrt
 from thetahat.symbolic.separate import ANCHOR
 from thetahat.symbolic.tracing import Traced, as_formula
 
 _TEMPLATE = """{preamble}
 from numba import carray
-from thetahat.kernels.runtime import call, greater, integers, lesser
+from thetahat.kernels.runtime import call, greater, integers, lesser, multiply, split
 
-def kernel(given, x, ordered, fixed, out, advance):
+def kernel(given, upper, x, ordered, fixed, out, advance):
     buffer, n = scratch({scratch}), len(given)
     total, least, most = 0.0, inf, -inf
     for start in range(0, n, 1024):
@@ -104,9 +105,21 @@ class _Writer:
     def sum(self, targets: Mapping[str, Expr]) -> list[str]:
         """Set each target to its formula's sum over the rows."""
         distinct = {formula: f"s{j}" for j, formula in enumerate(dict.fromkeys(targets.values()))}
-        listing = self._listing(distinct, frozenset("x"))
-        sums = [f"{s} = accumulate({s}, {code})" for s, code in zip(distinct.values(), listing.results, strict=True)]
-        block = [f"size = min({BLOCK}, n - start)", " = ".join([*distinct.values(), "0.0"]), *listing.over_block(sums)]
+        # A sum of logarithms that nothing else needs is the logarithm of a product, which is several times quicker.
+        inner = {arg for item in walk(distinct) for arg in item.args}
+        logs = {formula for formula in distinct if formula.op is log and formula not in inner}
+        listing = self._listing((f.args[0] if f in logs else f for f in distinct), frozenset(["x", upper.value]))
+        before, each, after = [f"size = min({BLOCK}, n - start)", " = ".join([*distinct.values(), "0.0"])], [], []
+        for (formula, s), code in zip(distinct.items(), listing.results, strict=True):
+            if formula in logs:
+                before.append(f"{s}_product = 1.0")
+                each += [f"factor = {code}", "twos, rest = split(factor)"]
+                each.append(
+                    f"{s}_product = multiply({s}_product, where(factor > 0, where(factor < inf, rest, nan), nan))"
+                )
+                after.append(f"{s} = {s} * {math.log(2)!r} + log({s}_product)")
+            each.append(f"{s} = accumulate({s}, {'twos' if formula in logs else code})")
+        block = [*before, *listing.over_block(each), *after]
         block += [f"{target} += {distinct[formula]}" for target, formula in targets.items()]
         head = [*listing.once, " = ".join([*targets, "0.0"]), f"for start in range(0, n, {BLOCK}):"]
         return [*head, *(f"    {line}" for line in block)]
@@ -161,28 +174,32 @@ class Direct:
     """The `source` of the kernel for a family with these parameters fixed, how many `rivals` it climbs, and whether it
     `sorts`, that is, reads the values in order from `ordered`.
 
-    The kernel copies `given` to `x`, and returns whether it found the maximum. `advance` is the address of the solver's
-    step. `out` then holds the least and greatest value, the mean fractional part of counts, and the log-likelihood;
-    for each parameter its value, standard error, coordinate and bound (0 for none, 1 the lower, 2 the upper); and the
-    covariance of the coordinates.
+    The kernel copies `given` to `x`, and returns whether it found the maximum. If `censored`, `upper` equals x or is
+    inf. `advance` is the address of the solver's step. `out` then holds the least and greatest value, the share of rows
+    that are of another kind, and the log-likelihood; for each parameter its value, standard error, coordinate and bound
+    (0 for none, 1 the lower, 2 the upper); and the covariance of the coordinates.
     """
 
-    def __init__(self, family: Family, fixed: Sequence[str]) -> None:
-        statistics, sums = sufficient(family) or (None, jet_sums(family, row_formula(family, "exact")))
+    def __init__(self, family: Family, fixed: Sequence[str], censored: bool) -> None:
+        row, misfit = row_formula(family, "exact"), where(floor(x) < x, 1, 0) * family.support.discrete
+        if censored:
+            row = where(x < upper, substitute(row_formula(family, "above"), {"_lower": x}), row)
+            misfit = where(equal(x, upper), 0, where(upper < math.inf, 1, 0))
+        statistics, sums = (None if censored else sufficient(family)) or (None, jet_sums(family, row))
         summary, k = SymbolicSummary(statistics or (), fixed), len(family.params)
         guesses = [{**guess, **summary.fixed} for guess in family.starts(summary)]
-        fraction = as_formula(summary.mean_of(x - floor(x)) if family.support.discrete else 0)
+        misfits = as_formula(summary.mean_of(misfit))
         self.rivals, self.sorts = len(guesses), bool(summary.shares)
 
-        known = {"x": "x[i]", "_n": "count", "_min": "least", "_max": "most", ANCHOR: "mean"}
+        known = {"x": "x[i]", upper.value: "upper[i]", "_n": "count", "_min": "least", "_max": "most", ANCHOR: "mean"}
         writer = _Writer(known | {name: f"fixed[{j}]" for j, name in enumerate(fixed)})
         passes = writer.statistics(summary)
         begin: dict[str, Expr] = {}
-        out = [symbol("_min"), symbol("_max"), fraction, writer.read(f"records[best, {step.VALUE}]")]
+        out = [symbol("_min"), symbol("_max"), misfits, writer.read(f"records[best, {step.VALUE}]")]
         for j, (name, domain) in enumerate(family.params.items()):
             limits, own = _limits(family, name, fixed), [guess[name] for guess in guesses]
             begin |= _begin(j, domain, limits, own)
-            out += _finish(writer, j, domain, limits, own[0] if family.closed_form else None)
+            out += _finish(writer, j, domain, limits, own[0] if family.closed_form and not censored else None)
         out += [writer.read(f"covariances[best, {i}, {j}]") for i, j in np.ndindex(k, k)]
 
         trial, width = {name: writer.read(f"p{j}") for j, name in enumerate(family.params)}, len(sums.formulas)
