@@ -43,7 +43,7 @@ print([*fit.intercept_.tolist(), *fit.coef_[0].tolist()])
 """
 RANKING = f"""{READ}
 from scipy import stats
-x = read('volume')['volume'].to_numpy()
+x = read('volume')['volume'].to_numpy().astype(float)
 real = 'norm laplace logistic cauchy t gumbel_r genextreme gennorm skewnorm pearson3 uniform'
 positive = 'expon gamma weibull_min lognorm fisk invgauss rayleigh chi2 halfnorm invgamma lomax burr12 invweibull'
 positive += ' gompertz gengamma nakagami pareto genpareto'

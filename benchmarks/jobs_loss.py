@@ -75,9 +75,10 @@ def _gradient(loss, outputs):
 
 def _in_torch(size, with_targets):
     for name, ours, theirs, outputs, constant, target in _torch_losses(size):
-        target = target if with_targets else None
-        forward = {"PyTorch": functools.partial(_value, theirs, constant)}
-        yield Job(f"loss {name}, {size:,} outputs", functools.partial(_value, ours), forward, target)
+        has_forward, target = target or name == "poisson", target if with_targets else None
+        if has_forward:
+            forward = {"PyTorch": functools.partial(_value, theirs, constant)}
+            yield Job(f"loss {name}, {size:,} outputs", functools.partial(_value, ours), forward, target)
         backward = {"PyTorch": functools.partial(_gradient, theirs, outputs)}
         title = f"loss {name}, with gradient, {size:,} outputs"
         yield Job(title, functools.partial(_gradient, ours, outputs), backward, target)

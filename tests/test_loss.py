@@ -63,6 +63,16 @@ def test_torch_gradients_match_differences_with_and_without_censoring(torch, nam
         )
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_many_rows_with_outputs_that_broadcast(dtype):
+    rng = np.random.default_rng(0)
+    y, mu, log_sigma = (rng.normal(size=shape).astype(dtype) for shape in ((35_001, 3), (35_001, 1), (3,)))
+    rows = th.loss("normal")(y, mu, log_sigma, reduction="none")
+    expected = -scipy.stats.norm.logpdf(y.astype(float), mu, np.exp(log_sigma.astype(float)))
+    assert rows.dtype == dtype
+    np.testing.assert_allclose(rows, expected, rtol=20 * np.finfo(dtype).eps, atol=1e-14)
+
+
 def test_known_densities():
     y = np.array([0.3, 1.2, 4.0])
     eta, other = np.array([-0.5, 0.2, 1.0]), 0.4

@@ -14,6 +14,7 @@ import array_api_compat
 import numpy as np
 
 from thetahat.integrations.loss_formulas import RowLoss, fused
+from thetahat.kernels import threads
 from thetahat.kernels.arrays import ArrayProgram
 from thetahat.kernels.rows import evaluate
 from thetahat.kernels.source import TEMPLATES, lower
@@ -24,6 +25,7 @@ _ELEMENTWISE = ("abs", "atan", "cos", "exp", "expm1", "floor", "log", "log1p", "
 _PLAIN = ("abs", "add", "add_log_factorial", "exp", "log", "mul", "neg", "softplus", "subtract", "subtract_product")
 _FACTORIALS = 1024  # entries in the table of log(k!)
 _MANY = 1024  # rows, from which an operation costs more than its dispatch
+_BLOCK = 1 << 15  # rows that a kernel takes at a time, so that their copies in double precision stay in the cache
 _FEW_CLASSES = 16  # too few to fill a vector register, so that a softmax is quicker laid out class by class
 
 
@@ -31,7 +33,7 @@ class Backend:
     """Any library of the array API, with no derivatives."""
 
     def __init__(self, xp: Any) -> None:
-        self.xp, self.mean = xp, xp.mean
+        self.xp, self.mean, self.sum = xp, xp.mean, xp.sum
         self.library: dict[str, Callable[..., Any]] = {
             **{name: getattr(xp, name) for name in _ELEMENTWISE},
             "divide": operator.truediv,
@@ -85,14 +87,30 @@ class Backend:
 
 @functools.lru_cache(maxsize=1024)
 def _kernel(loss: RowLoss, names: tuple[str, ...], by: tuple[str, ...]) -> Callable[..., np.ndarray]:
-    """`Backend.program` for NumPy arrays, in double precision. The result has the shape to which they broadcast."""
+    """`Backend.program` for NumPy arrays. The result has their dtype, and the shape to which they broadcast."""
     formula = loss.derivative(by)
 
     def run(*args: np.ndarray) -> np.ndarray:
-        values, shape = evaluate(formula, dict(zip(names, args, strict=True))), np.broadcast(*args).shape
-        return np.asarray(values) if values.shape == shape else np.full(shape, values)
+        out = np.empty(np.broadcast(*args).shape, args[0].dtype)
+        flat, columns = out.reshape(-1), dict(zip(names, (_flattened(arg, out.shape) for arg in args), strict=True))
+
+        def fill(first: int, last: int) -> None:
+            for start in range(first, last, _BLOCK):
+                rows = slice(start, min(start + _BLOCK, last))
+                with np.errstate(over="ignore"):
+                    flat[rows] = evaluate(formula, {name: c[rows] if c.ndim else c for name, c in columns.items()})
+
+        threads.share(fill, out.size, out.size // _BLOCK)
+        return out
 
     return run
+
+
+def _flattened(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """One number, or one for each row."""
+    if array.size == 1:
+        return array.reshape(())
+    return (array if array.shape == shape else np.broadcast_to(array, shape)).reshape(-1)
 
 
 class _NumPy(Backend):
@@ -112,7 +130,7 @@ class _Torch(Backend):
 
         self.torch = torch
         super().__init__(xp)
-        self.mean = torch.mean  # the array API's wrapper takes longer than a small mean
+        self.mean, self.sum = torch.mean, torch.sum  # the array API's wrappers take longer than a small sum
         self.factorials = torch.arange(1, _FACTORIALS + 1, dtype=torch.float64, device="cpu").lgamma()
         self.few_classes = _FEW_CLASSES if torch.backends.cpu.get_cpu_capability() == "AVX512" else _FEW_CLASSES // 2
 
@@ -139,8 +157,8 @@ class _Torch(Backend):
         torch = self.torch
         if k.numel() > _MANY and k.is_cpu and not k.requires_grad and not torch.compiler.is_compiling():
             with contextlib.suppress(IndexError, RuntimeError):  # a count beyond the table, or no values under vmap
-                if torch.frac(k).sum().item() == 0:
-                    logs = self.factorials.to(k.dtype).index_select(0, k.reshape(-1).int())
+                if (logs := (flat := k.reshape(-1)).frac()).sum().item() == 0:  # whose memory is used again
+                    torch.index_select(self.factorials.to(k.dtype), 0, flat.int(), out=logs)
                     return logs.add_(a) if k.ndim == 1 else logs.reshape(k.shape) + a
         return a + (k + 1).lgamma()
 
@@ -236,7 +254,7 @@ class _Jax(Backend):
 
     def on_host(self, run: Callable[..., Any], args: Sequence[Any]) -> Any:
         result = self.jax.ShapeDtypeStruct(np.broadcast_shapes(*(arg.shape for arg in args)), args[0].dtype)
-        return self.jax.pure_callback(lambda *a: run(*a).astype(result.dtype), result, *args, vmap_method="sequential")
+        return self.jax.pure_callback(lambda *a: run(*map(np.asarray, a)), result, *args, vmap_method="sequential")
 
     @functools.lru_cache(maxsize=1024)  # noqa: B019
     def function(  # type: ignore[override]

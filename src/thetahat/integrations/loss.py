@@ -75,13 +75,19 @@ class _Arrays:
                 raise DataError(f"{what} has shape {own}, which does not match the rows, of shape {shape}. Reshape it.")
         return array
 
-    def check(self, values: Any, what: str, low: float, high: float, closed: tuple[bool, bool] = (True, True)) -> None:
-        if 0 not in values.shape and (limits := self.backend.limits(values)):
-            least, most = limits
-            for value, margin, may_touch in ((least, least - low, closed[0]), (most, high - most, closed[1])):
-                if not (math.isfinite(value) and (margin >= 0 if may_touch else margin > 0)):
-                    need = requirement(low, high, closed) if math.isfinite(value) else "finite and not missing"
-                    raise DataError(f"{what} must be {need}, but one value is {value:g}.")
+    def broadcast(self, array: Any, shape: tuple[int, ...]) -> Any:
+        return array if array.shape == shape else self.xp.broadcast_to(array, shape)
+
+    def check(self, values: Any, what: str, low: float, high: float, closed: tuple[bool, bool] = (True, True)) -> float:
+        """Refuse values out of range, and return the least. That is `low` where they cannot be seen."""
+        if 0 in values.shape or not (limits := self.backend.limits(values)):
+            return low
+        least, most = limits
+        for value, margin, may_touch in ((least, least - low, closed[0]), (most, high - most, closed[1])):
+            if not (math.isfinite(value) and (margin >= 0 if may_touch else margin > 0)):
+                need = requirement(low, high, closed) if math.isfinite(value) else "finite and not missing"
+                raise DataError(f"{what} must be {need}, but one value is {value:g}.")
+        return least
 
 
 class Loss:
@@ -170,16 +176,16 @@ class Loss:
             raise DataError("The categorical loss takes no event and no trials.")
         count: Any = math.prod(rows.shape)
         if weights is not None:
-            weights = xp.broadcast_to(arrays.column(weights, "weights", rows.shape), rows.shape)
-            arrays.check(weights, "weights", 0, math.inf)
-            rows = xp.where((weights == 0) & ~xp.isfinite(rows), xp.zeros_like(rows), rows) * weights
-            count = xp.sum(weights)
+            weights = arrays.broadcast(arrays.column(weights, "weights", rows.shape), rows.shape)
+            if arrays.check(weights, "weights", 0, math.inf) == 0:  # a row that does not count may have any loss
+                rows = xp.where((weights == 0) & ~xp.isfinite(rows), xp.zeros_like(rows), rows)
+            rows, count = rows * weights, arrays.backend.sum(weights) if reduction == "mean" else 1
         if reduction == "mean" and weights is None:
             if not count:
                 raise DataError("There are no rows to take the mean loss of.")
             rows = arrays.backend.mean(rows)
         elif reduction != "none":
-            rows = xp.sum(rows) / count if reduction == "mean" else xp.sum(rows)
+            rows = arrays.backend.sum(rows) / count if reduction == "mean" else arrays.backend.sum(rows)
         if self._penalties or coefficients is not None:
             if reduction == "none":
                 raise DataError("A prior belongs to no single row, so it needs reduction='mean' or 'sum'.")
@@ -209,8 +215,7 @@ class Loss:
             unset = {name: substitute(form.natural[name], {name: ZERO}) for name in self.outputs[len(outputs) :]}
             formula = row_loss(form, tuple((self._fixed | unset).items()), event is not None)
             function = self._functions[key] = arrays.backend.function(formula, tuple(columns))
-        rows = function(*columns.values())
-        return rows if rows.shape == shape else arrays.xp.broadcast_to(rows, shape)
+        return arrays.broadcast(function(*columns.values()), shape)
 
     def _penalty(self, arrays: _Arrays, outputs: Sequence[Any], coefficients: Any) -> Any:
         if (coefficients is None) == (_COEFFICIENT in self._penalties):
