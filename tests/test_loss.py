@@ -148,6 +148,13 @@ def test_extreme_outputs(torch, name, link, y, options, values, slopes, dtype):
     np.testing.assert_allclose(eta.grad, slopes, rtol=1e-6, atol=1e-6)
 
 
+def test_single_precision_keeps_the_slope_at_a_huge_mean(torch):
+    """The slope by log(mu) is size * (mu - y) / (mu + size), which tends to the size."""
+    eta = torch.tensor([80.0], requires_grad=True)
+    th.loss("negative_binomial")([2], eta, math.log(3)).backward()
+    assert eta.grad.item() == pytest.approx(3)
+
+
 @pytest.mark.parametrize(("name", "y", "slope", "curvature"), [("bernoulli", 1, -0.5, 0.25), ("logistic", 0, 0, 0.5)])
 def test_derivatives_at_zero(torch, jax, name, y, slope, curvature):
     def loss(eta):
