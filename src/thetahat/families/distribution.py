@@ -23,9 +23,10 @@ def log_density(family: Family, values: Values, x: Any) -> Any:
     x = np.asarray(x, dtype=float)
     support = family.support
     inside = np.isfinite(x) if support.circular else support.contains(x, *rows(*support.ends)(values))
-    return np.where(inside | np.isnan(x), evaluate(family.log_density, {**values, "x": x}) + 0 * np.sign(x), -np.inf)[
-        ()
-    ]
+    density = evaluate(family.log_density, {**values, "x": x}) + 0 * np.sign(
+        x
+    )  # NaN stays NaN, if the formula has no x
+    return np.where(inside | np.isnan(x), density, -np.inf)[()]
 
 
 def draw(family: Family, values: Values, size: Any, rng: np.random.Generator) -> np.ndarray:

@@ -37,7 +37,7 @@ class CorrectedParams(dict[Any, Any]):
 def _packed(fit: Fit, free_values: np.ndarray) -> dict[Any, Any]:
     """One number for each free parameter, in the shapes of `params`."""
     values = fit.estimates.values[0].copy()
-    values[places(fit, fit.names)] = free_values
+    values[fit.model.estimated] = free_values
     return fit.model.pack(values)
 
 
@@ -68,7 +68,7 @@ def bias_corrected(fit: Fit, quantity: Any, method: str, at: Any, **options: Any
 
 
 def fisher_information(fit: Fit) -> np.ndarray:
-    model, theta, free = fit.model, fit.estimates.theta, places(fit, fit.names)
+    model, theta, free = fit.model, fit.estimates.theta, fit.model.estimated
     if hasattr(model, "counts"):
         raise DataError("Probabilities that sum to 1 have no information matrix of their own. Use fit.cramer_rao().")
     with np.errstate(all="ignore"):

@@ -179,6 +179,6 @@ def family_table() -> Table:
     rows: list[tuple[str, ...]] = []
     for family in map(lookup, NAMES):
         ranges = ", ".join(_range(name, domain, family.defaults.get(name)) for name, domain in family.params.items())
-        rows.append((family.name, _support(family.support), ranges, *_WRITTEN.get(family.name, ("", "", ""))))
+        rows.append((family.name, _support(family.support), ranges, *_WRITTEN[family.name]))
     names = ("family", "support", "parameters", "density", "scipy", "r")
     return Table(dict(zip(names, zip(*rows, *_VECTORS, strict=True), strict=True)), notes=[NOTATION])

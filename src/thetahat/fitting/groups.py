@@ -152,7 +152,7 @@ def _one_by_one(x: Any, family: Any, by: Any, columns: dict[str, Any], options: 
         from thetahat.fitting.vectors import VectorProblem
 
         problem = VectorProblem(x, canonical(family), **columns, **options)
-        size, fit_each = len(problem.rows.x), functools.partial(problem.fit_each)
+        size, fit_each = len(problem.rows.x), problem.fit_each
     else:
         x = x if isinstance(x, Censored) else floats(x, "The data")
         size, fit_each = len(x), functools.partial(_column_fits, x, family, columns, options)

@@ -76,8 +76,7 @@ def _mapped(
     top = sample.x if sample.upper is None else sample.upper
     ends = [tails(top)] + ([tails(sample.x - step * (sample.x == top))] if step or top is not sample.x else [])
     if sample.window:
-        low, high = (np.broadcast_to(end, top.shape) for end in sample.window)
-        low, high = tails(np.ceil(low) - 1 if step else low), tails(high)
+        low, high = map(tails, sample.seen_between(family.support.discrete))
         for end in ends:  # differences in whichever tail keeps the digits
             below = np.where(end[0] < low[1], end[0] - low[0], low[1] - end[1]).clip(0)
             above = np.where(high[0] < end[1], high[0] - end[0], end[1] - high[1]).clip(0)

@@ -24,12 +24,16 @@ def batches(count: int, size: float) -> Iterator[int]:
     return (min(most, count - done) for done in range(0, count, most))
 
 
+def _require_whole(weights: np.ndarray, task: str) -> None:
+    if (np.floor(weights) != weights).any():
+        raise DataError(f"{task} needs weights that are whole numbers, since they count observations.")
+
+
 def observation_rows(weights: np.ndarray | None, size: int) -> np.ndarray:
     """The row of each single observation, where weights are frequencies."""
     if weights is None:
         return np.arange(size)
-    if (np.floor(weights) != weights).any():
-        raise DataError("Simulating new samples needs weights that are whole numbers, since they count observations.")
+    _require_whole(weights, "Simulating new samples")
     if weights.sum() > MOST_SIMULATED:
         raise DataError(
             f"The weights count {weights.sum():,.0f} observations; simulation is limited to {MOST_SIMULATED:,}."
@@ -42,8 +46,7 @@ def resampled_counts(weights: np.ndarray | None, size: int, rng: np.random.Gener
     if weights is None:
         picks = rng.integers(size, size=(count, size)) + size * np.arange(count)[:, None]
         return np.bincount(picks.ravel(), minlength=count * size).reshape(count, size).astype(float)
-    if (np.floor(weights) != weights).any():
-        raise DataError("Resampling needs weights that are whole numbers, since they count observations.")
+    _require_whole(weights, "Resampling")
     return rng.multinomial(int(weights.sum()), weights / weights.sum(), count).astype(float)
 
 
@@ -59,25 +62,24 @@ def _within_window(family: Family, values: Values, sample: Sample, rng: np.rando
     drawn = draw(family, values, len(sample.x), rng)
     if sample.window is None:
         return drawn
-    low, high = (np.broadcast_to(end, drawn.shape) for end in sample.window)
+    low, high = sample.seen_between(family.support.discrete)
     left = np.arange(len(drawn))
     for attempt in range(_REDRAWS + 1):
-        if not len(left := left[(drawn[left] < low[left]) | (drawn[left] > high[left])]):
+        if not len(left := left[(drawn[left] <= low[left]) | (drawn[left] > high[left])]):
             return drawn
         own = {name: value[left] if np.ndim(value) else value for name, value in values.items()}
         if attempt < _REDRAWS:
             drawn[left] = draw(family, own, len(left), rng)
     tails, share = rows(*log_tails(family)), rng.random(len(left))
-    before = np.ceil(low[left]) - 1 if family.support.discrete else low[left]
     log_cdf, log_sf = np.logaddexp(
-        tails({**own, "x": before}) + np.log1p(-share), tails({**own, "x": high[left]}) + np.log(share)
+        tails({**own, "x": low[left]}) + np.log1p(-share), tails({**own, "x": high[left]}) + np.log(share)
     )
 
     def reached(x: np.ndarray) -> np.ndarray:
         cdf, sf = tails({**own, "x": x})
         return np.where(log_cdf < log_sf, cdf >= log_cdf, sf <= log_sf)
 
-    drawn[left] = np.clip(least_float(reached, share.shape), low[left], high[left])
+    drawn[left] = np.clip(least_float(reached, share.shape), low[left] + family.support.discrete, high[left])
     return drawn
 
 

@@ -65,6 +65,12 @@ class Sample:
         """Statistics of `x`. They describe the data only if no row is censored."""
         return Summary(self.segments({"x": self.x}))
 
+    def seen_between(self, discrete: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The window of each row as (low, high]. For counts, whose window includes its lower end, low moves down."""
+        assert self.window is not None
+        low, high = (np.broadcast_to(end, self.x.shape) for end in self.window)
+        return np.ceil(low) - 1 if discrete else low, high
+
     def points(self, low: float, high: float) -> np.ndarray:
         """A stand-in for each row, inside the support (low, high): the value, an interval's middle, or its one end."""
         if self.upper is None:

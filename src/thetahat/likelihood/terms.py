@@ -61,10 +61,7 @@ def _by_kind(low: np.ndarray, high: np.ndarray, eligible: np.ndarray | bool, sig
 
 def parts(family: Family, sample: Sample) -> Iterator[Part]:
     """The kinds of row in a sample. A row's log-likelihood is the signed sum of `row_formula` over its parts."""
-    window = None
-    if sample.window:
-        low, high = (np.broadcast_to(end, sample.x.shape) for end in sample.window)
-        window = np.ceil(low) - 1 if family.support.discrete else low, high  # a window includes its lower end
+    window = sample.seen_between(family.support.discrete) if sample.window else None
     if sample.upper is None:
         yield Part("exact", {"x": sample.x}, None)
     else:

@@ -12,11 +12,12 @@ import numpy as np
 from thetahat.families.base import PROBABILITY, Family
 from thetahat.families.distribution import Distribution
 from thetahat.families.summary import Summary
-from thetahat.kernels.rows import evaluate, rows
+from thetahat.kernels.rows import evaluate
 from thetahat.kernels.sums import Sums
 from thetahat.likelihood.edges import beyond_limits, level_parameters
 from thetahat.likelihood.model import total
 from thetahat.likelihood.priors import prior_term, typical
+from thetahat.likelihood.rowwise import row_slopes
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.sample_inference import SampleInference
 from thetahat.likelihood.space import space_of
@@ -29,17 +30,11 @@ _SMALL_SAMPLE = 30  # up to here a likelihood that can have several peaks often 
 _PEAK_WORK = 20_000_000  # starts times rows: up to 4,472 rows, a climb starts from every one
 
 
-@functools.lru_cache(maxsize=1024)
-def _gradient(family: Family, kind: str) -> tuple[Expr, ...]:
-    space = space_of(family)
-    return tuple(derivative(space.linked(row_formula(family, kind)), name) for name in space.names)
-
-
 @functools.lru_cache(maxsize=256)
 def _squared_score(family: Family, kind: str) -> Sums:
     """Of the parameter at which the density has a corner."""
-    names = space_of(family).names
-    return Sums([_gradient(family, kind)[names.index(str(family.kink))] ** 2], names)
+    space = space_of(family)
+    return Sums([derivative(space.linked(row_formula(family, kind)), str(family.kink)) ** 2], space.names)
 
 
 @functools.lru_cache(maxsize=256)
@@ -204,11 +199,9 @@ class SampleModel(SampleInference):
     def known_maximum(self) -> np.ndarray | None:
         if self._level:
             return np.array([name in self._level for name in self.names])
-        return (
-            np.array([name == self.family.kink for name in self.names])
-            if self.family.kink and self._closed_form
-            else None
-        )
+        if self.family.kink and self._closed_form:
+            return np.array([name == self.family.kink for name in self.names])
+        return None
 
     def corner_information(self, theta: np.ndarray, on_corner: np.ndarray) -> np.ndarray:
         """The sum of squared scores, which has the same expectation as the curvature."""
@@ -222,21 +215,15 @@ class SampleModel(SampleInference):
             beside = theta[which]
             if straight:  # on the corner itself the slope of |x - loc| would count as 0
                 beside[:, j] += np.maximum(np.spacing(np.abs(beside[:, j])), 1e-300)
-            information[which, j] = sum(
-                _squared_score(self.family, part.kind)(reduced_rows(self.family, self.sample, part), beside, which)[
-                    :, 0
-                ]
-                for part in parts(self.family, self.sample)
-            )
+            information[which, j] = 0
+            for part in parts(self.family, self.sample):
+                data = reduced_rows(self.family, self.sample, part)
+                information[which, j] += _squared_score(self.family, part.kind)(data, beside, which)[:, 0]
         return information
 
     def scores(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        scores = np.zeros((len(self.sample.x), len(self.names)))
-        for part in parts(self.family, self.sample):
-            values = {**self.space.by_name(theta), **self.sample.segments(part.columns, part.mask).columns}
-            gradient = rows(*_gradient(self.family, part.kind))(values)
-            scores[slice(None) if part.mask is None else part.mask] += part.sign * gradient.T
-        return scores, self.sample.weights
+        values = self.space.by_name(np.broadcast_to(theta, (len(self.sample.x), len(theta))))
+        return row_slopes(self.family, self.space, self.sample, values)[1:].T, self.sample.weights
 
     def no_maximum(self, sample: int) -> tuple[str, str]:
         own = slice(*self.sample.offsets[sample : sample + 2])
