@@ -55,7 +55,10 @@ COUNTS = {
     "poisson": (stats.poisson, {"mu": (0, 50)}),
     "beta_binomial": (stats.betabinom, {"n": (12, 12), "a": (0, 50), "b": (0, 50)}),
 }
+# SciPy reads these data once: it has a formula, or for gamma and beta a root in the sufficient statistics.
 BY_FORMULA = {
+    "gamma",
+    "beta",
     "normal",
     "laplace",
     "exponential",
@@ -85,7 +88,7 @@ def family_job(name, size):
     if name in SCIPY:
         law, fixed = SCIPY[name]
         peers["SciPy"] = lambda: Loglik(law, x, law.fit(x, **fixed))
-    elif name in COUNTS:
+    elif name in COUNTS and size <= 100_000:  # beyond that it takes minutes
         peers["SciPy"] = lambda: -stats.fit(COUNTS[name][0], x, COUNTS[name][1]).nllf()
     target = (1 if size > 1000 else None) if name in BY_FORMULA else 10
     return Job(

@@ -4,21 +4,20 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from harness import Job
-from scipy import stats
+from scipy import optimize, stats
 
 import thetahat as th
 
 
-def ours(x, family):
-    fit = th.fit(x, family)
-    return list(fit.params.values())
+def ours(x, family, **options):
+    return list(th.fit(x, family, **options).params.values())
 
 
-def nextstat_weibull(x):
+def nextstat_weibull(x, event=None):
     import nextstat
 
-    log_shape, log_scale = nextstat.fit(nextstat.WeibullSurvivalModel(x.tolist(), [True] * len(x))).bestfit
-    return np.exp([log_shape, log_scale])
+    events = [True] * len(x) if event is None else event.tolist()
+    return np.exp(nextstat.fit(nextstat.WeibullSurvivalModel(x.tolist(), events)).bestfit)
 
 
 def nextstat_gev(x):
@@ -40,13 +39,6 @@ def scipy_gev(x):
 def scipy_gamma(x):
     shape, _, scale = stats.gamma.fit(x, floc=0)
     return shape, 1 / scale
-
-
-def surpyval_fit(name, x):
-    import surpyval
-
-    params = getattr(surpyval, name).fit(x).params
-    return params[::-1] if name == "Weibull" else params
 
 
 def job(name, x, family, peers, target=None):
@@ -86,21 +78,73 @@ def comparison(rng, size):
     )
 
 
+def groups_of_frame(rng, count, frame):
+    x, keys = 3 * rng.weibull(1.7, 40 * count), rng.permutation(np.arange(count).repeat(40))
+    data = frame({"life": x, "plant": [f"plant {key:07}" for key in keys]})
+    first = [x[keys == key] for key in range(100)]
+    return Job(
+        f"Weibull, {count:,} groups of 40, text keys, from {frame.__module__.partition('.')[0]}",
+        lambda: th.fit_groups(data["life"], "weibull", by=data["plant"])["shape"],
+        {"nextstat loop": lambda: [nextstat_weibull(group)[0] for group in first]},
+        share=len(first) / count,
+    )
+
+
+def with_options(rng, size):
+    x, counts, event = 3 * rng.weibull(1.7, size), rng.integers(1, 4, size), rng.random(size) < 0.7
+    prior = {"shape": th.dist("gamma", shape=4, rate=2)}
+
+    def posterior_mode():
+        def minus_log(logs):
+            shape, scale = np.exp(logs)
+            z = np.log(x / scale)
+            return np.sum(np.exp(shape * z) - (shape - 1) * z) - size * np.log(shape / scale) - 3 * logs[0] + 2 * shape
+
+        return np.exp(optimize.minimize(minus_log, [0, np.log(x.mean())]).x)
+
+    for name, call, peers in [
+        (
+            "right-censored",
+            lambda: ours(th.Censored.right(x, event), "weibull"),
+            {"nextstat": lambda: nextstat_weibull(x, event)},
+        ),
+        (
+            "with weights",
+            lambda: ours(x, "weibull", weights=counts),
+            {"nextstat on repeated rows": lambda: nextstat_weibull(x.repeat(counts))},
+        ),
+        (
+            "with a fixed shape",
+            lambda: ours(x, "weibull", fixed={"shape": 2}),
+            {"SciPy": lambda: stats.weibull_min.fit(x, fc=2, floc=0)[2:]},
+        ),
+        ("with a prior", lambda: ours(x, "weibull", prior=prior), {"SciPy's BFGS": posterior_mode}),
+        (
+            "by moments",
+            lambda: ours(x, "weibull", method="moments"),
+            {"SciPy": lambda: stats.weibull_min.fit(x, floc=0, method="MM")[::2]},
+        ),
+    ]:
+        yield Job(f"Weibull {name}, n = {size:,}", call, peers, data=(x,))
+
+
 def jobs(scale=1.0):
     rng = np.random.default_rng(11)
-    large, middle = int(1e6 * scale), int(1e5 * scale)
+    large, middle, small = int(1e6 * scale), int(1e5 * scale), int(100 * scale)
     weibull = {"SciPy": scipy_weibull, "nextstat": nextstat_weibull}
-    x = 3 * rng.weibull(1.7, large)
-    yield job("Weibull", x, "weibull", weibull | {"surpyval": lambda x: surpyval_fit("Weibull", x)}, 40)
-    yield job("Weibull from pandas", pd.Series(x), "weibull", {})
-    yield job("Weibull from Polars", pl.Series(x), "weibull", {})
+    for size in (large, small):
+        x = 3 * rng.weibull(1.7, size)
+        yield job("Weibull", x, "weibull", weibull, 40 if size == large else None)
+        yield job("Weibull from pandas", pd.Series(x), "weibull", {"nextstat": nextstat_weibull})
+        yield job("Weibull from Polars", pl.Series(x), "weibull", {"nextstat": nextstat_weibull})
+    yield job("Weibull beside SciPy", x, "weibull", {"SciPy": scipy_weibull}, 5)
     x = stats.genextreme.rvs(-0.2, 10, 3, middle, random_state=rng)
     yield job("GEV", x, "gev", {"SciPy": scipy_gev, "nextstat": nextstat_gev}, 100)
     yield job("Student t", 2 + 3 * rng.standard_t(4, middle), "student_t", {"SciPy": stats.t.fit}, 100)
     yield job("Gamma", 2 * rng.gamma(2.5, size=large), "gamma", {"SciPy": scipy_gamma}, 2)
-    x = 3 * rng.weibull(1.7, max(int(100 * scale), 10))
-    yield job("Weibull beside SciPy", x, "weibull", {"SciPy": scipy_weibull}, 5)
-    yield job("Weibull beside nextstat", x, "weibull", {"nextstat": nextstat_weibull})
+    yield from with_options(rng, 2 * small)
     yield groups(rng, int(10_000 * scale), shuffle=False)
     yield groups(rng, int(10_000 * scale), shuffle=True)
+    for frame in (pd.DataFrame, pl.DataFrame):
+        yield groups_of_frame(rng, int(7000 * scale), frame)
     yield comparison(rng, int(10_000 * scale))

@@ -25,6 +25,7 @@ from thetahat.symbolic.functions import floor, log, maximum, minimum, sqrt
 from thetahat.symbolic.separate import ANCHOR
 from thetahat.symbolic.tracing import Traced, as_formula
 
+_LONG_BLOCK = 1024  # rows, where no buffer limits them; a product of this many mantissas cannot overflow
 _TEMPLATE = """{preamble}
 from numba import carray
 from thetahat.kernels.runtime import call, greater, integers, lesser, multiply, split
@@ -32,9 +33,9 @@ from thetahat.kernels.runtime import call, greater, integers, lesser, multiply, 
 def kernel(given, upper, x, ordered, fixed, out, advance):
     buffer, n = scratch({scratch}), len(given)
     total, least, most = 0.0, inf, -inf
-    for start in range(0, n, 1024):
+    for start in range(0, n, {long_block}):
         part = 0.0
-        for j in range(min(1024, n - start)):
+        for j in range(min({long_block}, n - start)):
             value = x[uint64(start + j)] = given[uint64(start + j)]
             part, least, most = accumulate(part, value), lesser(least, value), greater(most, value)
         total += part
@@ -109,7 +110,8 @@ class _Writer:
         inner = {arg for item in walk(distinct) for arg in item.args}
         logs = {formula for formula in distinct if formula.op is log and formula not in inner}
         listing = self._listing((f.args[0] if f in logs else f for f in distinct), frozenset(["x", upper.value]))
-        before, each, after = [f"size = min({BLOCK}, n - start)", " = ".join([*distinct.values(), "0.0"])], [], []
+        rows = BLOCK if listing.slots else _LONG_BLOCK
+        before, each, after = [f"size = min({rows}, n - start)", " = ".join([*distinct.values(), "0.0"])], [], []
         for (formula, s), code in zip(distinct.items(), listing.results, strict=True):
             if formula in logs:
                 before.append(f"{s}_product = 1.0")
@@ -121,7 +123,7 @@ class _Writer:
             each.append(f"{s} = accumulate({s}, {'twos' if formula in logs else code})")
         block = [*before, *listing.over_block(each), *after]
         block += [f"{target} += {distinct[formula]}" for target, formula in targets.items()]
-        head = [*listing.once, " = ".join([*targets, "0.0"]), f"for start in range(0, n, {BLOCK}):"]
+        head = [*listing.once, " = ".join([*targets, "0.0"]), f"for start in range(0, n, {rows}):"]
         return [*head, *(f"    {line}" for line in block)]
 
     def statistics(self, summary: SymbolicSummary) -> list[str]:
@@ -210,6 +212,7 @@ class Direct:
             preamble=PREAMBLE,
             step=step,
             k=k,
+            long_block=_LONG_BLOCK,
             rivals=self.rivals,
             entries=step.BEST + 1,
             width=width,
