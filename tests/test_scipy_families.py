@@ -104,6 +104,18 @@ def test_never_below_the_truth(truth):
         assert fit.loglik == pytest.approx(fit.distribution.loglik(x))
 
 
+@pytest.mark.parametrize("digits", [1, 3, 15])
+def test_a_sketch_only_guides_and_ties_do_not_matter(digits):
+    x = (2400 + 800 * np.random.default_rng(5).gumbel(size=3000)).round(digits - 3)
+    assert_same(th.fit(x, stats.gumbel_r), th.fit(x, "gumbel"))
+
+
+def test_many_distinct_intervals():
+    lives = 7 * np.random.default_rng(6).weibull(1.8, 5000)
+    x = th.Censored(0.8 * lives, 1.1 * lives)
+    assert_same(th.fit(x, stats.weibull_min, fixed={"loc": 0}), th.fit(x, "weibull"))
+
+
 def test_an_observation_on_an_end():
     fit = th.fit(LIVES, stats.expon)
     assert (fit.params["loc"], fit.status) == (LIVES.min(), "boundary")

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from thetahat.kernels.rows import evaluate, rows
+from thetahat.likelihood.differences import Stencil
 from thetahat.likelihood.model import Form
 from thetahat.symbolic.calculus import derivative, jet
 from thetahat.symbolic.expr import Expr, substitute, symbol
@@ -124,29 +125,19 @@ class Numeric(Target):
         self, function: Callable[[np.ndarray], np.ndarray], moved: np.ndarray, box: np.ndarray, outer: Expr = WORKING
     ) -> None:
         self.function, self.moved, self.box, self.outer = function, moved, box, outer
-        axes = np.eye(box.shape[1])[moved]
-        self._pairs = np.triu_indices(len(moved), 1)
-        diagonals = axes[self._pairs[0]] + axes[self._pairs[1]]
-        self._stencil = np.concatenate([np.zeros((1, box.shape[1])), axes, -axes, diagonals, -diagonals])
+        self._stencil = Stencil(moved, box.shape[1])
 
     def working(self, theta: np.ndarray) -> np.ndarray:
         return self.function(theta)
 
     def jet(self, theta: np.ndarray, scale: np.ndarray) -> Jet:
-        (m, k), moved, (i, j) = theta.shape, self.moved, self._pairs
         step = np.maximum(1e-3 * scale, 64 * np.spacing(np.abs(theta)))
         step = (theta + step) - theta
         centre = theta.copy()
-        centre[:, moved] = np.clip(theta, self.box[0] + 1.001 * step, self.box[1] - 1.001 * step)[:, moved]
-        points = np.concatenate([theta[None], centre + self._stencil[:, None] * step])
-        values = self.function(points.reshape(-1, k)).reshape(-1, m).T
-        change, h = values[:, 2:] - values[:, 1:2], step[:, moved]
-        up, down, across, back = np.split(change, np.cumsum([len(moved), len(moved), len(i)]), axis=1)
-        gradient, hessian, bend = np.zeros((m, k)), np.zeros((m, k, k)), up + down
-        gradient[:, moved], hessian[:, moved, moved] = (up - down) / (2 * h), bend / h / h
-        mixed = (across + back - bend[:, i] - bend[:, j]) / (2 * h[:, i]) / h[:, j]
-        hessian[:, moved[i], moved[j]] = hessian[:, moved[j], moved[i]] = mixed
-        return values[:, 0], gradient, hessian
+        centre[:, self.moved] = np.clip(theta, self.box[0] + 1.001 * step, self.box[1] - 1.001 * step)[:, self.moved]
+        points = np.concatenate([theta[None], self._stencil.points(centre, step)])
+        values = self.function(np.concatenate(points)).reshape(-1, len(theta))
+        return values[0], *self._stencil.derivatives(values[1:], step)
 
 
 def stacked(targets: Sequence[Target]) -> Callable[[np.ndarray, np.ndarray, np.ndarray], Jet]:

@@ -37,6 +37,39 @@ def _rule(one_sided: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return nodes, first, 2 * (first / nodes - first.sum() * first)  # f'' is twice the slope of (f(t) - f(0)) / t
 
 
+def within(box: np.ndarray, function: Function, points: np.ndarray) -> np.ndarray:
+    """The function's values, with NaN and no call for the points outside the (2, k) box."""
+    inside = ((points >= box[0]) & (points <= box[1]) & np.isfinite(points)).all(axis=1)
+    values = np.full(len(points), np.nan)
+    if inside.any():
+        values[inside] = function(points[inside])
+    return values
+
+
+class Stencil:
+    """Plain central differences in some of k coordinates, for a batch of points. Their steps are not checked."""
+
+    def __init__(self, moved: np.ndarray, k: int) -> None:
+        axes, self._moved, self._pairs = np.eye(k)[moved], moved, np.triu_indices(len(moved), 1)
+        diagonals = axes[self._pairs[0]] + axes[self._pairs[1]]
+        self._offsets = np.concatenate([np.zeros((1, k)), axes, -axes, diagonals, -diagonals])
+
+    def points(self, centre: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """(points, m, k), around (m, k) centres. The first are the centres."""
+        return centre + self._offsets[:, None] * step
+
+    def derivatives(self, values: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradients and Hessians, from the (points, m) values."""
+        (m, k), moved, (i, j) = step.shape, self._moved, self._pairs
+        change, h, count = (values[1:] - values[0]).T, step[:, moved], len(moved)
+        up, down, across = change[:, :count], change[:, count : 2 * count], change[:, 2 * count :]
+        gradient, hessian, bend = np.zeros((m, k)), np.zeros((m, k, k)), up + down
+        gradient[:, moved], hessian[:, moved, moved] = (up - down) / (2 * h), bend / h / h
+        mixed = (across[:, : len(i)] + across[:, len(i) :] - bend[:, i] - bend[:, j]) / (2 * h[:, i]) / h[:, j]
+        hessian[:, moved[i], moved[j]] = hessian[:, moved[j], moved[i]] = mixed
+        return gradient, hessian
+
+
 class Line(NamedTuple):
     """The function along one direction. `slope` and `bend` are its derivatives in units of `step`."""
 
@@ -75,15 +108,11 @@ class Differences:
     def __init__(self, function: Function, box: np.ndarray, size: float, scales: np.ndarray) -> None:
         self.function, self.box, self.size, self.scales = function, box, size, scales
         self.free = np.flatnonzero(box[0] < box[1])
+        self.latest: Measure | None = None  # behind the last jet
         self._recent: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=8)  # points, and the steps that suited them
 
     def values(self, points: np.ndarray) -> np.ndarray:
-        """The function, or NaN outside the box."""
-        inside = ((points >= self.box[0]) & (points <= self.box[1]) & np.isfinite(points)).all(axis=1)
-        values = np.full(len(points), np.nan)
-        if inside.any():
-            values[inside] = self.function(points[inside])
-        return values
+        return within(self.box, self.function, points)
 
     def noise(self, value: float) -> float:
         """The rounding error to expect in a value."""
@@ -208,7 +237,8 @@ class Differences:
         jets = np.zeros((len(theta), 1 + k + k * k))
         with np.errstate(all="ignore"):
             for point, jet in zip(theta, jets, strict=True):
-                jet[0], jet[1 + moved], jet[1 + k + k * moved[:, None] + moved] = self.measure(point, moved)[:3]
+                self.latest = self.measure(point, moved)
+                jet[0], jet[1 + moved], jet[1 + k + k * moved[:, None] + moved] = self.latest[:3]
         return jets
 
     def __call__(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:

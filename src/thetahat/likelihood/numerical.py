@@ -43,10 +43,16 @@ class NumericalModel(Model):
         """The log-likelihood at each of (m, k) coordinates."""
         raise NotImplementedError
 
+    def log_prior(self, theta: np.ndarray) -> Any:
+        values = self.natural(theta) if self.priors else theta
+        return sum(prior.logpdf(values[:, self.names.index(name)]) for name, prior in self.priors.items())
+
     def _posterior(self, theta: np.ndarray) -> np.ndarray:
-        values = self.natural(theta)
-        priors = (prior.logpdf(values[:, self.names.index(name)]) for name, prior in self.priors.items())
-        return sum(priors, self.loglik(theta))
+        return self.loglik(theta) + self.log_prior(theta)
+
+    def rough(self, theta: np.ndarray) -> np.ndarray:
+        """The objective's values, or something close to them that is cheaper. It only guides the search."""
+        return self._posterior(theta)
 
     @property
     def rows(self) -> int:

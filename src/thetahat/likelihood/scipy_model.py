@@ -12,6 +12,7 @@ import numpy as np
 from thetahat.errors import DataError
 from thetahat.families.base import Domain
 from thetahat.families.from_scipy import ScipyDistribution, ScipyFamily
+from thetahat.likelihood.differences import within
 from thetahat.likelihood.model import Form
 from thetahat.likelihood.numerical import NumericalModel, parameter_box
 from thetahat.likelihood.sample import Sample
@@ -19,10 +20,14 @@ from thetahat.likelihood.scipy_inference import ScipyInference
 from thetahat.likelihood.terms import Part, parts
 from thetahat.symbolic.expr import lift
 
-_AT_ONCE = 1 << 15  # values in one call of SciPy, which repays its overhead and stays in the cache
+_AT_ONCE = 1 << 14  # values in one call of SciPy, which repays its overhead and stays in the cache
 _MOST_SHAPES, _CLIMBED = 100, 4  # combinations of shapes that are tried as starts, and how many of them are climbed
 _COARSE_ROWS = 2000
+_RUNS = 48  # in a sketch
+_OWN_SUM = 500  # rows
 _STRETCH = np.linspace(-1, 1, 161)
+
+_Rows = tuple[str, np.ndarray, np.ndarray]  # a kind, a table of (columns, rows), and the rows' signed weights
 
 
 def _trials(domain: Domain) -> np.ndarray:
@@ -35,14 +40,37 @@ def _trials(domain: Domain) -> np.ndarray:
     return np.array([0.1, -0.15, 0.6, -0.7, 2.2, -2, 5, -5])
 
 
-def _distinct(part: Part, weights: np.ndarray) -> tuple[str, np.ndarray, np.ndarray]:
-    """The kind, the distinct rows as (columns, rows), and their signed weights."""
+def _sorted(part: Part, weights: np.ndarray) -> _Rows:
+    """A part's rows in order, with equal ones merged if they are many."""
     kept = slice(None) if part.mask is None else part.mask
     table = np.array([column[kept] for column in part.columns.values()])
-    table, index = (
-        np.unique(table, axis=1, return_inverse=True) if len(table) > 1 else np.unique(table, return_inverse=True)
-    )
-    return part.kind, np.atleast_2d(table), part.sign * np.bincount(index.ravel(), weights[kept])
+    order = np.lexsort(table[::-1]) if len(table) > 1 else table[0].argsort()
+    table, weights = table.take(order, axis=1), part.sign * weights[kept][order]
+    firsts = np.flatnonzero(np.append(True, (table[:, 1:] != table[:, :-1]).any(axis=0)))
+    if 2 * len(firsts) > len(order):
+        return part.kind, table, weights
+    return part.kind, table[:, firsts], np.add.reduceat(weights, firsts)
+
+
+def _sketch(kind: str, table: np.ndarray, weights: np.ndarray, discrete: bool) -> _Rows:
+    """Fewer rows with nearly the same log-likelihood under any smooth density.
+
+    Two points stand for each run of neighbours, with its mean and variance. Runs shrink to single values at the ends.
+    Intervals and counts are thinned instead.
+    """
+    size = len(weights)
+    if discrete or len(table) > 1:
+        firsts = np.unique([*range(0, size, 1 + size // _COARSE_ROWS), min(1, size - 1), size - 1])
+        return kind, table[:, (firsts + np.append(firsts[1:], size)) // 2], np.add.reduceat(weights, firsts)
+    if size < 3 * _RUNS:
+        return kind, table, weights
+    firsts = np.unique(np.round(size / (1 + size ** np.linspace(1, -1, _RUNS))).astype(int).clip(1, size - 1))
+    x, firsts = table[0], np.append(0, firsts)
+    lengths, mass = np.diff(firsts, append=size), np.add.reduceat(weights, firsts)
+    least, most, rise = x[firsts], x[firsts + lengths - 1], x - x[firsts].repeat(lengths)
+    mean, square = (np.add.reduceat(weights * power, firsts) / mass for power in (rise, rise * rise))
+    points = least + (mean + np.array([[-1], [1]]) * np.sqrt(np.abs(square - mean * mean)))
+    return kind, np.clip(points, least, most).reshape(1, -1), np.tile(mass / 2, 2)
 
 
 class ScipyModel(ScipyInference, NumericalModel):
@@ -58,8 +86,10 @@ class ScipyModel(ScipyInference, NumericalModel):
         self.family, self.sample, self.fixed, self.priors = family, sample, fixed, priors
         self.title, self.names = family.name, tuple(family.params)
         self._count = len(family.shapes)
+        self._has_own_sum = not family.discrete and family.generator.logpdf.__qualname__ == "rv_continuous.logpdf"
         weights = np.ones(len(sample.x)) if sample.weights is None else sample.weights
-        self._parts = [_distinct(part, weights) for part in parts(family.outline, sample)]
+        self._parts = [_sorted(part, weights) for part in parts(family.outline, sample)]
+        self._sketch = [_sketch(*rows, family.discrete) for rows in self._parts]
         points = sample.points(-math.inf, math.inf)
         self._quartiles = np.quantile(points, [0.25, 0.5, 0.75], weights=weights, method="inverted_cdf")
         self._spread = float(np.ptp(self._quartiles) or np.ptp(points) or abs(points[0]) or 1)
@@ -92,7 +122,7 @@ class ScipyModel(ScipyInference, NumericalModel):
             except (ArithmeticError, RuntimeError):  # how SciPy's special functions refuse extreme shapes
                 if method == "support" or not type(self.family.generator).__module__.startswith("scipy."):
                     raise
-                return np.full(np.broadcast(*args).shape, np.nan)
+                return np.nan if method == "nnlf" else np.full(np.broadcast(*args).shape, np.nan)
 
     def _support(self, values: np.ndarray) -> np.ndarray:
         """(2, m) ends at loc 0 and scale 1, which may be NaN for shapes that SciPy does not allow."""
@@ -167,18 +197,22 @@ class ScipyModel(ScipyInference, NumericalModel):
                 )
         return self.natural(theta)
 
+    def _standardised(self, table: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The table at loc 0 and scale 1, as (columns, m, rows); the (shapes, m, 1) shapes; and (m, 1) log scales."""
+        values = self.natural(theta)
+        shapes, scale = values.T[: self._count, :, None], values[:, -1:]
+        if self.family.discrete:
+            return table[:, None], shapes, np.zeros((len(theta), 1))
+        z = (table[:, None] - theta[:, -2:-1]) / scale
+        if self._ends:  # measured from an end, so that an observation on it is exactly on it
+            ends = self._support(theta)[:, :, None]
+            z += ends[self._ends[0]]
+            z = np.where(table[:, None] == theta[:, -1:], ends[1], z) if len(self._ends) == 2 else z
+        return z, shapes, np.log(scale)
+
     def _rows(self, kind: str, table: np.ndarray, theta: np.ndarray) -> np.ndarray:
         """(m, rows) log-likelihoods of rows of one kind."""
-        values = self.natural(theta)
-        shapes = values[0, : self._count] if len(values) == 1 else values.T[: self._count, :, None]
-        if self.family.discrete:
-            z, log_scale = table[:, None], np.zeros((len(theta), 1))
-        else:
-            z, log_scale = (table[:, None] - theta[:, [-2]]) / values[:, [-1]], np.log(values[:, [-1]])
-            if self._ends:  # measured from an end, so that an observation on it is exactly on it
-                ends = self._support(theta)[:, :, None]
-                z += ends[self._ends[0]]
-                z = np.where(table[:, None] == theta[:, [-1]], ends[1], z) if len(self._ends) == 2 else z
+        z, shapes, log_scale = self._standardised(table, theta)
         if kind == "exact":
             return self._scipy("logpmf" if self.family.discrete else "logpdf", z[0], *shapes) - log_scale
         if kind != "between":
@@ -188,37 +222,40 @@ class ScipyModel(ScipyInference, NumericalModel):
         return big + np.log(-np.expm1(small - big)) + 0 * log_scale
 
     def loglik(self, theta: np.ndarray) -> np.ndarray:
+        return self._sum(self._parts, theta)
+
+    def rough(self, theta: np.ndarray) -> np.ndarray:
+        return self._sum(self._sketch, theta) + self.log_prior(theta)
+
+    def _sum(self, kinds: list[_Rows], theta: np.ndarray) -> np.ndarray:
         total = np.zeros(len(theta))
-        for kind, table, weights in self._parts:
-            count = max(1, _AT_ONCE // (4 * len(weights))) if len(weights) > 2000 else _AT_ONCE // len(weights)
+        for kind, table, weights in kinds:
+            # SciPy's own sum takes no weights and one set of shapes, but skips most of the overhead of `logpdf`.
+            plain = kind == "exact" and len(weights) >= _OWN_SUM and self._has_own_sum and (weights == 1).all()
+            count = max(1, _AT_ONCE // len(weights))
             for first in range(0, len(theta), count):
-                rows = self._rows(kind, table, theta[first : first + count])
-                total[first : first + count] += (rows * weights).sum(axis=-1)
+                some = slice(first, first + count)
+                if plain:
+                    z, shapes, log_scale = self._standardised(table, theta[some])
+                    sums = [self._scipy("nnlf", (*shapes[:, i, 0], 0, 1), row) for i, row in enumerate(z[0])]
+                    total[some] -= sums + len(weights) * log_scale[:, 0]
+                else:
+                    total[some] += (self._rows(kind, table, theta[some]) * weights).sum(axis=-1)
         return total
 
-    def _standard_quartiles(self, shapes: np.ndarray, low: float, high: float) -> np.ndarray:
-        """Roughly, from the density on a grid. SciPy's own quantiles can take seconds."""
-        far = np.exp(20 * np.sinh(2 * _STRETCH) / np.sinh(2))
-        if math.isfinite(high - low):
-            z = low + (high - low) * far / (1 + far)
-        else:
-            z = (
-                low + far
-                if math.isfinite(low)
-                else high - far[::-1]
-                if math.isfinite(high)
-                else np.sinh(9 * _STRETCH) / 8
-            )
-        if self.family.is_circular:
-            z = np.pi * _STRETCH
-        mass = np.exp(self._scipy("logpdf", (z[1:] + z[:-1]) / 2, *shapes)) * np.diff(z)
-        cdf = np.concatenate([[0], np.cumsum(np.nan_to_num(mass, posinf=0))])
-        return np.interp(np.array([0.25, 0.5, 0.75]) * cdf[-1], cdf, z)
+    def _standard_quartiles(self, low: np.ndarray, high: np.ndarray) -> list[np.ndarray]:
+        """For each trial of the shapes, roughly, from the density on a grid. SciPy's own quantiles can take seconds."""
+        far, low, high = np.exp(20 * np.sinh(2 * _STRETCH) / np.sinh(2)), low[:, None], high[:, None]
+        grids = [np.pi * _STRETCH, low + (high - low) * far / (1 + far), low + far, high - far[::-1]]
+        cases = [self.family.is_circular, np.isfinite(high - low), np.isfinite(low), np.isfinite(high)]
+        z = np.select(cases, grids, np.sinh(9 * _STRETCH) / 8)
+        mass = np.exp(self._scipy("logpdf", (z[:, 1:] + z[:, :-1]) / 2, *self._shapes.T[:, :, None])) * np.diff(z)
+        cdfs = np.cumulative_sum(np.nan_to_num(mass, posinf=0), axis=1, include_initial=True)
+        return [np.interp(np.array([0.25, 0.5, 0.75]) * cdf[-1], cdf, grid) for cdf, grid in zip(cdfs, z, strict=True)]
 
-    def _placed(self, shapes: np.ndarray, low: float, high: float) -> list[list[float]]:
+    def _placed(self, shapes: np.ndarray, quartiles: np.ndarray, low: float, high: float) -> list[list[float]]:
         """Values with these shapes: matched to the data's quartiles, then widened until every observation is inside."""
-        quartiles, (least, most) = self._standard_quartiles(shapes, low, high), self._range
-        scale = self.fixed.get("scale", self._spread / np.ptp(quartiles))
+        (least, most), scale = self._range, self.fixed.get("scale", self._spread / (quartiles[2] - quartiles[0]))
         loc, middle = self.fixed.get("loc"), self._quartiles[1]
         if loc is not None:
             needed = [(x - loc) / end for x, end in ((least, low), (most, high)) if end and math.isfinite(end)]
@@ -227,7 +264,7 @@ class ScipyModel(ScipyInference, NumericalModel):
         pad = 2 * self._spread / (len(self.sample.x) + 2)
         scale = self.fixed.get("scale", max(scale, (most - least + 2.5 * pad) / (high - low)))
         pad = min(pad, ((high - low) * scale - (most - least)) / 2)
-        loc = np.clip(middle - scale * quartiles[1], most + pad - high * scale, least - pad - low * scale)
+        loc = min(max(middle - scale * quartiles[1], most + pad - high * scale), least - pad - low * scale)
         needed = [(middle - least + pad) / (quartiles[1] - low), (most + pad - middle) / (high - quartiles[1])]
         wide = self.fixed.get("scale", max(scale, *needed))
         return [[*shapes, loc, scale], [*shapes, middle - wide * quartiles[1], wide]]
@@ -236,13 +273,14 @@ class ScipyModel(ScipyInference, NumericalModel):
     def _starts(self) -> np.ndarray:
         values, owner = self._shapes, np.arange(len(self._shapes))
         if not self.family.discrete:
-            placed = [self._placed(*trial) for trial in zip(self._shapes, *self._support(self._shapes), strict=True)]
+            ends = self._support(self._shapes)
+            placed = list(map(self._placed, self._shapes, self._standard_quartiles(*ends), *ends))
             values, owner = np.concatenate(placed), owner.repeat(list(map(len, placed)))
             for name in {"loc", "scale"} & self.priors.keys():
                 other = np.where(np.array(self.names) == name, self.priors[name].ppf(0.5), values)
                 values, owner = np.concatenate([values, other]), np.tile(owner, 2)
         theta = self._coordinates(np.clip(values, *self._limits))
-        heights = self.differences.values(theta)
+        heights = within(self.differences.box, self.rough, theta)
         order = np.argsort(-heights)
         order = order[np.isfinite(heights[order])]
         if not len(order):
@@ -258,6 +296,7 @@ class ScipyModel(ScipyInference, NumericalModel):
         around = self._scipy("logpdf", np.array([[-1e-3], [0], [1e-3]]), *starts.T[: self._count])
         if not len(split := np.flatnonzero((np.isfinite(around).T == [True, False, True]).all(axis=1))):
             return starts[:0]
+        self._sketch = self._parts  # which would have other gaps
         x = np.unique(self.sample.points(-math.inf, math.inf))
         middles = x[1:] / 2 + x[:-1] / 2
         places = middles[np.argsort(np.abs(middles - self._quartiles[1]))[:_MOST_SHAPES]]

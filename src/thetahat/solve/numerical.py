@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from thetahat.errors import ConvergenceError, NoMaximumError, ThetahatError
-from thetahat.likelihood.differences import Differences, Line, Measure
+from thetahat.likelihood.differences import Differences, Function, Line, Measure, Stencil, within
 from thetahat.likelihood.model import Objective
 from thetahat.likelihood.numerical import NumericalModel
 from thetahat.solve import step
@@ -23,19 +23,24 @@ _CLEAR = 1e4  # a change that rounding cannot explain, in units of that
 _CORNER_DEPTH = 0.01  # how far the function must fall on both sides of a corner, which tells it from noise
 _MOST_PINS = 12
 _PATIENCE, _MOST_JETS = 16, 150  # evaluations in one climb: without a gain, and in all
+_MOST_QUICK = 50
 
 
-def _impatient(function: Differences, moved: np.ndarray) -> Objective:
-    """The objective, until a climb has stopped gaining. After that it is NaN, at no cost, and the solver gives up."""
-    highs = [-math.inf]
+def _impatient(objective: Objective, count: int, patience: int, most: int) -> Objective:
+    """The objective of `count` climbs. For one that no longer gains it is NaN, at no cost, and the solver gives up."""
+    highs = [[-math.inf] for _ in range(count)]
+
+    def is_going(own: list[float]) -> bool:
+        idle = len(own) > patience and own[-1] - own[-patience] < 1e-7 + 1e-12 * abs(own[-1])
+        return not idle and len(own) <= most
 
     def jets(theta: np.ndarray, which: np.ndarray) -> np.ndarray:
-        idle = len(highs) > _PATIENCE and highs[-1] - highs[-_PATIENCE] < 1e-7 + 1e-12 * abs(highs[-1])
-        if idle or len(highs) > _MOST_JETS:
-            return np.full((1, 1 + theta.size + theta.size**2), np.nan)
-        result = function.jets(theta, moved)
-        if math.isfinite(result[0, 0]):
-            highs.append(max(highs[-1], result[0, 0]))
+        result = np.full((len(theta), 1 + theta.shape[1] * (1 + theta.shape[1])), np.nan)
+        if going := [i for i, climb in enumerate(which) if is_going(highs[climb])]:
+            result[going] = objective(theta[going], which[going])
+        for climb, value in zip(which, result[:, 0].tolist(), strict=True):
+            if math.isfinite(value):
+                highs[climb].append(max(highs[climb][-1], value))
         return result
 
     return jets
@@ -46,7 +51,8 @@ def _climb(function: Differences, start: np.ndarray, box: np.ndarray, unitless: 
     theta, value, only = start[None], function.values(start[None])[0], np.zeros(1, dtype=np.int64)
     while True:  # the solver bounds its steps as if each term were of order 1, which is far from so at a poor start
         size = max(function.size, 1e-3 * abs(value))
-        found = maximise(_impatient(function, moved), theta, only, box[0], box[1], size, unitless)
+        objective = _impatient(lambda at, _: function.jets(at, moved), 1, _PATIENCE, _MOST_JETS)
+        found = maximise(objective, theta, only, box[0], box[1], size, unitless)
         theta, value = found.theta, found.value[0]
         if not max(function.size, 1e-3 * abs(value)) < size / 10:
             return found
@@ -62,37 +68,88 @@ class _Ascent:
     travel: np.ndarray
 
 
+class _Opened:
+    """Coordinates u around a start: the log of the distance to each bound, so that none is touched.
+
+    With `stretch`, u is the asinh of each unbounded coordinate. A coordinate that starts on a bound stays as it is.
+    """
+
+    def __init__(self, model: NumericalModel, function: Function, start: np.ndarray, stretch: bool) -> None:
+        self._function, self._start, self._whole = function, start, model.differences.box
+        low, high = self._whole
+        moves = (low < start) & (start < high)
+        self._below, self._above = moves & (low > -np.inf), moves & (high < np.inf)
+        self._stretched = moves & stretch & ~self._below & ~self._above
+        self._unit = np.maximum(model.scales, np.abs(start) * stretch)
+        self.unitless = 1.0 * (self._below | self._above | self._stretched)
+        self.box = np.where(self.unitless, [[-np.inf], [np.inf]], self._whole)
+        self.scales = np.where(self.unitless, 1, self._unit)
+
+    def coordinates(self, theta: np.ndarray) -> np.ndarray:
+        low, high = self._whole
+        above, below = np.log(np.where(self._below, theta - low, 1)), np.log(np.where(self._above, high - theta, 1))
+        u = np.where(self.unitless, above - below * np.where(self._below, 1, -1), theta)
+        return np.where(self._stretched, np.arcsinh((theta - self._start) / self._unit), u)
+
+    def natural(self, u: np.ndarray) -> np.ndarray:
+        (low, high), grown = self._whole, np.exp(u)
+        theta = np.where(self._below, low + grown, np.where(self._above, high - grown, u))
+        if (both := self._below & self._above).any():
+            between = np.where(u < 0, low + (high - low) / (1 + 1 / grown), high - (high - low) / (1 + grown))
+            theta = np.where(both, between, theta)
+        return np.where(self._stretched, self._start + self._unit * np.sinh(u), theta)
+
+    def values(self, u: np.ndarray) -> np.ndarray:
+        (low, high), theta = self._whole, self.natural(u)
+        rounded = ((theta <= low) & self._below) | ((theta >= high) & self._above)
+        return within(self._whole, self._function, np.where(rounded, np.nan, theta))
+
+
 def _unbounded(model: NumericalModel, start: np.ndarray, stretch: bool) -> _Ascent:
-    """Climb in the log of the distance to each bound, so that none is touched; with `stretch`, in asinh of the rest."""
+    """Climb in `_Opened` coordinates."""
     whole = model.differences
-    low, high = whole.box
-    moves = (low < start) & (start < high)
-    below, above = moves & (low > -np.inf), moves & (high < np.inf)
-    unitless = below | above | (moves & stretch)
-    unit = np.maximum(model.scales, np.abs(start) * stretch)
-
-    def natural(u: np.ndarray) -> np.ndarray:
-        grown, span = np.exp(u), high - low
-        between = np.where(u < 0, low + span / (1 + 1 / grown), high - span / (1 + grown))
-        options = [between, low + grown, high - grown, start + unit * np.sinh(u)]
-        return np.select([below & above, below, above, unitless], options, u)
-
-    def function(u: np.ndarray) -> np.ndarray:
-        theta = natural(u)
-        rounded = (((theta <= low) & below) | ((theta >= high) & above)).any(axis=1, keepdims=True)
-        return whole.values(np.where(rounded, np.nan, theta))
-
-    origin = np.log(np.where(below, start - low, 1)) - np.log(np.where(above, high - start, 1)) * np.where(below, 1, -1)
-    origin = np.where(unitless, origin, start)
-    box = np.where(unitless, [[-np.inf], [np.inf]], whole.box)
-    found = _climb(Differences(function, box, whole.size, np.where(unitless, 1, unit)), origin, box, 1.0 * unitless)
+    space = _Opened(model, whole.function, start, stretch)
+    origin = space.coordinates(start)
+    found = _climb(Differences(space.values, space.box, whole.size, space.scales), origin, space.box, space.unitless)
     if found.outcome[0] == step.BAD_START:
         return _Ascent(
             start, float(np.nan_to_num(whole.values(start[None])[0], nan=-np.inf)), step.BAD_START, 0 * start
         )
-    return _Ascent(
-        natural(found.theta[0]), found.value[0], found.outcome[0], np.abs(found.theta[0] - origin) * unitless
+    travel = np.abs(found.theta[0] - origin) * space.unitless
+    return _Ascent(space.natural(found.theta[0]), found.value[0], found.outcome[0], travel)
+
+
+def _scout(model: NumericalModel, starts: np.ndarray) -> np.ndarray | None:
+    """Where quick climbs from all the starts at once get highest, spikes aside, if each of them came to an end.
+
+    They take plain differences of the rough objective, so what they find is only a place to look.
+    """
+    space = _Opened(model, model.rough, starts[0], stretch=False)
+    origins, (count, k) = space.coordinates(starts), starts.shape
+    stencil, calls = Stencil(model.differences.free, k), np.zeros(count, dtype=int)
+
+    def differenced(u: np.ndarray, length: float) -> np.ndarray:
+        steps = (u + length * space.scales) - u
+        values = space.values(np.concatenate(stencil.points(u, steps))).reshape(-1, len(u))
+        gradient, hessian = stencil.derivatives(values, steps)
+        jets = np.column_stack([values[0], gradient, hessian.reshape(len(u), -1)])
+        if length > 1e-6 and (near_edge := np.isfinite(values[0]) & ~np.isfinite(values).all(axis=0)).any():
+            jets[near_edge] = differenced(u[near_edge], length / 30)
+        return jets
+
+    def jets(u: np.ndarray, which: np.ndarray) -> np.ndarray:
+        calls[which] += 1
+        return differenced(u, 1e-4)
+
+    objective, size = _impatient(jets, count, _PATIENCE // 4, _MOST_QUICK), model.differences.size
+    ends = maximise(
+        objective, origins, np.arange(count), space.box[0], space.box[1], size, space.unitless, rivals=count
     )
+    theta, rivals = space.natural(ends.theta), ends.outcome != step.OUTCLASSED
+    if (doubtful := rivals & ~ends.found).any():
+        rivals[doubtful] = ~model.is_spike(theta[doubtful])
+    unfinished = (calls >= _MOST_QUICK) | (ends.outcome == step.BAD_START)
+    return theta[rivals][ends.value[rivals].argmax()] if rivals.any() and not unfinished[rivals].any() else None
 
 
 def _along(function: Differences, theta: np.ndarray, j: int, places: np.ndarray) -> np.ndarray:
@@ -158,25 +215,27 @@ def _holds(function: Differences, theta: np.ndarray, held: np.ndarray, pinned: n
     return True
 
 
-def _is_peak(function: Differences, theta: np.ndarray, moved: np.ndarray) -> bool:
+def _is_peak(measure: Measure) -> bool:
     """Whether a parabola that opens downwards fits every way, with its top between the points that it was fitted to."""
-    measure = function.measure(theta, moved)
     least = 100 * measure.noise
     return math.isfinite(measure.value) and all(
         line.misfit <= _SMOOTH and min(-line.bend, line.fall) > least for line in measure.lines
     )
 
 
-def _settle(model: NumericalModel, theta: np.ndarray) -> tuple[Solution, np.ndarray]:
+def _settle(model: NumericalModel, theta: np.ndarray, climbs: int = _MOST_PINS) -> tuple[Solution, np.ndarray]:
     """Climb in the model's own coordinates, pinning any that meet an edge or a corner. Also returns those pinned."""
     function, pinned, seen = model.differences, np.zeros(len(theta), dtype=bool), -math.inf
-    for _ in range(_MOST_PINS):
+    for _ in range(climbs):
         box = np.where(pinned, theta, function.box)
         found = _climb(function, theta, box, model.unitless)
         theta = found.theta[0].copy()
         on_bound = (theta == box).any(axis=0)
         moved, held = np.flatnonzero(~on_bound), on_bound & (function.box[0] < function.box[1])
-        if found.found[0] and _is_peak(function, theta, moved):
+        measure = function.latest  # at a maximum, the last step was far shorter than those of the differences
+        if not found.found[0] or measure is None or len(measure.axes) != len(moved):
+            measure = function.measure(theta, moved)
+        if found.found[0] and _is_peak(measure):
             # A peak that only rounding keeps off a bound is on it.
             touching = np.abs(theta - function.box) < 1e-6 * np.sqrt(found.covariance[0].diagonal())
             if touching.any():
@@ -188,7 +247,6 @@ def _settle(model: NumericalModel, theta: np.ndarray) -> tuple[Solution, np.ndar
                 break
             pinned[:], seen = False, found.value[0]  # the other coordinates have moved, and the corner with them
             continue
-        measure = function.measure(theta, moved)
         odd = [
             (j, line)
             for j, line in zip(moved.tolist(), measure.axes, strict=True)
@@ -296,6 +354,10 @@ def _finish(model: NumericalModel, ascent: _Ascent) -> tuple[Solution, np.ndarra
 
 
 def _highest(model: NumericalModel) -> tuple[Solution, np.ndarray]:
+    if (place := _scout(model, model.starts()[:, 0])) is not None:
+        found, pinned = _settle(model, place, climbs=1)  # corners and hidden edges need the careful climbs
+        if found.found[0]:
+            return found, pinned
     if isinstance(coarse := model.coarse(), NumericalModel):
         with contextlib.suppress(ThetahatError):
             found, pinned = _settle(model, _highest(coarse)[0].theta[0])
