@@ -1,8 +1,10 @@
 """The categorical, multivariate normal and Dirichlet families."""
 
+import gc
 import json
 import math
 import pickle
+import weakref
 
 import mpmath
 import numpy as np
@@ -265,7 +267,7 @@ class TestMultivariateNormal:
     def test_the_posterior_is_level_and_cov_is_its_curvature(self, options, log_prior):
         fit = th.fit(X[:, :2], MVN, **options)
         log_prior = log_prior or (lambda v: stats.multivariate_normal.logpdf(v[:2], [0, -1], SIGMA[:2, :2] / 9))
-        values, free = fit.estimates.values[0], fit.model.free
+        values, free = fit.estimates.values[0], fit.model.estimated
 
         def posterior(moved):
             v = values.copy()
@@ -396,3 +398,52 @@ class TestDirichlet:
         alpha = np.random.default_rng(1).uniform(0.2, 5, 200)
         fit = th.fit(th.dist("dirichlet", alpha=alpha).rvs(300, seed=1), "dirichlet")
         assert 0.8 < np.std((fit.params["alpha"] - alpha) / fit.se["alpha"]) < 1.2
+
+
+LONG_COLUMNS = {
+    "pandas": pd.Series,
+    "objects": lambda words: pd.Series(words, dtype=object),
+    "pandas categorical": lambda words: pd.Series(pd.Categorical(words, ["b", "a", "c", "unseen"])),
+    "polars": pl.Series,
+    "polars enum": lambda words: pl.Series(words, dtype=pl.Enum(["b", "a", "c", "unseen"])),
+    "arrow": lambda words: pa.chunked_array([words[:7], words[7:]]),
+    "arrow array": pa.array,
+    "arrow dictionary": lambda words: pa.chunked_array([pa.array(words).dictionary_encode()]),
+}
+
+
+@pytest.mark.parametrize("kind", LONG_COLUMNS)
+def test_a_long_column_is_counted_as_a_short_one_is(kind):
+    words = ["b", None, "a", "b", "c", "b"]
+    with pytest.warns(th.MissingDataWarning):
+        short, long = (th.fit(LONG_COLUMNS[kind](words * times), "categorical") for times in (1, 20_000))
+    assert list(long.params) == list(short.params)
+    assert {"unseen": 0, **long.params} == {"unseen": 0, "a": 0.2, "b": 0.6, "c": 0.2}
+    assert (long.n, long.n_missing) == (100_000, 20_000)
+    with pytest.raises(th.DataError, match="Row 4 is 'c'"):
+        th.fit(LONG_COLUMNS[kind](words * 20_000), "categorical", categories=["a", "b"])
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_table_of_many_blocks(order, monkeypatch):
+    rng = np.random.default_rng(8)
+    x, weights = np.array(rng.dirichlet([3, 1, 5], 100_003), order=order), rng.random(100_003)
+    fit = th.fit(x[:, :2], "multivariate_normal", weights=weights)
+    np.testing.assert_allclose(fit.params["covariance"], np.cov(x[:, :2].T, aweights=weights, ddof=0), rtol=1e-12)
+    alpha = th.fit(x, "dirichlet").params["alpha"]
+    np.testing.assert_allclose(special.psi(alpha) - special.psi(alpha.sum()), np.log(x).mean(axis=0), rtol=1e-11)
+    monkeypatch.setenv("THETAHAT_THREADS", "1")
+    np.testing.assert_array_equal(th.fit(x, "dirichlet").params["alpha"], alpha)
+    x[-1, 1] = np.inf
+    with pytest.raises(th.DataError, match="Row 100002 is infinite"):
+        th.fit(x, "multivariate_normal")
+
+
+@pytest.mark.parametrize("family", [MVN, "dirichlet"])
+def test_a_fit_frees_its_rows_without_the_collector(family):
+    gc.disable()
+    try:
+        rows = weakref.ref(th.fit(X if family == MVN else SHARES, family).model.x)
+        assert rows() is None
+    finally:
+        gc.enable()

@@ -1,5 +1,6 @@
 """Users' labels, tables, fixed values and priors, for the families with array parameters."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,10 +12,12 @@ from thetahat.families.distribution import Distribution
 from thetahat.families.from_scipy import thawed
 from thetahat.families.vectors import SUM_TOLERANCE, Dirichlet, MultivariateNormal, checked_covariance, numbers_of
 from thetahat.fitting.inputs import column, floats, per_row
-from thetahat.likelihood.components import Constraints
+from thetahat.kernels import threads
+from thetahat.likelihood.components import Constraints, row_blocks
 from thetahat.report.values import plain
 
 _MOST_ROUNDING = 0.05  # in the sum of a row of proportions, however many and however coarse they are
+_TALLY_FROM = 100_000  # rows
 
 Groups = Mapping[Any, np.ndarray]  # the components that each key of `fixed` or `prior` stands for
 
@@ -25,12 +28,14 @@ class Rows:
 
     x: np.ndarray
     names: list[Any]
-    weights: np.ndarray
+    weights: np.ndarray | None
     numbers: np.ndarray | None = None  # of the rows as the user gave them, unless they are all here
+    complete: bool = False  # whether x is known to hold nothing missing or infinite
 
     def take(self, rows: np.ndarray) -> "Rows":
         numbers = rows if self.numbers is None else self.numbers[rows]
-        return replace(self, x=self.x[rows], weights=self.weights[rows], numbers=numbers)
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, x=self.x[rows], weights=weights, numbers=numbers)
 
     def refuse(self, mask: np.ndarray, describe: Callable[[int, int], str]) -> None:
         """Raise for the first row in `mask`. `describe` takes its index and its number for the user."""
@@ -40,8 +45,10 @@ class Rows:
             raise DataError(describe(index, row), row=row)
 
     def usable(self) -> tuple["Rows", int]:
-        """The rows that count, and how many were missing."""
-        weights, x = self.weights, self.x
+        """The rows that count, which may be none, and how many were missing."""
+        if self.complete and self.weights is None:
+            return self, 0
+        x, weights = self.x, np.ones(len(self.x)) if self.weights is None else self.weights
         self.refuse(
             (weights < 0) | (weights == np.inf),
             lambda i, row: f"Weights must be finite and not negative, but row {row} has {weights[i]:g}.",
@@ -49,22 +56,39 @@ class Rows:
         missing = np.isnan(weights)
         if x.ndim == 1:
             missing |= x < 0
-        elif not np.isfinite(x).all():
+        elif not self.complete:
             missing |= np.isnan(x).any(axis=1)
             self.refuse(
                 np.isinf(x).any(axis=1) & ~missing & (weights > 0),
                 lambda i, row: f"Row {row} is infinite in column {self.names[np.isinf(x[i]).argmax()]}. Remove it.",
             )
         unused = missing | (weights == 0)
-        if unused.all():
-            raise DataError("There is nothing to fit: every row is missing or has weight 0.")
         return self.take(np.flatnonzero(~unused)) if unused.any() else self, int(np.count_nonzero(missing))
 
 
-def _rows(x: np.ndarray, names: list[Any], weights: Any) -> Rows:
+def _rows(x: np.ndarray, names: list[Any], weights: Any, complete: bool) -> Rows:
     if x.size == 0:
         raise DataError("There is nothing to fit: the data are empty.")
-    return Rows(x, names, np.ones(len(x)) if weights is None else per_row(weights, "weights", len(x)))
+    return Rows(x, names, None if weights is None else per_row(weights, "weights", len(x)), complete=complete)
+
+
+def _copy(sources: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> bool:
+    """Copy arrays of one shape, and say whether all is finite. Each block is checked while it is in the cache."""
+    blocks = list(itertools.product(zip(sources, targets, strict=True), row_blocks(targets[0])))
+
+    def work(first: int, last: int) -> bool:
+        finite = True
+        for (source, target), block in blocks[first:last]:
+            target[block] = source[block]
+            finite = finite and bool(np.isfinite(target[block]).all())
+        return finite
+
+    return all(threads.share(work, len(blocks), len(targets) * targets[0].size >> 18))
+
+
+def _numbers(values: Any, what: str) -> np.ndarray:
+    array = column(values, what)
+    return array if array.dtype.kind in "biuf" else floats(array, what)
 
 
 def table_rows(data: Any, weights: Any) -> Rows:
@@ -73,10 +97,11 @@ def table_rows(data: Any, weights: Any) -> Rows:
         keys = list(data if isinstance(data, Mapping) else getattr(data, "column_names", data.columns))
         if len(set(map(str, keys))) < len(keys):
             raise DataError("Two columns have the same name. Rename one.")
-        columns = [floats(data[key], f"Column {key}") for key in keys]
+        columns = [_numbers(data[key], f"Column {key}") for key in keys]
         if len({len(one) for one in columns}) > 1:
             raise DataError("The columns differ in length.")
-        return _rows(np.array(columns).T, list(map(str, keys)), weights)
+        table = np.empty((len(columns), len(columns[0]) if columns else 0))
+        return _rows(table.T, list(map(str, keys)), weights, table.size > 0 and _copy(columns, list(table)))
     try:
         array = data if isinstance(data, np.ndarray) else np.asarray(data)
     except ValueError:
@@ -86,7 +111,8 @@ def table_rows(data: Any, weights: Any) -> Rows:
     if array.dtype.kind not in "biuf" or isinstance(array, np.ma.MaskedArray):
         array = np.asarray(data, dtype=object) if array.dtype.kind == "U" else array
         return table_rows(dict(enumerate(array.T)), weights)
-    return _rows(np.array(array, dtype=float), list(map(str, range(array.shape[-1]))), weights)
+    table = np.empty_like(array, dtype=float, subok=False)
+    return _rows(table, list(map(str, range(array.shape[-1]))), weights, table.size > 0 and _copy([array], [table]))
 
 
 def _declared(data: Any) -> list[Any] | None:
@@ -108,6 +134,12 @@ def _factorised(data: Any) -> tuple[np.ndarray, list[Any]]:
 
         # Through NumPy, a missing value would turn whole numbers to floats.
         series = narwhals.from_native(data, series_only=True, pass_through=True)
+        if series is not data and series.dtype == narwhals.String:  # one Python object a label, and not one a row
+            words = series.drop_nulls().unique(maintain_order=True).to_list()
+            codes = (
+                series.replace_strict(words, list(range(len(words))), return_dtype=narwhals.Int64) if words else None
+            )
+            return np.full(len(series), -1) if codes is None else codes.fill_null(-1).to_numpy(), words
         data = data.to_pylist() if series is data else series.to_list() if series.null_count() else series.to_numpy()
     if isinstance(data, np.ma.MaskedArray):
         data = data.tolist()
@@ -136,10 +168,28 @@ def label_rows(data: Any, weights: Any, categories: Any) -> Rows:
             labels = sorted(seen, key=lambda label: (type(label).__name__, str(label)))
     position = {label: j for j, label in enumerate(labels)}
     recode = np.array([*(position.get(label, -2) for label in seen), -1])
-    rows = _rows(recode[codes], labels, weights)
+    rows = _rows(recode.take(codes), labels, weights, codes.min(initial=0) == 0)
     if recode.min() == -2:
         rows.refuse(rows.x == -2, lambda i, row: f"Row {row} is {seen[codes[i]]!r}, which is not among categories.")
     return rows
+
+
+def tallied(data: Any, categories: Any) -> tuple[Rows, int] | None:
+    """A long column as its distinct labels, counted by its own library, and how many are missing.
+
+    None if it has no library, or has a fault, which `label_rows` finds and traces to its row.
+    """
+    if not hasattr(data, "value_counts") or hasattr(data, "columns") or len(data) < _TALLY_FROM:
+        return None
+    import narwhals
+
+    try:
+        series = narwhals.from_native(data, series_only=True).alias("label")
+        table = narwhals.concat(threads.share(lambda first, last: series[first:last].value_counts(), len(series)))
+        rows = label_rows(table["label"].to_native(), table["count"].to_numpy(), categories)
+    except (TypeError, NotImplementedError, DataError):
+        return None
+    return rows.usable()[0], int(table["count"].to_numpy()[rows.x < 0].sum())
 
 
 def proportions(rows: Rows) -> tuple[np.ndarray, float]:
@@ -156,18 +206,18 @@ def proportions(rows: Rows) -> tuple[np.ndarray, float]:
             ),
         )
     sums = x @ np.ones(x.shape[1])
-    miss = np.abs(sums - 1)
-    if miss.max() > SUM_TOLERANCE:
+    most = float(max(sums.max() - 1, 1 - sums.min()))
+    if most > SUM_TOLERANCE:
         largest = x.max(axis=1)
         decimals = next((d for d in (2, 3, 4) if (np.abs(largest.round(d) - largest) < 1e-7).all()), 5)
         rows.refuse(
-            miss > min(x.shape[1] * 0.501 * 10.0**-decimals, _MOST_ROUNDING),
+            np.abs(sums - 1) > min(x.shape[1] * 0.501 * 10.0**-decimals, _MOST_ROUNDING),
             lambda i, row: (
                 f"Each row for dirichlet must sum to 1, but row {row} sums to {sums[i]:.15g}. If the rows are amounts "
                 "or percentages, divide each by its sum."
             ),
         )
-    return x / sums[:, None], float(miss.max())
+    return x if most < 1e-15 else x / sums[:, None], most
 
 
 def vector_groups(name: str, columns: Sequence[str]) -> dict[str, np.ndarray]:

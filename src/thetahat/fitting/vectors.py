@@ -16,6 +16,7 @@ from thetahat.fitting.vector_inputs import (
     multinormal_groups,
     proportions,
     table_rows,
+    tallied,
     vector_groups,
 )
 from thetahat.likelihood.categorical import CategoricalModel
@@ -72,7 +73,7 @@ def _shares_cov(variances: np.ndarray) -> np.ndarray:
 
 
 def _categorical(rows: Rows, given: Constraints, method: str) -> tuple[ComponentModel, Estimates]:
-    model = CategoricalModel(rows.names, np.bincount(rows.x, rows.weights, len(rows.names)), given)
+    model = CategoricalModel(rows.names, 1.0 * np.bincount(rows.x, rows.weights, len(rows.names)), given)
     if model.is_conjugate:
         p = model.guess()
         variances = np.where(model.is_fixed, 0, p / (model.multiplier or 1))
@@ -109,7 +110,7 @@ def _multinormal(rows: Rows, given: Constraints, method: str) -> tuple[Component
             raise DataError("The method of moments takes a covariance that is wholly fixed or wholly free.")
         return model, solved(model).estimates
     mean, n = MeanModel(model), model.n[0]
-    if method == "mle" and len(mean.free) and (mean.fixed or mean.priors):
+    if method == "mle" and len(mean.estimated) and (mean.fixed or mean.priors):
         found = solved(mean).estimates
         mu, of_mu = found.values[0], np.nan_to_num(found.cov[0])
     else:
@@ -129,7 +130,7 @@ def _multinormal(rows: Rows, given: Constraints, method: str) -> tuple[Component
 def _dirichlet(rows: Rows, given: Constraints, method: str) -> tuple[ComponentModel, Estimates]:
     x, rescaled = proportions(rows)
     model = DirichletModel(x, rows.weights, tuple(f"alpha[{name}]" for name in rows.names), given, rescaled)
-    if not (given.fixed or given.priors) and model.variance.sum() < 1e-25 and model.is_constant:
+    if not (given.fixed or given.priors) and model.is_constant:
         cause, advice = model.no_maximum(0)
         raise NoMaximumError(f"The dirichlet likelihood has no maximum: {cause}, so alpha grows without end. {advice}")
     if method == "mle":
@@ -161,12 +162,19 @@ class VectorProblem:
             raise DataError(f"{family} takes no censoring, truncation or trials.")
         if method == "moments" and prior is not None:
             raise DataError("The method of moments takes no prior.")
-        self.family, self.method = family, method
-        self.rows = label_rows(data, weights, categories) if family == "categorical" else table_rows(data, weights)
-        self.given = Constraints({}, {}) if fixed is None and prior is None else self._constraints(fixed, prior)
+        self.family, self.method, self._fixed, self._prior = family, method, fixed, prior
+        self._data, self._weights, self._categories = data, weights, categories
 
-    def _constraints(self, fixed: Any, prior: Any) -> Constraints:
-        names, every = self.rows.names, np.arange(len(self.rows.names))
+    @functools.cached_property
+    def rows(self) -> Rows:
+        if self.family == "categorical":
+            return label_rows(self._data, self._weights, self._categories)
+        return table_rows(self._data, self._weights)
+
+    def _constraints(self, names: list[Any]) -> Constraints:
+        fixed, prior, every = self._fixed, self._prior, np.arange(len(names))
+        if fixed is None and prior is None:
+            return Constraints({}, {})
         if self.family == "categorical":
             return constraints(self.family, fixed, prior, dict(zip(names, every[:, None], strict=True)), ("p", every))
         if self.family == "dirichlet":
@@ -175,22 +183,27 @@ class VectorProblem:
         whole = ("mu", every) if hasattr(fixed, "keys") and "covariance" in fixed else None
         return constraints(self.family, fixed, prior, multinormal_groups(names, asked), whole)
 
-    def _fit(self, rows: Rows, n_missing: int) -> Fit:
-        return Fit(*_SOLVERS[self.family](rows, self.given, self.method), n_missing, self.method)
+    def _fit(self, given: Constraints, rows: Rows, n_missing: int) -> Fit:
+        if not len(rows.x):
+            raise DataError("There is nothing to fit: every row is missing or has weight 0.")
+        return Fit(*_SOLVERS[self.family](rows, given, self.method), n_missing, self.method)
 
     def fit(self) -> Fit:
-        rows, n_missing = self.rows.usable()
-        if n_missing:
+        countable = self.family == "categorical" and self._weights is None
+        rows, n_missing = (tallied(self._data, self._categories) if countable else None) or self.rows.usable()
+        given = self._constraints(rows.names)
+        if n_missing and len(rows.x):
             warn_missing(n_missing)
-        return self._fit(rows, n_missing)
+        return self._fit(given, rows, n_missing)
 
     def fit_each(self, samples: Iterable[np.ndarray]) -> Iterator[Fit | ThetahatError]:
         """For each array of row numbers, its fit or the error that says why there is none. Both have a `status`.
 
         All share the categories of the whole data. Missing rows are counted, and the warning is left to the caller.
         """
+        given = self._constraints(self.rows.names)
         for numbers in samples:
             try:
-                yield self._fit(*self.rows.take(numbers).usable())
+                yield self._fit(given, *self.rows.take(numbers).usable())
             except ThetahatError as error:
                 yield error

@@ -36,7 +36,7 @@ class CategoricalModel(ComponentModel):
 
     def __init__(self, labels: Sequence[Any], counts: np.ndarray, constraints: Constraints) -> None:
         self.labels, self.counts = list(labels), counts
-        self.x, self.shares = np.arange(len(counts)), counts / counts.sum()
+        self.x, self.weights = np.arange(len(counts)), counts
         super().__init__(label_names(labels), counts.sum(), 0, 1, constraints)
         self.extra = sum(  # what a Dirichlet prior adds to the counts
             (prior.params["alpha"] - 1 for prior in self.priors.values() if isinstance(prior, Dirichlet)),
@@ -48,7 +48,7 @@ class CategoricalModel(ComponentModel):
         self.multiplier = self.posterior_counts.sum() / self.room if self.room else 0.0
         self.stiffness = _STIFFNESS * max(self.multiplier, self.n[0])
 
-    def on(self, x: np.ndarray, weights: np.ndarray) -> ComponentModel:
+    def on(self, x: np.ndarray, weights: np.ndarray | None) -> ComponentModel:
         return CategoricalModel(self.labels, np.bincount(x, weights, len(self.labels)), self.constraints)
 
     def simulations(self, theta: np.ndarray, sample: int, rng: np.random.Generator, count: int) -> Iterator[Model]:
@@ -59,14 +59,18 @@ class CategoricalModel(ComponentModel):
             if not 0 <= p <= 1 or (p == 0 and self.counts[j]):
                 raise DataError(f"{self.labels[j]!r}, seen {self.counts[j]:g} times, cannot have probability {p:g}.")
         self.room = 0.0 if abs(self.room) < 1e-12 else self.room
-        if self.room < 0 or (self.room > 0 and not len(self.free)) or (self.room == 0 and self.counts[self.free].any()):
+        if (
+            self.room < 0
+            or (self.room > 0 and not len(self.estimated))
+            or (self.room == 0 and self.counts[self.estimated].any())
+        ):
             raise DataError(
                 f"The fixed probabilities sum to {1 - self.room:.15g}, so the probabilities of all the categories "
                 "cannot sum to 1 and allow the data."
             )
         if self.limits[0].sum() > 1 + 1e-12 or self.limits[1].sum() < 1 - 1e-12:
             raise DataError("The priors allow no probabilities that sum to 1. Widen them.")
-        if len(self.free) < 2 or not self.room:
+        if len(self.estimated) < 2 or not self.room:
             return
         power = self.posterior_counts.copy()  # of each probability in the posterior, as it nears 0
         for indices, prior in self.single_priors():
@@ -87,7 +91,7 @@ class CategoricalModel(ComponentModel):
     @property
     def is_conjugate(self) -> bool:
         """Whether `guess` is the maximum."""
-        return len(self.free) < 2 or not self.room or all(isinstance(p, Dirichlet) for p in self.priors.values())
+        return len(self.estimated) < 2 or not self.room or all(isinstance(p, Dirichlet) for p in self.priors.values())
 
     def guess(self) -> np.ndarray:
         counts = self.posterior_counts if self.posterior_counts.sum() > 0 else 1.0 * ~self.is_fixed
@@ -127,11 +131,12 @@ class CategoricalModel(ComponentModel):
         return float(evaluate(_TERM[0], {"count": self.counts, "p": values}).sum())
 
     def pack(self, values: np.ndarray) -> dict[Any, Any]:
-        return {self.labels[j]: value for j, value in zip(self.free.tolist(), values[self.free].tolist(), strict=True)}
+        free = self.estimated
+        return {self.labels[j]: value for j, value in zip(free.tolist(), values[free].tolist(), strict=True)}
 
     @property
     def degrees_of_freedom(self) -> int:
-        return max(len(self.free) - 1, 0)
+        return max(len(self.estimated) - 1, 0)
 
     def distribution(self, values: np.ndarray) -> Categorical:
         return Categorical(dict(zip(self.labels, values.tolist(), strict=True)))

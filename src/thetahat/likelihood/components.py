@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+import itertools
+import weakref
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +15,9 @@ import numpy as np
 from thetahat.errors import DataError
 from thetahat.families.distribution import Distribution
 from thetahat.families.vectors import MultivariateNormal
+from thetahat.kernels import blas, threads
 from thetahat.kernels.rows import rows
-from thetahat.likelihood.model import Form, Model
+from thetahat.likelihood.model import Form, Model, Objective
 from thetahat.likelihood.priors import log_prior, typical
 from thetahat.symbolic.calculus import jet
 from thetahat.symbolic.expr import lift, symbol
@@ -22,6 +26,8 @@ from thetahat.symbolic.functions import exp
 MOST_ITERATED = 1000  # coordinates; a Newton step costs their cube
 MOST_IN_INTERVALS = 3000  # parameters; intervals take memory for their square, several times over
 _MOST_DRAWN = 10**7
+_BLOCK = 1 << 16  # values
+_IN_USE: weakref.WeakValueDictionary[int, Objective] = weakref.WeakValueDictionary()
 
 Jet = tuple[np.ndarray, np.ndarray, np.ndarray]  # values (m,), gradients (m, k) and Hessians (m, k, k)
 
@@ -34,14 +40,16 @@ class Constraints:
     priors: Mapping[str, tuple[np.ndarray, Any]]
 
 
-def packed(value: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
-    """A jet as an objective returns it."""
-    return np.concatenate([value[:, None], gradient, hessian.reshape(len(value), -1)], axis=1)
-
-
 def diagonal(matrices: np.ndarray) -> np.ndarray:
     """A writable view of the diagonals of a stack of matrices."""
     return np.einsum("mii->mi", matrices)
+
+
+def row_blocks(x: np.ndarray) -> list[slice]:
+    """Blocks of rows that stay in the cache, but are not so short that their products outweigh them."""
+    width = x[0].size
+    step = max(_BLOCK // width, 4 * width)
+    return [slice(start, start + step) for start in range(0, len(x), step)]
 
 
 def check_size(count: int, what: str) -> None:
@@ -55,10 +63,10 @@ class ComponentModel(Model):
     in_logs = False
     curvature_is_expected = True
     x: np.ndarray  # the rows
-    shares: np.ndarray  # their weights, scaled to sum to 1
+    weights: np.ndarray | None
 
     def __init__(self, names: tuple[str, ...], n: float, low: Any, high: Any, constraints: Constraints) -> None:
-        self.names, self.n, self.constraints = names, np.array([n]), constraints
+        self.names, self.n, self.constraints = names, np.array([n], dtype=float), constraints
         self.fixed = {names[j]: value for j, value in constraints.fixed.items()}
         self.priors = {key: prior for key, (_, prior) in constraints.priors.items()}
         self.unitless = np.full(len(names), float(self.in_logs))
@@ -75,8 +83,43 @@ class ComponentModel(Model):
         self.is_fixed[list(constraints.fixed)] = True
         self.limits[:, list(constraints.fixed)] = list(constraints.fixed.values())
         self.lower, self.upper = self.coordinates(self.limits)[:, None]
-        self.likelihood = self._likelihood
-        self.objective = self._posterior if self.priors else self.likelihood
+
+    @property
+    def likelihood(self) -> Objective:  # type: ignore[override]
+        """One object while it is in use. Stored on the model, it would make a cycle that keeps the rows alive."""
+        return _IN_USE.setdefault(id(self), self._likelihood)
+
+    @property
+    def objective(self) -> Objective:  # type: ignore[override]
+        return self._posterior if self.priors else self.likelihood
+
+    @property
+    def estimated(self) -> np.ndarray:
+        return np.flatnonzero(~self.is_fixed)
+
+    @property
+    def shares(self) -> np.ndarray:
+        """The rows' weights, scaled to sum to 1."""
+        return (np.ones(len(self.x)) if self.weights is None else self.weights) / self.n[0]
+
+    def mean_of(self, total: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+        """The sum of total(block of rows, their shares). The number of threads does not change the rounding."""
+        blocks = row_blocks(self.x)
+        even, pieces = np.full(len(self.x[blocks[0]]), 1 / self.n[0]), min(len(blocks), 8)
+
+        def one(block: slice) -> np.ndarray:
+            x = self.x[block]
+            return total(x, even[: len(x)] if self.weights is None else self.weights[block] / self.n[0])
+
+        def some(first: int, last: int) -> list[np.ndarray]:
+            return [functools.reduce(np.add, map(one, blocks[piece::pieces])) for piece in range(first, last)]
+
+        with blas.one_thread() if pieces > 1 else contextlib.nullcontext(), np.errstate(all="ignore"):
+            return functools.reduce(np.add, itertools.chain(*threads.share(some, pieces)))
+
+    def repeated(self, row: np.ndarray) -> np.ndarray:
+        """A row, repeated to fill a block. NumPy is slow to broadcast a short one."""
+        return np.full_like(self.x[row_blocks(self.x)[0]], row)
 
     def jet(self, values: np.ndarray) -> Jet:
         """The log-likelihood and its derivatives by the (m, k) values."""
@@ -104,7 +147,7 @@ class ComponentModel(Model):
         if self.in_logs:
             gradient, hessian = gradient * values, hessian * values[:, None] * values[:, :, None]
             diagonal(hessian)[:] += gradient
-        return packed(value, gradient, hessian)
+        return np.column_stack([value, gradient, hessian.reshape(len(value), -1)])
 
     def _likelihood(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -173,7 +216,7 @@ class ComponentModel(Model):
             )
         return Form(np.eye(1, len(self.names), j)[0], 0.0, exp if self.in_logs else lift)
 
-    def on(self, x: np.ndarray, weights: np.ndarray) -> ComponentModel:
+    def on(self, x: np.ndarray, weights: np.ndarray | None) -> ComponentModel:
         """The same model for other rows."""
         raise NotImplementedError
 
@@ -194,8 +237,4 @@ class ComponentModel(Model):
         truth, size = self.distribution(self.natural(theta)), self._count()
         if size > max(_MOST_DRAWN, len(self.x)):
             raise DataError(f"Simulation is limited to {_MOST_DRAWN:,} rows, and the weights sum to {size:,}.")
-        return (self.on(truth.rvs(size, rng), np.ones(size)) for _ in range(count))
-
-    @functools.cached_property
-    def free(self) -> np.ndarray:
-        return np.flatnonzero(~self.is_fixed)
+        return (self.on(truth.rvs(size, rng), None) for _ in range(count))

@@ -16,7 +16,6 @@ from thetahat.symbolic.special import gamma_peak
 # The mean of SHARE over the rows is its value at their mean x, plus a term in gap = mean(log(x)) - log(mean(x)).
 _alpha, _total, _gap, _size = symbols("alpha total gap size")
 _TERM = jet(SHARE + (_alpha - 1) * _gap - gamma_peak(_total) / _size, ["alpha", "total"])
-_BLOCK = 1 << 16  # values handled at once, so that the work stays in the cache
 
 
 class DirichletModel(ComponentModel):
@@ -26,24 +25,31 @@ class DirichletModel(ComponentModel):
     in_logs = True
 
     def __init__(
-        self, x: np.ndarray, weights: np.ndarray, names: tuple[str, ...], constraints: Constraints, rescaled: float = 0
+        self,
+        x: np.ndarray,
+        weights: np.ndarray | None,
+        names: tuple[str, ...],
+        constraints: Constraints,
+        rescaled: float = 0,
     ) -> None:
         check_size(x.shape[1], "A Dirichlet's alpha")
         if wrong := [j for j, value in constraints.fixed.items() if value <= 0]:
             raise DataError(f"dirichlet: {names[wrong[0]]} must be positive, not {constraints.fixed[wrong[0]]:g}.")
-        super().__init__(names, weights.sum(), 0, np.inf, constraints)
-        self.x, self.shares, self.rescaled = x, weights / self.n[0], rescaled
-        self.mean = self.shares @ x
-        self.gap, self.variance = np.zeros((2, x.shape[1]))
-        step = _BLOCK // x.shape[1]
-        for start in range(0, len(x), step):
-            ratio, shares = x[start : start + step] / self.mean, self.shares[start : start + step]
-            change = ratio - 1
-            self.gap += shares @ (np.log(ratio) - change)  # rounding in the ratio cancels between the two terms
-            self.variance += shares @ (change * change)
-        self.variance *= self.mean**2
+        super().__init__(names, len(x) if weights is None else weights.sum(), 0, np.inf, constraints)
+        self.x, self.weights, self.rescaled = x, weights, rescaled
+        self.mean = self.mean_of(lambda block, shares: shares @ block)
+        means = self.repeated(self.mean)
 
-    def on(self, x: np.ndarray, weights: np.ndarray) -> ComponentModel:
+        def gap(block: np.ndarray, shares: np.ndarray) -> np.ndarray:
+            ratio = block / means[: len(block)]
+            terms = np.log(ratio)
+            ratio -= 1
+            terms -= ratio  # rounding in the ratio cancels between the two
+            return shares @ terms
+
+        self.gap = self.mean_of(gap)
+
+    def on(self, x: np.ndarray, weights: np.ndarray | None) -> ComponentModel:
         return DirichletModel(x, weights, self.names, self.constraints)
 
     def jet(self, values: np.ndarray) -> Jet:
@@ -75,23 +81,23 @@ class DirichletModel(ComponentModel):
             total = self.limits[0, self.is_fixed].sum() / mean[self.is_fixed].sum()
             effect = -total * change[:, self.is_fixed].sum(axis=1) / mean[self.is_fixed].sum()
         else:
-            spread = self.variance.sum()
+            spread = self.shares @ (squares := (change * change).sum(axis=1))
             total = self.shares @ (self.x * (1 - self.x)).sum(axis=1) / spread
-            effect = (-2 * change @ mean - (total + 1) * ((change * change).sum(axis=1) - spread)) / spread
+            effect = (-2 * change @ mean - (total + 1) * (squares - spread)) / spread
         influence = total * change + np.outer(effect, mean)
         alpha = np.where(self.is_fixed, self.limits[0], total * mean)
         return alpha, influence.T @ (influence * self.shares[:, None]) / self.n[0]
 
     @property
     def is_constant(self) -> bool:
-        return bool((self.x == self.x[0]).all())
+        return all((some == self.x[0]).all() for some in (self.x[-1], self.x))
 
     def no_maximum(self, sample: int) -> tuple[str, str]:
         cause = "there is only one row" if len(self.x) == 1 else "all rows are equal" if self.is_constant else ""
         return cause, "Fix a component of alpha or give it a prior."
 
     def pack(self, values: np.ndarray) -> dict[str, Any]:
-        return {"alpha": values.copy()} if len(self.free) else {}
+        return {"alpha": values.copy()} if len(self.estimated) else {}
 
     def distribution(self, values: np.ndarray) -> Dirichlet:
         return Dirichlet({"alpha": values.copy()})

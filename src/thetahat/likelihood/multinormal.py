@@ -20,12 +20,12 @@ from thetahat.symbolic.special import HALF_LOG_2PI
 
 MOST_COLUMNS_ITERATED = 6  # when entries of the covariance are moved one by one; the formula grows as the 7th power
 _EPSILON = np.finfo(float).eps
-_BLOCK = 1 << 16  # values centred at once, so that the work stays in the cache
 
 
 def component_names(columns: Sequence[str]) -> tuple[str, ...]:
     """The means, then the upper triangle of the covariance row by row."""
-    pairs = (f"covariance[{a},{b}]" for i, a in enumerate(columns) for b in columns[i:])
+    starts, ends = [f"covariance[{name}," for name in columns], [f"{name}]" for name in columns]
+    pairs = [start + end for i, start in enumerate(starts) for end in ends[i:]]
     return (*(f"mu[{name}]" for name in columns), *pairs)
 
 
@@ -56,26 +56,30 @@ class MultinormalModel(ComponentModel):
 
     title = "multivariate_normal"
 
-    def __init__(self, x: np.ndarray, weights: np.ndarray, columns: list[str], constraints: Constraints) -> None:
-        self.x, self.columns, self.size = x, columns, len(columns)
+    def __init__(self, x: np.ndarray, weights: np.ndarray | None, columns: list[str], constraints: Constraints) -> None:
+        self.x, self.weights, self.columns, self.size = x, weights, columns, len(columns)
         self.pairs = np.triu_indices(self.size)
         low = np.concatenate([np.full(self.size, -np.inf), np.where(np.equal(*self.pairs), 0, -np.inf)])
-        super().__init__(component_names(columns), weights.sum(), low, np.inf, constraints)
-        self.shares = weights / self.n[0]
-        self.rest, self.scatter = np.zeros(self.size), np.zeros((self.size, self.size))
-        step, even = max(_BLOCK // self.size, 4 * self.size), weights.min() == weights.max()
+        super().__init__(
+            component_names(columns), len(x) if weights is None else weights.sum(), low, np.inf, constraints
+        )
+        self.centre = self.mean_of(lambda block, shares: shares @ block)
+        centres = self.repeated(self.centre)
+
+        def moments(block: np.ndarray, shares: np.ndarray) -> np.ndarray:
+            block = block - centres[: len(block)]
+            if weights is None:
+                return np.vstack([block.T @ block * shares[0], shares @ block])
+            scaled = block * np.sqrt(shares)[:, None]
+            return np.vstack([scaled.T @ scaled, shares @ block])
+
+        both = self.mean_of(moments)
         with np.errstate(all="ignore"):
-            self.centre = self.shares @ x
-            for start in range(0, len(x), step):
-                block, shares = x[start : start + step] - self.centre, self.shares[start : start + step]
-                self.rest += shares @ block
-                block *= math.sqrt(shares[0]) if even else np.sqrt(shares)[:, None]
-                self.scatter += block.T @ block
-            self.scatter -= np.outer(self.rest, self.rest)
+            self.rest, self.scatter = both[-1], both[:-1] - np.outer(both[-1], both[-1])
         if not np.isfinite(self.scatter).all():
             raise DataError("The covariance of these data is too large for floating point. Use a larger unit.")
 
-    def on(self, x: np.ndarray, weights: np.ndarray) -> ComponentModel:
+    def on(self, x: np.ndarray, weights: np.ndarray | None) -> ComponentModel:
         return MultinormalModel(x, weights, self.columns, self.constraints)
 
     @property
@@ -196,12 +200,12 @@ class MeanModel(ComponentModel):
         if whole.covariance_is_fixed:
             factor = np.linalg.cholesky(checked_covariance(whole.matrix(whole.limits[0]), size))
         else:
-            factor = whole.regular_factor(None if len(self.free) else self.limits[0])
+            factor = whole.regular_factor(None if len(self.estimated) else self.limits[0])
         self.whitener = inverse_triangle(factor)
         trace = np.sum(self.whitener @ whole.scatter * self.whitener) if whole.covariance_is_fixed else size
         self._top = -n * ((size * math.log(2 * math.pi) + trace) / 2 + np.log(factor.diagonal()).sum())
         # With mu fixed and the covariance free, the factor has taken in the distance already.
-        loss = distance if whole.covariance_is_fixed else log1p(distance) if len(self.free) else ZERO
+        loss = distance if whole.covariance_is_fixed else log1p(distance) if len(self.estimated) else ZERO
         self._drop = rows(*jet(-loss / 2, ["distance"]))
 
     def _terms(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -23,29 +23,25 @@ class SpreadMultinormal(Rowless, MultinormalModel):
     """Its means and covariances are the data's, but it has no rows."""
 
 
-def _usable(rows: Rows) -> tuple[Rows | None, int]:
-    missing = np.isnan(rows.weights) | (rows.x < 0 if rows.x.ndim == 1 else np.isnan(rows.x).any(axis=1))
-    return (None, int(missing.sum())) if (missing | (rows.weights == 0)).all() else rows.usable()
-
-
 def _tally(categories: Any, part: Partition) -> Surveyed:
     """The first row of each label stands for the weight of them all, which may be 0."""
     every = label_rows(part.values["x"], part.values["weights"], categories)
-    rows, n_missing = _usable(every)
+    rows, n_missing = every.usable()
     codes, firsts = np.unique(every.x, return_index=True)
-    counts = np.zeros(len(every.names)) if rows is None else np.bincount(rows.x, rows.weights, len(every.names))
+    counts = 1.0 * np.bincount(rows.x, rows.weights, len(every.names))
     return Surveyed(n_missing, drawn=Drawn.of(part, firsts[codes >= 0], counts[codes[codes >= 0]]))
 
 
 def _cross(part: Partition) -> Surveyed:
     """Two points on each axis of the partition's covariance, which have its mean and that covariance."""
-    rows, n_missing = _usable(table_rows(part.values["x"], part.values["weights"]))
-    if rows is None:
+    rows, n_missing = table_rows(part.values["x"], part.values["weights"]).usable()
+    if not len(rows.x):
         return Surveyed(n_missing)
-    n = rows.weights.sum()
+    weights = np.ones(len(rows.x)) if rows.weights is None else rows.weights
+    n = weights.sum()
     shifted = rows.x - rows.x[0]  # so that a constant column stays exactly constant
-    shift = rows.weights @ shifted / n
-    axes: Any = np.linalg.qr((shifted - shift) * np.sqrt(rows.weights / n)[:, None], mode="r")
+    shift = weights @ shifted / n
+    axes: Any = np.linalg.qr((shifted - shift) * np.sqrt(weights / n)[:, None], mode="r")
     points = rows.x[0] + (shift + np.sqrt(len(axes)) * np.vstack([axes, -axes]))
     return Surveyed(n_missing, n, len(rows.x), sums=Rows(points, rows.names, np.full(len(points), n / len(points))))
 
@@ -72,5 +68,5 @@ def fit(x: Any, family: str, columns: dict[str, Any], **options: Any) -> Fit:
     if isinstance(model := found.model, MultinormalModel):
         model.__class__, model.n = SpreadMultinormal, np.array([survey.n])
         model.source = partitions.token
-        del model.x, model.shares
+        del model.x, model.weights
     return Fit(model, found.estimates, survey.n_missing, options["method"])
