@@ -76,6 +76,8 @@ def _gradient(loss, outputs):
 def _in_torch(size, with_targets):
     for name, ours, theirs, outputs, constant, target in _torch_losses(size):
         has_forward, target = target or name == "poisson", target if with_targets else None
+        if size > 1_000_000 and not target:  # the others would take a minute
+            continue
         if has_forward:
             forward = {"PyTorch": functools.partial(_value, theirs, constant)}
             yield Job(f"loss {name}, {size:,} outputs", functools.partial(_value, ours), forward, target)
@@ -122,8 +124,8 @@ def _derivations():
 
 def jobs(scale: float = 1.0):
     size = max(int(1_000_000 * scale), 1000)
-    if scale == 1:
-        yield from _in_torch(1000, with_targets=False)
     yield from _in_torch(size, with_targets=True)
     yield from _in_numpy_and_jax(size)
-    yield from _derivations() if scale == 1 else ()
+    if scale == 1:
+        yield from _in_torch(1000, with_targets=False)
+        yield from _derivations()

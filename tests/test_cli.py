@@ -19,6 +19,7 @@ import statsmodels.formula.api as smf
 import thetahat as th
 from thetahat.cli import main
 from thetahat.cli.regression import spelled
+from thetahat.kernels.tiers import compiling
 
 ROOT = Path(__file__).parents[1]
 NILE, BEARINGS, TRIAL = (pd.read_csv(ROOT / "examples" / f"{name}.csv") for name in ("nile", "bearings", "trial"))
@@ -64,7 +65,8 @@ def record(text):
 
 
 def test_json_holds_the_fit_and_its_intervals(record):
-    found, fit = record("fit nile.csv --column VOLUME --family normal"), th.fit(NILE.volume, "normal")
+    with compiling("never"):  # the tiers round differently
+        found, fit = record("fit nile.csv --column VOLUME --family normal"), th.fit(NILE.volume, "normal")
     assert found.items() >= fit.to_dict().items()
     assert found["params"] == pytest.approx({"mu": NILE.volume.mean(), "sigma": NILE.volume.std(ddof=0)})
     ends = scipy.stats.ttest_1samp(NILE.volume, 0).confidence_interval(0.9)
