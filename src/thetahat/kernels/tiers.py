@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import importlib
+import math
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -10,9 +11,8 @@ from typing import Any
 
 from thetahat.errors import unknown
 
-# Estimated seconds spent uncompiled before looking on disk, and before compiling.
-_BUDGETS = {"auto": (0.002, 0.012), "patient": (0.15, 0.6), "always": (0.0, 0.0), "never": (float("inf"),) * 2}
-_LOOK_WHEN_WARM = 2e-4  # once Numba is running, loading a stored kernel takes milliseconds
+# Estimated seconds spent uncompiled before looking on disk, if Numba is running and if it is not; and before compiling.
+_BUDGETS = {"auto": (2e-4, 0.002, 0.012), "patient": (0.15, 0.6, 1.5), "always": (0, 0, 0), "never": (math.inf,) * 3}
 _DEFAULT = os.environ.get("THETAHAT_COMPILE", "auto")
 _MODE = contextvars.ContextVar("mode", default=_DEFAULT)
 
@@ -53,11 +53,10 @@ class Tier:
         mode = _MODE.get()
         if mode not in _BUDGETS:
             raise unknown("THETAHAT_COMPILE setting", mode, _BUDGETS)
-        look, build = _BUDGETS[mode]
+        warm, cold, build = _BUDGETS[mode]
         if mode != "never" and self._kernel is None:
             self._spent += seconds
-            if mode == "auto" and "thetahat.kernels.cache" in sys.modules:
-                look = _LOOK_WHEN_WARM
+            look = warm if "thetahat.kernels.cache" in sys.modules else cold
             if self._spent >= (build if self._looked else look):
                 from thetahat.kernels import cache
 
