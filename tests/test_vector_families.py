@@ -85,7 +85,7 @@ class TestEveryFamily:
     @pytest.mark.parametrize("method", ["auto", "wald", "bootstrap"])
     def test_intervals_have_the_width_of_the_errors(self, family, method):
         fit = th.fit(th.dist(family, **TRUTHS[family]).rvs(2000, seed=7), family)
-        for name, (low, high) in fit.ci(method=method, **({"reps": 199} if method == "bootstrap" else {})).items():
+        for name, (low, high) in fit.ci(method=method, **({"reps": 499} if method == "bootstrap" else {})).items():
             assert_allclose(high - low, 3.92 * fit.se[name], rtol=0.3 if method == "bootstrap" else 0.01)
 
     def test_missing_rows_are_counted(self, family):
@@ -422,6 +422,11 @@ def test_a_long_column_is_counted_as_a_short_one_is(kind):
     assert (long.n, long.n_missing) == (100_000, 20_000)
     with pytest.raises(th.DataError, match="Row 4 is 'c'"):
         th.fit(LONG_COLUMNS[kind](words * 20_000), "categorical", categories=["a", "b"])
+
+
+@pytest.mark.parametrize("labels", [(0, 7), (-1, 7), (3, 10**12)])
+def test_a_long_array_of_integers(labels):
+    assert th.fit(np.repeat(labels, [30_000, 90_000]), "categorical").params == {labels[0]: 0.25, labels[1]: 0.75}
 
 
 @pytest.mark.parametrize("order", "CF")

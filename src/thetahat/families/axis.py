@@ -72,6 +72,12 @@ def _at_points(formula: Expr, extras: Extras, values: Mapping[str, np.ndarray]) 
     return rows(*formulas, x)(values)[:-1]  # x gives the result its shape
 
 
+def ends_of(ends: tuple[Expr, Expr], values: Mapping[str, np.ndarray], count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The low and the high end of each of `count` problems."""
+    low, high = (np.broadcast_to(end, count) for end in rows(*ends)(values))
+    return low, high
+
+
 def alike_ends(low: np.ndarray, high: np.ndarray) -> Iterator[np.ndarray]:
     """The problems that have a range, in batches of moderate size that can each share an `Axis`."""
     kinds = np.where(low <= high, np.isfinite(low) + 2 * np.isfinite(high), -1)
@@ -94,7 +100,7 @@ class Axis:
         low: np.ndarray,
         high: np.ndarray,
         discrete: bool,
-        reach: float,
+        reach: float = REACH,
     ) -> None:
         self.formula, self.values, self.discrete = formula, values, discrete
         self.low, self.high = low[:, None], high[:, None]

@@ -1,14 +1,14 @@
 """Expected values of formulas under a family, by quadrature or summation."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from thetahat.families.axis import Extras
+from thetahat.families.axis import Extras, ends_of
 from thetahat.families.base import Family, Values
 from thetahat.families.quadrature import integrals
-from thetahat.kernels.rows import rows
 from thetahat.symbolic.expr import ONE, Expr, symbol
 from thetahat.symbolic.functions import log, maximum, sqrt
 
@@ -33,7 +33,7 @@ def expectation(family: Family, values: Values, formulas: Sequence[Expr]) -> np.
     """
     shape = np.broadcast_shapes(*map(np.shape, values.values()))
     flat = {name: np.broadcast_to(np.asarray(value, dtype=float), shape).ravel() for name, value in values.items()}
-    low, high = (np.broadcast_to(end, shape).ravel() for end in rows(*family.support.ends)(values))
+    low, high = ends_of(family.support.ends, flat, math.prod(shape))
     roots, log_envelope, shares = _plan(tuple(formulas))
     discrete = family.support.discrete
     with np.errstate(all="ignore"):

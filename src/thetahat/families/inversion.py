@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from thetahat.families.axis import EPSILON, REACH, Axis, alike_ends
+from thetahat.families.axis import EPSILON, Axis, alike_ends, ends_of
 from thetahat.families.base import Family, Values
 from thetahat.families.numerical import distinct
 from thetahat.families.piecewise import Piecewise
@@ -16,21 +16,12 @@ from thetahat.kernels.rows import evaluate, rows
 _CELLS, _SPAN = 2048, 3.5  # of the table, whose levels run from -_SPAN to _SPAN; that is q from 7e-8 to 1 - 7e-8
 _GUIDES = 64  # cells whose ends are solved first, to guide the rest
 _TABLE_FROM = 3000  # probabilities
-_BLOCK = 16384
+_BLOCK = 32768
 
 
 def _level(q: np.ndarray) -> np.ndarray:
     """A scale for probabilities on which Newton's method does well in light and in heavy tails."""
     return np.arcsinh(np.log(q / (1 - q)))
-
-
-def _axis(family: Family, values: dict[str, np.ndarray], low: np.ndarray, high: np.ndarray) -> Axis:
-    return Axis(family.log_density, values, low, high, family.support.discrete, REACH)
-
-
-def _ends(family: Family, values: dict[str, np.ndarray], count: int) -> tuple[np.ndarray, np.ndarray]:
-    low, high = (np.broadcast_to(end, count) for end in rows(*family.support.ends)(values))
-    return low, high
 
 
 def _solve(
@@ -91,7 +82,8 @@ def _direct(family: Family, axis: Axis, who: np.ndarray, q: np.ndarray) -> np.nd
 def _table(family: Family, items: tuple[tuple[str, float], ...]) -> Callable[[np.ndarray], np.ndarray]:
     """The quantile function of one distribution, from its values at evenly spaced levels."""
     values = {name: np.array([value]) for name, value in items}
-    axis, only = _axis(family, values, *_ends(family, values, 1)), np.zeros(1, dtype=int)
+    axis = Axis(family.log_density, values, *ends_of(family.support.ends, values, 1), family.support.discrete)
+    only = np.zeros(1, dtype=int)
     levels = np.linspace(-_SPAN, _SPAN, _CELLS + 1 if family.support.discrete else _GUIDES + 1)
 
     def cells(at: np.ndarray) -> np.ndarray:
@@ -136,7 +128,7 @@ def invert(family: Family, values: Values, q: np.ndarray) -> np.ndarray:
     """The quantile at each probability, which must be strictly between 0 and 1. Parameters broadcast against q."""
     shape = np.broadcast_shapes(q.shape, *map(np.shape, values.values()))
     flat = np.broadcast_to(q, shape).ravel()
-    out = np.full(flat.size, np.nan)
+    out = np.empty(flat.size)
     if not flat.size:
         return out.reshape(shape)
     problems, who = distinct(list(values.values()))
@@ -149,10 +141,11 @@ def invert(family: Family, values: Values, q: np.ndarray) -> np.ndarray:
 
         threads.share(fill, -(-flat.size // _BLOCK))
         return out.reshape(shape)
-    who = np.broadcast_to(who, shape).ravel()
-    low, high = _ends(family, dict(zip(values, problems, strict=True)), problems.shape[1])
+    who, out[:] = np.broadcast_to(who, shape).ravel(), np.nan
+    low, high = ends_of(family.support.ends, dict(zip(values, problems, strict=True)), problems.shape[1])
     for some in alike_ends(np.where(np.isnan(problems).any(axis=0), np.nan, low), high):
-        axis = _axis(family, dict(zip(values, problems[:, some], strict=True)), low[some], high[some])
+        own = dict(zip(values, problems[:, some], strict=True))
+        axis = Axis(family.log_density, own, low[some], high[some], family.support.discrete)
         mine = np.flatnonzero(np.isin(who, some))
         out[mine] = _direct(family, axis, np.searchsorted(some, who[mine]), flat[mine])
     return out.reshape(shape)

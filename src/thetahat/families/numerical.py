@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thetahat.families.axis import REACH, Extras, corners
+from thetahat.families.axis import REACH, Extras, corners, ends_of
 from thetahat.families.base import REAL_LINE, Support, x
 from thetahat.families.quadrature import MANY_POINTS, mesh
 from thetahat.kernels.arrays import entry
-from thetahat.kernels.rows import rows
 from thetahat.symbolic.calculus import derivative, differentiate
 from thetahat.symbolic.expr import ONE, ZERO, Expr, Op, add, lift, neg, substitute, symbol, transform, walk, where
 from thetahat.symbolic.functions import exp, log, softplus, stable
@@ -73,7 +72,7 @@ class _Integral:
                 out[:, :, who == j] = self._tails(extras, at[who == j], list(own))
             return out
         values = dict(zip(self.names, problems, strict=True))
-        low, high = (np.broadcast_to(end, count) for end in rows(*self.ends)(values))
+        low, high = ends_of(self.ends, values, count)
         if self.discrete:
             low, high = np.ceil(low), np.floor(high)
         return mesh(self.formula, values, low, high, self.discrete, REACH).tails(who.ravel(), at, extras)

@@ -131,8 +131,10 @@ class MultivariateNormal(VectorDistribution):
     def logpdf(self, x: Any) -> Any:
         points = _points(x, len(self.factor), self.name)
         with np.errstate(all="ignore"):
-            distance = np.square((points - self.params["mu"]) @ self.whitener.T).sum(axis=-1)
-        distance = np.where(np.isinf(points).any(axis=-1), np.inf, distance)
+            white = (points - self.params["mu"]) @ self.whitener.T
+            distance = np.einsum("...i,...i", white, white)
+        if np.isnan(distance).any():
+            distance = np.where(np.isinf(points).any(axis=-1), np.inf, distance)
         return -(distance + len(self.factor) * math.log(2 * math.pi)) / 2 - np.log(self.factor.diagonal()).sum()
 
     def rvs(self, size: Size = None, seed: Seed = None) -> np.ndarray:
@@ -156,18 +158,24 @@ class Dirichlet(VectorDistribution):
         alpha = self.params["alpha"]
         points = _points(x, len(alpha), self.name)
         shares = evaluate(SHARE, {"alpha": alpha, "total": alpha.sum(), "x": points})
-        outside = (points <= 0).any(axis=-1) | (np.abs(points.sum(axis=-1) - 1) > SUM_TOLERANCE)
-        with np.errstate(invalid="ignore"):
-            inside = shares.sum(axis=-1) - evaluate(gamma_peak(_total), {"total": alpha.sum()})
+        with np.errstate(invalid="ignore"):  # einsum is quicker than sum along a short axis
+            outside = np.einsum("...i->...", points <= 0) | (np.abs(np.einsum("...i->...", points) - 1) > SUM_TOLERANCE)
+            inside = np.einsum("...i->...", shares) - evaluate(gamma_peak(_total), {"total": alpha.sum()})
         return np.where(outside, -np.inf, inside)[()]
 
     def rvs(self, size: Size = None, seed: Seed = None) -> np.ndarray:
         alpha, rng = self.params["alpha"], np.random.default_rng(seed)
         shape = (*_shape(size), len(alpha))
-        # A gamma variable of shape a is one of shape a + 1 times U**(1/a). In logs, a tiny a cannot underflow.
-        logs = np.log(rng.gamma(alpha + 1, size=shape) / (alpha.max() + 1)) - rng.standard_exponential(shape) / alpha
-        shares = np.exp(logs - logs.max(axis=-1, keepdims=True))
-        return np.maximum(shares / shares.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
+        if alpha.max() < 1 or alpha.max() > 1e300:  # the gamma variables could all underflow, or their sum overflow
+            # One of shape a is one of shape a + 1 times U**(1/a), which is formed in logs.
+            logs = (
+                np.log(rng.gamma(alpha + 1, size=shape) / (alpha.max() + 1)) - rng.standard_exponential(shape) / alpha
+            )
+            shares = np.exp(logs - logs.max(axis=-1, keepdims=True))
+            shares /= shares.sum(axis=-1, keepdims=True)
+        else:
+            shares = rng.dirichlet(alpha, _shape(size))
+        return np.maximum(shares, np.finfo(float).tiny, out=shares)
 
     def to_scipy(self) -> Any:
         import scipy.stats

@@ -1,5 +1,6 @@
 """Users' labels, tables, fixed values and priors, for the families with array parameters."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -174,22 +175,32 @@ def label_rows(data: Any, weights: Any, categories: Any) -> Rows:
     return rows
 
 
-def tallied(data: Any, categories: Any) -> tuple[Rows, int] | None:
-    """A long column as its distinct labels, counted by its own library, and how many are missing.
-
-    None if it has no library, or has a fault, which `label_rows` finds and traces to its row.
-    """
-    if not hasattr(data, "value_counts") or hasattr(data, "columns") or len(data) < _TALLY_FROM:
+def _counted(data: Any) -> tuple[Any, np.ndarray] | None:
+    """Labels and how often each occurs, by the column's own library. A label may be listed more than once."""
+    if type(data) is np.ndarray and data.ndim == 1 and data.dtype.kind == "i":
+        if data.min() < 0 or data.max() > len(data):
+            return None
+        counts = np.bincount(data)
+        return np.flatnonzero(counts), counts[counts > 0]
+    if not hasattr(data, "value_counts") or hasattr(data, "columns"):
         return None
     import narwhals
 
-    try:
-        series = narwhals.from_native(data, series_only=True).alias("label")
-        table = narwhals.concat(threads.share(lambda first, last: series[first:last].value_counts(), len(series)))
-        rows = label_rows(table["label"].to_native(), table["count"].to_numpy(), categories)
-    except (TypeError, NotImplementedError, DataError):
-        return None
-    return rows.usable()[0], int(table["count"].to_numpy()[rows.x < 0].sum())
+    series = narwhals.from_native(data, series_only=True).alias("label")
+    table = narwhals.concat(threads.share(lambda first, last: series[first:last].value_counts(), len(series)))
+    return table["label"].to_native(), table["count"].to_numpy()
+
+
+def tallied(data: Any, categories: Any) -> tuple[Rows, int] | None:
+    """A long column as a weighted row for each label, and how many are missing.
+
+    None if there is no quick way to count it, or it has a fault, which `label_rows` then traces to its row.
+    """
+    with contextlib.suppress(TypeError, NotImplementedError, DataError):
+        if len(data) >= _TALLY_FROM and (counted := _counted(data)):
+            rows = label_rows(*counted, categories)
+            return rows.usable()[0], int(counted[1][rows.x < 0].sum())
+    return None
 
 
 def proportions(rows: Rows) -> tuple[np.ndarray, float]:

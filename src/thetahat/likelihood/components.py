@@ -48,7 +48,7 @@ def diagonal(matrices: np.ndarray) -> np.ndarray:
 def row_blocks(x: np.ndarray) -> list[slice]:
     """Blocks of rows that stay in the cache, but are not so short that their products outweigh them."""
     width = x[0].size
-    step = max(_BLOCK // width, 4 * width)
+    step = max(_BLOCK // width, 2 * width)
     return [slice(start, start + step) for start in range(0, len(x), step)]
 
 

@@ -45,7 +45,7 @@ class DirichletModel(ComponentModel):
             terms = np.log(ratio)
             ratio -= 1
             terms -= ratio  # rounding in the ratio cancels between the two
-            return shares @ terms
+            return np.dot(shares, terms)
 
         self.gap = self.mean_of(gap)
 

@@ -68,10 +68,9 @@ class MultinormalModel(ComponentModel):
 
         def moments(block: np.ndarray, shares: np.ndarray) -> np.ndarray:
             block = block - centres[: len(block)]
-            if weights is None:
-                return np.vstack([block.T @ block * shares[0], shares @ block])
-            scaled = block * np.sqrt(shares)[:, None]
-            return np.vstack([scaled.T @ scaled, shares @ block])
+            scaled, factor = (block, shares[0]) if weights is None else (block * np.sqrt(shares)[:, None], 1)
+            # Unlike `@`, np.dot lets other threads run even when its result is small.
+            return np.vstack([np.dot(scaled.T, scaled) * factor, np.dot(shares, block)])
 
         both = self.mean_of(moments)
         with np.errstate(all="ignore"):

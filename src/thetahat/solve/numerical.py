@@ -87,8 +87,10 @@ class _Opened:
 
     def coordinates(self, theta: np.ndarray) -> np.ndarray:
         low, high = self._whole
-        above, below = np.log(np.where(self._below, theta - low, 1)), np.log(np.where(self._above, high - theta, 1))
-        u = np.where(self.unitless, above - below * np.where(self._below, 1, -1), theta)
+        from_low, from_high = np.log(theta - low), np.log(high - theta)
+        u = np.select(
+            [self._below & self._above, self._below, self._above], [from_low - from_high, from_low, from_high], theta
+        )
         return np.where(self._stretched, np.arcsinh((theta - self._start) / self._unit), u)
 
     def natural(self, u: np.ndarray) -> np.ndarray:

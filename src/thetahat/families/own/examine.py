@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError
-from thetahat.families.axis import REACH, Axis, corners, landmarks
+from thetahat.families.axis import Axis, corners, ends_of, landmarks
 from thetahat.families.base import Domain, Support, x
 from thetahat.families.numerical import integrated_tails, log_integral
 from thetahat.families.own.start import Unit
 from thetahat.families.tails import positive_names
-from thetahat.kernels.rows import evaluate, rows
+from thetahat.kernels.rows import evaluate
 from thetahat.symbolic.calculus import derivative
 from thetahat.symbolic.expr import ONE, ZERO, Expr, substitute, symbol, walk
 
@@ -49,11 +49,11 @@ class Probe:
     ) -> None:
         self.name, self.log_density, self.support, self.params = name, log_density, support, params
         values = {key: _trials(domain, j, around.get(key)) for j, (key, domain) in enumerate(params.items())}
-        low, high = (np.broadcast_to(end, _PROBES) for end in rows(*support.ends)(values))
+        low, high = ends_of(support.ends, values, _PROBES)
         if not (kept := (low < high) & (np.isfinite(low) == np.isfinite(low[0]))).any():
             raise DataError(f"The support of {name} is empty: its lower end must be below its upper end.")
         self.values, self.low, self.high = {key: v[kept] for key, v in values.items()}, low[kept], high[kept]
-        axis = Axis(log_density, self.values, self.low, self.high, support.discrete, REACH)
+        axis = Axis(log_density, self.values, self.low, self.high, support.discrete)
         steps = np.zeros((len(self.low), 1)) + np.linspace(-5, 5, 200)
         if support.discrete:
             self.grid = np.clip(np.round(axis.centre + axis.width * np.sinh(steps)), axis.low, axis.high)
@@ -115,8 +115,9 @@ class Probe:
 
     def check_total(self, normalize: bool) -> None:
         """Refuse a density whose integral is not 1 or, if it is to be normalised, is never finite."""
-        totals, verb = np.exp(self.each(self.log_total)), "sum" if self.support.discrete else "integrate"
-        if normalize and not np.isfinite(self.each(self.log_total)).any():
+        logs, verb = self.each(self.log_total), "sum" if self.support.discrete else "integrate"
+        totals = np.exp(logs)
+        if normalize and not np.isfinite(logs).any():
             raise DataError(f"The density of {self.name} {verb}s to inf, so it cannot be normalised. Check its ends.")
         if not normalize and (wrong := np.flatnonzero(~(np.abs(totals - 1) < TOLERANCE))).size:
             probes = np.flatnonzero(self.usable)
