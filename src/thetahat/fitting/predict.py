@@ -65,7 +65,7 @@ def _interval(fit: Fit, model: RegressionModel, at: Covariates, level: float) ->
     for block in at.matrices[0].slices(max(count * len(cov), _NODES)):
         weights = model.weights_of(at, block)
         spread = weights @ cov @ weights.mT
-        if model.is_least_squares and "sigma" not in model.fixed and not model.priors:
+        if model.is_least_squares and model.title == "normal" and "sigma" not in model.fixed and not model.priors:
             spare = fit.n - model.degrees_of_freedom + 1
             variance = (fit.params["sigma"] ** 2 + spread[:, 0, 0]) * fit.n / spare
             result[block] = centre[0, block, None] + np.outer(np.sqrt(variance), stdtrit(spare, [tail, 1 - tail]))

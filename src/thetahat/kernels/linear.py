@@ -3,9 +3,10 @@
 Separate matrix products would each fetch the matrix from memory. Here a tile of rows stays in the nearest cache.
 """
 
+import hashlib
 import inspect
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,12 +18,13 @@ from thetahat.symbolic.expr import Expr
 WIDEST_TILE = 400  # dense columns; beyond, a tile leaves the cache and BLAS is faster
 
 # The buffer has a row for each of the listing's slots, then for each predictor with covariates, then for each formula.
-_TEMPLATE = """{tiles}
-{preamble}
+_TEMPLATE = """{preamble}
+from thetahat.kernels.tiles import TILE, add_products, add_times, fill, mirror  # {version}
 def kernel(
-    out, theta, which, first, last, shift, offset, cells, down, across, ones, columns, pointers, places, values, {data}
+    out, theta, which, first, last, shift, offset, tile, cells, down, across, ones, columns, pointers, places, values,
+    {data}
 ):
-    buffer, tile, sparse, k = scratch({scratch}), new_tile(columns, ones), (pointers, places, values), theta.shape[1]
+    buffer, sparse, k = scratch({scratch}), (pointers, places, values), theta.shape[1]
     width = (k - {count} + {varying}) // {varying}
     for problem in range(len(theta)):
         jet, sample = out[problem], which[problem]
@@ -57,8 +59,21 @@ def kernel(
 _NONE = np.empty(0, dtype=np.int64), np.empty(0, dtype=np.int64), np.empty(0)
 
 
-def layout(intercept: bool, dense: np.ndarray, sparse: Any) -> tuple[Any, ...]:
-    """A matrix as a kernel takes it. The strides of `dense` must be whole numbers of floats, and not negative."""
+class Layout(NamedTuple):
+    """A matrix as `tiles` reads it."""
+
+    cells: np.ndarray
+    down: int
+    across: int
+    ones: int
+    columns: int
+    pointers: np.ndarray
+    places: np.ndarray
+    values: np.ndarray
+
+
+def layout(intercept: bool, dense: np.ndarray, sparse: Any) -> Layout:
+    """The strides of `dense` must be whole numbers of floats, and not negative."""
     (size, width), (down, across) = dense.shape, (stride // 8 for stride in dense.strides)
     if dense.flags.forc:
         cells = dense.ravel("K")
@@ -67,7 +82,7 @@ def layout(intercept: bool, dense: np.ndarray, sparse: Any) -> tuple[Any, ...]:
     entries = _NONE
     if sparse is not None:
         entries = sparse.indptr.astype(np.int64, copy=False), sparse.indices.astype(np.int64, copy=False), sparse.data
-    return cells, down, across, int(intercept), intercept + width, *entries
+    return Layout(cells, down, across, int(intercept), intercept + width, *entries)
 
 
 class LinearSums:
@@ -81,27 +96,27 @@ class LinearSums:
         for b in range(count):  # in the order in which the kernel sums them
             formulas += [jet[1 + b], *jet[1 + count + b * count :][: b + 1]]
         self._formulas, self._names, self._varying = formulas, names, varying
-        self.data = sorted(frozenset().union(*(f.symbols for f in formulas)) - set(names))
-        self._program = ArrayProgram(formulas, [*names, *self.data])
-        self._tier = Tier(self.source, "f2! f2 i1 i i i f1 f1 i i i i i1 i1 f1" + " f2" * len(self.data))
+        self._data = sorted(frozenset().union(*(f.symbols for f in formulas)) - set(names))
+        self._program = ArrayProgram(formulas, [*names, *self._data])
+        self._tier = Tier(self.source, "f2! f2 i1 i i i f1 f1! f1 i i i i i1 i1 f1" + " f2" * len(self._data))
 
     def source(self) -> str:
         from thetahat.kernels import tiles
 
         count, varying = len(self._names), self._varying
-        codes = {name: f"c{j}[i]" for j, name in enumerate(self.data)}
+        codes = {name: f"c{j}[i]" for j, name in enumerate(self._data)}
         codes |= {
             name: f"buffer[{a * BLOCK} + linear + j]" if a < varying else f"p{a}" for a, name in enumerate(self._names)
         }
-        listing = Listing(lower(self._formulas), codes, frozenset([*self.data, *self._names[:varying]]))
+        listing = Listing(lower(self._formulas), codes, frozenset([*self._data, *self._names[:varying]]))
         first = listing.slots + varying
         stores = [f"buffer[{r * BLOCK} + j] = {code}" for r, code in enumerate(listing.results, first)]
-        once = [f"linear = {listing.slots * BLOCK}", *(f"c{j} = d{j}[sample]" for j in range(len(self.data)))]
+        once = [f"linear = {listing.slots * BLOCK}", *(f"c{j} = d{j}[sample]" for j in range(len(self._data)))]
         once += [f"p{a} = theta[problem, k - {count - a}]" for a in range(varying, count)]
         return _TEMPLATE.format(
-            tiles=inspect.getsource(tiles),
+            version=hashlib.sha256(inspect.getsource(tiles).encode()).hexdigest(),  # so that the cache sees edits
             preamble=PREAMBLE,
-            data=", ".join(f"d{j}" for j in range(len(self.data))),
+            data=", ".join(f"d{j}" for j in range(len(self._data))),
             scratch=(first + len(stores)) * BLOCK,
             block=BLOCK,
             count=count,
@@ -112,13 +127,31 @@ class LinearSums:
             loops=indent(listing.over_block(stores), 3),
         )
 
-    def earned(self, rows: int, width: int) -> Callable[..., None] | None:
-        """The kernel, once it is worth compiling for work on that many rows. It adds to jets, with or without Hessians.
+    def earned(self, rows: int, width: int) -> bool:
+        """Whether the kernel can be called, which it can once work like this has made it worth compiling."""
+        if self._tier.ready() or not self._program.compilable:
+            return self._program.compilable
+        return bool(self._tier.earned(self._program.seconds(rows) + 1e-9 * rows * width * len(self._formulas)))
 
-        It takes the jets; (m, k) coefficients; the sample of each; the first row, the one after the last, and the one
-        that the matrix starts at; the first predictor's offset, or an empty array; the matrix's `layout`; and a
-        (samples, rows) array for each name in `data`.
+    def add(
+        self,
+        jets: np.ndarray,
+        theta: np.ndarray,
+        which: np.ndarray,
+        rows: slice,
+        matrix: Layout,
+        data: Mapping[str, np.ndarray],
+        offset: np.ndarray | None = None,
+        shift: int = 0,
+    ) -> None:
+        """Add the sums over these rows to jets, with or without Hessians. The matrix starts at row `shift`.
+
+        Problem i has the coefficients theta[i], and sample which[i] of the (samples, rows) arrays in `data`.
+        `offset` is added to the first predictor.
         """
-        if (kernel := self._tier.ready()) or not self._program.compilable:
-            return kernel
-        return self._tier.earned(self._program.seconds(rows) + 1e-9 * rows * width * len(self._formulas))
+        from thetahat.kernels.tiles import new_tile
+
+        kernel, columns = self._tier.ready(), map(data.__getitem__, self._data)
+        assert kernel
+        extra, tile = _NONE[2] if offset is None else offset, new_tile(matrix.columns, matrix.ones)
+        kernel(jets, theta, which, rows.start, rows.stop, shift, extra, tile, *matrix, *columns)

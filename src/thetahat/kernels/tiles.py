@@ -1,23 +1,25 @@
 """Products with a tile: a few rows of a matrix, turned on their side so that every loop runs along the rows.
 
-This text only runs compiled, as the first part of each kernel of `linear`. A tile holds any column of ones and then the
-dense columns, `columns` in all. `sparse` holds the pointers, places and values of the CSR columns that follow them.
+The kernels of `linear` call these. A tile holds any column of ones and then the dense columns, `columns` in all.
+`sparse` holds the pointers, places and values of the CSR columns that follow them.
 Loops over a tile run to its end, which spares the code for a remainder; rows past the last have weight 0.
 """
 
 from typing import Any
 
+import numba
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
-from numpy import empty, ndarray, uint64
+from numpy import ndarray, uint64, zeros
 
-from thetahat.kernels.runtime import accumulate
+from thetahat.kernels.runtime import OPTIONS, accumulate
 
 TILE = 128  # rows
 _PITCH = TILE + 8  # from column to column; a power of 2 would put them all in the same sets of the cache
 _INT, _FOUR = ir.IntType(32), ir.VectorType(ir.DoubleType(), 4)
 _SHUFFLES = {1: ((0, 4, 2, 6), (1, 5, 3, 7)), 2: ((0, 1, 4, 5), (2, 3, 6, 7))}  # of two lines that far apart
+_loops = numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
 
 
 @intrinsic
@@ -55,14 +57,14 @@ def _prefetch(typing: Any, cells: Any, at: Any) -> Any:
 
 
 def new_tile(columns: int, ones: int) -> ndarray:
-    """It starts on a line of the cache. After its columns come two of zeros, and three to work in."""
-    memory = empty((columns + 5) * _PITCH + 8)
-    tile = memory[(-memory.ctypes.data & 63) >> 3 :]
-    for i in range(len(tile)):
-        tile[i] = 1.0 if i < ones * _PITCH else 0.0
+    """It starts on a line of the cache. After its columns come two that stay 0, and three to work in."""
+    memory = zeros((columns + 5) * _PITCH + 8)
+    tile = memory[-memory.ctypes.data % 64 // 8 :]
+    tile[: ones * TILE] = 1.0
     return tile
 
 
+@_loops
 def fill(tile: ndarray, cells: ndarray, down: int, across: int, ones: int, columns: int, start: int, size: int) -> None:
     """Take `size` rows from row `start`. Entry (i, j) of the dense columns is cells[i * down + j * across]."""
     width = columns - ones
@@ -81,10 +83,12 @@ def fill(tile: ndarray, cells: ndarray, down: int, across: int, ones: int, colum
             _prefetch(cells, at + (TILE + i) * down)
 
 
+@_loops
 def _three(tile: ndarray, j: int, i: int) -> tuple[float, float, float]:
     return tile[uint64(j * _PITCH + i)], tile[uint64((j + 1) * _PITCH + i)], tile[uint64((j + 2) * _PITCH + i)]
 
 
+@_loops
 def add_times(tile: ndarray, columns: int, sparse: Any, start: int, size: int, by: ndarray, out: Any, at: int) -> None:
     """Add to out[at:] the rows times a vector."""
     pointers, places, values = sparse
@@ -99,6 +103,7 @@ def add_times(tile: ndarray, columns: int, sparse: Any, start: int, size: int, b
             entry += 1
 
 
+@_loops
 def _add_sums(tile: ndarray, columns: int, weights: Any, at: int, out: ndarray) -> None:
     for j in range(columns):
         total = 0.0
@@ -107,6 +112,7 @@ def _add_sums(tile: ndarray, columns: int, weights: Any, at: int, out: ndarray) 
         out[j] += total
 
 
+@_loops
 def _add_gram(tile: ndarray, columns: int, weights: Any, at: int, out: ndarray, k: int) -> None:
     """Add to the lower triangle, three columns by three at a time, so that the nine sums stay in registers."""
     spare = columns + 2
@@ -126,6 +132,7 @@ def _add_gram(tile: ndarray, columns: int, weights: Any, at: int, out: ndarray, 
                     out[uint64((a + j // 3) * k + b + j % 3)] += total
 
 
+@_loops
 def add_products(
     tile: ndarray,
     columns: int,
@@ -158,16 +165,19 @@ def add_products(
     for i in range(size if len(values) else 0):
         first, last = uint64(pointers[uint64(start + i)]), uint64(pointers[uint64(start + i + 1)])
         for entry in range(first, last):
-            place, value = columns + places[entry], weights[at + i] * values[entry]
+            place, value = places[entry], weights[at + i] * values[entry]
             if degree == 1:
-                out[uint64(place)] += value
-                continue
-            for j in range(columns):
-                out[uint64(place * k + j)] += value * tile[uint64(j * _PITCH + i)]
-            for other in range(first, last):
-                out[uint64(place * k + columns + places[other])] += value * values[other]
+                out[uint64(columns + place)] += value
+            else:
+                row = (columns + place) * k
+                for j in range(columns):
+                    out[uint64(row + j)] += value * tile[uint64(j * _PITCH + i)]
+                for other in range(first, last):
+                    if places[other] <= place:
+                        out[uint64(row + columns + places[other])] += value * values[other]
 
 
+@_loops
 def mirror(out: ndarray, size: int, k: int) -> None:
     """Copy the lower triangle of a square of this size to the upper."""
     for a in range(size):

@@ -1,4 +1,9 @@
-"""Newton steps for problems that need their own: many parameters, an L1 term, or no Hessian at all."""
+"""Newton steps for problems that need their own: many parameters, an L1 term, or no Hessian at all.
+
+`step` factors a Hessian too, in scalar loops, because a batch of small problems cannot afford a call to LAPACK for
+each. Past a few dozen parameters those loops lose to LAPACK's blocks, and uncompiled they would take minutes. Pivots
+cannot be raised one by one inside LAPACK, so here the whole diagonal is shifted instead.
+"""
 
 from collections.abc import Callable
 

@@ -11,7 +11,6 @@ from thetahat.kernels.blas import one_thread
 from thetahat.likelihood.model import unpack
 from thetahat.likelihood.regression.design import MOST_DENSE
 from thetahat.likelihood.regression.model import RegressionModel
-from thetahat.likelihood.regression.passes import Passes
 from thetahat.likelihood.regression.squares import compressed
 from thetahat.solve import step
 from thetahat.solve.estimates import Estimates, estimates, failure
@@ -55,9 +54,13 @@ def _watched(model: RegressionModel) -> RegressionModel:
 
 
 def _approach(model: RegressionModel, theta: np.ndarray, inverse: np.ndarray) -> np.ndarray:
-    """A start so near the maximum that one Hessian verifies it, by quasi-Newton steps from a rough inverse Hessian."""
+    """A start so near the maximum that one Hessian verifies it, by quasi-Newton steps from a rough inverse Hessian.
+
+    Where a Hessian costs little more than a gradient, only the first such step is as good a buy as Newton's.
+    """
     best, previous, goal = theta, None, step.TOLERANCE * model.n[0]
-    for _ in range(_MOST_APPROACHES):
+    dense = sum(design.matrix.dense_width for design in model.designs)
+    for _ in range(1 if model.passes.fused and dense <= 32 and len(theta) < 1000 else _MOST_APPROACHES):
         value, slope = np.split(model.slope(theta[None], _SAMPLE)[0], [1])
         slope = np.where(inverse.diagonal() > 0, slope, 0)
         if not value > (previous[0] - 1e-12 * abs(value) if previous else -np.inf):
@@ -76,13 +79,6 @@ def _approach(model: RegressionModel, theta: np.ndarray, inverse: np.ndarray) ->
     return theta
 
 
-def _stand_in(model: RegressionModel, passes: Passes) -> RegressionModel:
-    """The model, with its objective computed from these rows."""
-    other, penalty = copy.copy(model), model.penalty
-    other.objective = (lambda theta, which: penalty.add(passes(theta, which), theta)) if penalty else passes
-    return other
-
-
 def _rough(model: RegressionModel) -> tuple[np.ndarray, np.ndarray] | None:
     """The maximum for a share of the rows, and the covariance that it suggests for all of them."""
     if (part := model.thinned()) is None or not (found := _solution(part, part)).found[0]:
@@ -93,26 +89,19 @@ def _rough(model: RegressionModel) -> tuple[np.ndarray, np.ndarray] | None:
 def from_rough(model: RegressionModel, theta: np.ndarray) -> Solution:
     """By Newton's steps alone from (k,) coordinates near the maximum, or in one pass for least squares."""
     quadratic = model.is_least_squares and model.stepping != "sharp"  # an L1 ascent reads the rows for itself
-    few = compressed(model.passes, theta, model.n[0]) if quadratic else None
-    return climb(model if few is None else _stand_in(model, few), theta[None], _SAMPLE)
-
-
-def _hessian_is_cheap(model: RegressionModel) -> bool:
-    """Whether a pass with it costs about two without, or less. Sparse columns add little to either."""
-    dense = sum(design.matrix.dense_width for design in model.designs)
-    return model.passes.fused is not None and dense <= 40 and len(model.names) < 1000
+    if quadratic and (few := compressed(model.passes, theta, model.n[0])):
+        model, penalty = copy.copy(model), model.penalty
+        model.objective = (lambda point, which: penalty.add(few(point, which), point)) if penalty else few
+    return climb(model, theta[None], _SAMPLE)
 
 
 def _solution(model: RegressionModel, watched: RegressionModel) -> Solution:
-    if rough := _rough(model):
-        if model.is_least_squares:
-            solution = from_rough(model, rough[0])
-        elif _hessian_is_cheap(model):
-            solution = climb(watched, rough[0][None], _SAMPLE)
-        else:
-            solution = climb(watched, _approach(model, *rough)[None], _SAMPLE)
-        if solution.found[0]:
-            return solution
+    if model.is_least_squares:
+        start = model.near_least_squares()
+    else:
+        start = _approach(model, *rough) if (rough := _rough(model)) else None
+    if start is not None and (solution := from_rough(watched, start)).found[0]:
+        return solution
     return find(watched)
 
 

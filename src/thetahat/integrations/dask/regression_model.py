@@ -74,9 +74,6 @@ class SpreadRegression(Rowless, RegressionModel):  # type: ignore[override]
         self.n, self.source, self.likelihood = np.array([n]), source, jets
         self.objective = self.likelihood if few.objective is few.likelihood else self._objective
 
-    def __copy__(self) -> SpreadRegression:
-        return SpreadRegression(self._few, self.n[0], self.source, self._jets, self._spread)
-
     def __reduce__(self) -> tuple[Any, ...]:
         return SpreadRegression, (self._few, self.n[0], self.source, self._jets)
 

@@ -67,14 +67,14 @@ class Design:
         return Block(False, table if self.rotation is None else table @ self.rotation)
 
     def standardised(self, rows: slice | np.ndarray) -> Block:
-        """Rows centred and scaled but not rotated, in stored order."""
+        """A copy of these rows, centred and scaled but not rotated, in stored order."""
         block = self.matrix.block(rows)
         first, last = int(block.intercept), block.intercept + block.dense.shape[1]
         centre, scale = self.matrix.in_stored_order(self.centre), self.matrix.in_stored_order(self.scale)
         dense, sparse = block.dense - centre[first:last], block.sparse
         dense /= scale[first:last]
         if sparse is not None:
-            parts = sparse.data / scale[last:][sparse.indices], sparse.indices, sparse.indptr
+            parts = sparse.data / scale[last:].take(sparse.indices), sparse.indices, sparse.indptr
             sparse = type(sparse)(parts, shape=sparse.shape)
         return Block(block.intercept, dense, sparse)
 
@@ -138,6 +138,13 @@ class Design:
             block = self.block(rows)
             total += block.gram(block, weights[None, rows])[0]
         return self.unstored(self.unstored(total).T)
+
+    def squares(self, rows: slice, weights: np.ndarray) -> np.ndarray:
+        """The sum over these rows of (1, rows) weights times the square of each column, before any rotation."""
+        block = self.standardised(rows)
+        for values in (block.dense, *(() if block.sparse is None else [block.sparse.data])):
+            values *= values
+        return self.matrix.in_model_order(block.transposed(weights)[0])
 
     def table(self, rows: slice | np.ndarray) -> np.ndarray:
         """These rows of the design, dense."""

@@ -40,7 +40,7 @@ class Fingerprint:
                         np.matmul(_PROBE[: len(block)], np.nan_to_num(block, posinf=0, neginf=0), out=sums[i])
 
         with one_thread():
-            threads.share(read, len(sums), len(sums) // 2)
+            threads.share(read, len(sums), array.size // (2 * BLOCK_CELLS))
         return sums, sorted(suspects, key=lambda rows: rows.start)
 
     def _matches(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.kernels import threads
-from thetahat.kernels.linear import WIDEST_TILE, LinearSums, layout
+from thetahat.kernels.linear import WIDEST_TILE, Layout, LinearSums, layout
 from thetahat.likelihood.model import unpack
 from thetahat.symbolic.expr import ZERO, symbol
 
@@ -35,7 +35,7 @@ class Block:
         return self.sparse.T
 
     @functools.cached_property
-    def layout(self) -> tuple[Any, ...]:
+    def layout(self) -> Layout:
         return layout(self.intercept, self.dense, self.sparse)
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
@@ -67,14 +67,10 @@ class Block:
         if other.intercept and other.sparse is None and not other.dense.size:
             return self.transposed(weights)[:, :, None]
         (count, size), k = weights.shape, self.intercept + self.dense.shape[1] + _width(self.sparse)
-        if (
-            other is self
-            and self.dense.shape[1] <= WIDEST_TILE
-            and size * k >= 8192
-            and (kernel := _GRAM.earned(count * size, k))
-        ):
-            jets, weights = np.zeros((count, 1 + k + k * k)), np.ascontiguousarray(weights)
-            kernel(jets, np.zeros((count, k)), np.arange(count), 0, size, 0, np.empty(0), *self.layout, weights)
+        tiled = other is self and self.dense.shape[1] <= WIDEST_TILE and size * k >= 8192
+        if tiled and _GRAM.earned(count * size, self.dense.shape[1] + 1):
+            jets, data = np.zeros((count, 1 + k + k * k)), {"weight": np.ascontiguousarray(weights)}
+            _GRAM.add(jets, np.zeros((count, k)), np.arange(count), slice(0, size), self.layout, data)
             return unpack(jets, k)[2]
         if self.is_plain and other.is_plain and self.dense.size * other.dense.shape[1] < BLOCK_CELLS:
             return (self.dense.T * weights[:, None]) @ other.dense
@@ -174,6 +170,11 @@ class Matrix:
         return self.intercept + self.dense_width + _width(self.sparse)
 
     @property
+    def row_entries(self) -> int:
+        """The sparse ones, on average."""
+        return 0 if self.sparse is None else -(-len(self.sparse.data) // self.sparse.shape[0])
+
+    @property
     def in_place(self) -> Block | None:
         """Every row, if that takes no copy."""
         whole = self.rows is None and self.columns is None and (_is_readable(self.dense) or not self.dense.size)
@@ -187,10 +188,10 @@ class Matrix:
 
     def block(self, rows: slice | np.ndarray) -> Block:
         picked = rows if self.rows is None else self.rows[rows]
-        if isinstance(picked, slice) or not self.dense.flags.c_contiguous:
+        if isinstance(picked, slice) or not self.dense.flags.forc:
             dense = self.dense[picked]
-        else:
-            dense = self.dense.take(picked, axis=0)
+        else:  # `take` is the faster, but would first copy any array that is not in row order
+            dense = self.dense.take(picked, 0) if self.dense.flags.c_contiguous else self.dense.T.take(picked, 1).T
         if self.columns is not None:
             dense = dense[:, self.columns] if dense.strides[0] < dense.strides[1] else dense.take(self.columns, axis=1)
         if not _is_readable(dense):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -45,14 +45,16 @@ class RegressionModel(RegressionAnswers):
         self.linking, self.sample, self.spans, k = setting.linking, passes.response.sample, passes.spans, passes.k
         self.designs, self.predictor_names = passes.designs, passes.response.names
         self.modelled = len(self.linking.links if self.linking else self.spans)  # how many predictors have a formula
-        self.domains = {}
-        self.unitless = np.ones(k)
-        for name, span in zip(self.predictor_names, self.spans, strict=True) if self.linking else ():
-            assert self.linking
-            if name not in self.linking.links:
-                self.domains[span.start] = self.linking.domains[name]
-            if name not in self.linking.links or self.linking.links[name].low == -np.inf:
-                self.unitless[span] = self.linking.domains[name].unitless and name not in self.linking.links
+        self.domains, self.unitless = {}, np.ones(k)
+        if linking := self.linking:
+            for name, span in zip(self.predictor_names, self.spans, strict=True):
+                if name not in linking.links:
+                    self.domains[span.start], self.unitless[span] = (
+                        linking.domains[name],
+                        linking.domains[name].unitless,
+                    )
+                elif linking.links[name].low == -np.inf:
+                    self.unitless[span] = 0
         weights, batch = self.sample.weights, len(self.sample.offsets) - 1
         self.n = np.full(batch, float(passes.response.size)) if weights is None else weights.reshape(batch, -1).sum(1)
         self._scale = np.concatenate([design.scale for design in self.designs])
@@ -77,6 +79,10 @@ class RegressionModel(RegressionAnswers):
     def __reduce__(self) -> tuple[Any, ...]:
         return RegressionModel, (self.setting, self._passes, self.fingerprint)
 
+    def __copy__(self) -> Self:
+        vars(other := object.__new__(type(self))).update(vars(self))  # `__reduce__` would assemble it again
+        return other
+
     @property
     def passes(self) -> Passes:
         """The rows. If they are the user's own array, it is first checked to be unchanged."""
@@ -86,8 +92,9 @@ class RegressionModel(RegressionAnswers):
 
     @property
     def is_least_squares(self) -> bool:
-        """Whether this is linear regression with one normal error for all rows."""
-        links = self.linking.links if self.linking and self.title == "normal" else {}
+        """Whether this is linear regression, of the response or its logarithm, with one normal error for all rows."""
+        is_normal = self.linking and self.linking.family in (lookup("normal"), lookup("lognormal"))
+        links = self.linking.links if self.linking and is_normal else {}
         return [link.name for link in links.values()] == ["identity"] and self.sample.is_plain
 
     def _likelihood(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
@@ -174,21 +181,29 @@ class RegressionModel(RegressionAnswers):
             moved[firsts] = self.unitless[firsts]
         return moved
 
+    def _some_rows(self, least_share: int, share: int = 0) -> Passes | None:
+        """One row in `share`, or just enough for a rough fit, if that is at most one in `least_share`."""
+        size, enough = self._passes.response.size, max(1000, 30 * len(self.names))
+        if size < least_share * enough or self.stepping not in ("newton", "dense"):
+            return None
+        return self.passes.take(spread_rows(size, size // share if share else enough))
+
+    def near_least_squares(self) -> np.ndarray | None:
+        """(k,) coordinates from a few of many rows, with no regard to priors and bounds."""
+        part = self._some_rows(4)
+        return None if part is None else starts.starts(part, {}, True)[0, 0]
+
     def thinned(self) -> RegressionModel | None:
         """The model on a small share of the rows, if its maximum is worth finding first."""
-        size = self._passes.response.size
-        if size < _COARSE_SHARE * max(1000, 30 * len(self.names)) or self.stepping not in ("newton", "dense"):
+        if (part := self._some_rows(_COARSE_SHARE, _COARSE_SHARE)) is None:
             return None
-        # Least squares takes one pass from any start that is near enough not to cancel.
-        share = size // max(1000, 30 * len(self.names)) if self.is_least_squares else _COARSE_SHARE
-        part = self.passes.take(spread_rows(size, size // share))
+        sample = part.response.sample
         if self.priors:  # keep the balance between the data and the prior
-            sample = part.response.sample
-            weights = share * (np.ones(len(sample.x)) if sample.weights is None else sample.weights)
-            return RegressionModel(self.setting, part).on(replace(sample, weights=weights))
+            weights = _COARSE_SHARE * (np.ones(len(sample.x)) if sample.weights is None else sample.weights)
+            return RegressionModel(self.setting, part.on(replace(sample, weights=weights)))
         # A rare level may be absent or separated in so few rows. A faint prior on the coordinates leaves a maximum.
         model, ones = RegressionModel(self.setting, part), np.ones(len(self.names))
-        reach = 1e3 * np.abs(model.sample.points(-np.inf, np.inf)).max() + 1
+        reach = 1e3 * np.abs(sample.points(-np.inf, np.inf)).max() + 1
         coefficients = np.arange(self.spans[self.modelled - 1].stop)
         groups = [
             (places, Distribution(lookup("normal"), {"mu": 0.0, "sigma": sigma}))
@@ -201,7 +216,7 @@ class RegressionModel(RegressionAnswers):
     def on(self, sample: Sample, design_rows: np.ndarray | None = None) -> RegressionModel:
         """The same coordinates with other responses: a batch of samples, each for every row or for `design_rows`."""
         old = self._passes if design_rows is None else self.passes.take(design_rows)
-        return RegressionModel(self.setting, Passes(old.response.on(sample), old.designs, old.offset), self.fingerprint)
+        return RegressionModel(self.setting, old.on(sample), self.fingerprint)
 
     def is_spike(self, theta: np.ndarray) -> np.ndarray:
         if self.linking is None:

@@ -19,6 +19,11 @@ from thetahat.likelihood.model import unpack
 from thetahat.likelihood.regression.design import Design
 from thetahat.likelihood.regression.matrix import BLOCK_CELLS, Block
 from thetahat.likelihood.regression.responses import Response, RowJets
+from thetahat.likelihood.sample import Sample
+
+
+def _joined(slices: Sequence[slice]) -> slice:
+    return slice(slices[0].start, slices[-1].stop)
 
 
 class Passes:
@@ -40,26 +45,28 @@ class Passes:
             first, second = (range(len(designs))[self._runs[run][1]] for run in (left, right))
             pairs = [(a, b) for b in second for a in first if a <= b]
             self._pairs += [(left, right, pairs[i : i + 10]) for i in range(0, len(pairs), 10)]
-        size = response.size
-        width = sum(len(d.scale) if d.is_explicit else d.matrix.dense_width for d, _, _ in self._runs)
-        self._row_cells = width + 4 * len(designs)
         self._implied = [
             (d, span)
             for d, span in zip(designs, self.spans, strict=True)
             if not d.is_explicit and d.matrix.width > d.matrix.intercept
         ]
-        varying = self._runs[0][1].stop
+        width = sum(len(d.scale) if d.is_explicit else d.matrix.dense_width for d, _, _ in self._runs)
+        varying, entries = self._runs[0][1].stop, sum(d.matrix.row_entries for d, _, _ in self._runs)
         alone = all(d.matrix.width == d.matrix.intercept for d in designs[varying:])
         self.fused = response.fused(varying) if alone and width <= WIDEST_TILE else None  # one loop gives the jets
-        # Blocks are a small share of the data, but long enough to be worth adding a Hessian for.
-        least = BLOCK_CELLS // (4 if designs[0].matrix.sparse is None else 1)  # a sparse product has a high overhead
-        cells = min(max(size * self._row_cells // 40, least), 2 * BLOCK_CELLS)
-        step = max(cells // self._row_cells, min(self.k, 512, size // 32), 16)
-        count = -(-size // step)
+        size, self._row_cells = response.size, width + 4 * (entries + len(designs))
+        # Blocks are a small share of the data, but worth adding a Hessian for. A sparse product has a high overhead.
+        share, least, most = (4, 1 << 17, 1 << 21) if 4 * entries > width else (40, 1 << 16, 1 << 19)
+        cells = min(max(size * self._row_cells // share, least), most)
+        count = -(-size // max(cells // self._row_cells, min(self.k, 512, size // 32), 16))
         self.slices = [slice(size * i // count, size * (i + 1) // count) for i in range(count)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Passes, (self.response, self.designs, self.offset)
+
+    def on(self, sample: Sample) -> Passes:
+        """The same covariates with other responses."""
+        return Passes(self.response.on(sample), self.designs, self.offset)
 
     def take(self, rows: np.ndarray) -> Passes:
         """A copy of these rows of a batch of one."""
@@ -118,17 +125,15 @@ class Passes:
         for design, span in self._implied:
             sums[..., span] = design.unstored(sums[..., span])
 
-    def _in_one_loop(
-        self, kernel: Callable[..., None], stored: np.ndarray, which: np.ndarray, order: int, slices: Sequence[slice]
-    ) -> np.ndarray:
+    def _in_one_loop(self, stored: np.ndarray, which: np.ndarray, order: int, slices: Sequence[slice]) -> np.ndarray:
         assert self.fused
-        design, jets = self.designs[0], np.zeros((len(which), 1 + self.k + (order > 1) * self.k**2))
-        offset = np.empty(0) if self.offset is None else self.offset
-        data = [self.response.columns[name] for name in self.fused.data]
+        design, data = self.designs[0], self.response.columns
+        jets = np.zeros((len(which), 1 + self.k + (order > 1) * self.k**2))
         if design.uncut:
-            kernel(jets, stored, which, slices[0].start, slices[-1].stop, 0, offset, *design.uncut.layout, *data)
-        for rows in () if design.uncut else slices:
-            kernel(jets, stored, which, rows.start, rows.stop, rows.start, offset, *design.block(rows).layout, *data)
+            self.fused.add(jets, stored, which, _joined(slices), design.uncut.layout, data, self.offset)
+        else:
+            for rows in slices:
+                self.fused.add(jets, stored, which, rows, design.block(rows).layout, data, self.offset, rows.start)
         return jets
 
     def _sum(self, stored: list[np.ndarray], which: np.ndarray, order: int, slices: Sequence[slice]) -> np.ndarray:
@@ -152,7 +157,8 @@ class Passes:
         """The sum of `work` over groups of blocks. The groups depend on the data alone, and so does the rounding."""
         if len(self.slices) < 4:
             return work(self.slices)
-        count = min(len(self.slices) // 2, 16, max(self.response.size * self._row_cells // (64 * cells), 2)) & ~1
+        worth = self.response.size * self._row_cells // max(64 * cells, 2 * BLOCK_CELLS)
+        count = min(len(self.slices) // 2, 16, max(worth, 2)) & ~1
         ends = [len(self.slices) * i // count for i in range(count + 1)]
 
         def piece(first: int, last: int) -> list[np.ndarray]:
@@ -168,11 +174,11 @@ class Passes:
         if len(theta) > step:
             starts = range(0, len(theta), step)
             return np.concatenate([self(theta[i : i + step], which[i : i + step], order) for i in starts])
-        if self.fused and (kernel := self.fused.earned(len(theta) * self.response.size, self._row_cells)):
+        if self.fused and self.fused.earned(len(theta) * self.response.size, self._row_cells):
             stored = theta.copy()
             for design, span in self._implied:
                 stored[:, span] = design.stored(theta[:, span])
-            work = functools.partial(self._in_one_loop, kernel, stored, which, order)
+            work = functools.partial(self._in_one_loop, stored, which, order)
         else:
             work = functools.partial(self._sum, self._stored(theta), which, order)
         jets = self._shared(work, k**order)
@@ -193,7 +199,8 @@ class Passes:
 
         def products(slices: Sequence[slice]) -> np.ndarray:
             out = np.zeros((1, self.k))
-            for rows in slices:
+            at_once = all(design.uncut for design, _, _ in self._runs)
+            for rows in [_joined(slices)] if at_once else slices:
                 self._add_slopes(out, [design.block(rows) for design, _, _ in self._runs], slopes[:, :, rows])
             return out
 
@@ -224,10 +231,8 @@ class Passes:
             self._unstore(out)
             return out[0]
 
-        diagonal = np.zeros(self.k)
-        for a, (design, span) in enumerate(zip(self.designs, self.spans, strict=True)):
-            for rows in self.slices:
-                block = design.standardised(rows)
-                squares = Block(block.intercept, block.dense**2, None if block.sparse is None else block.sparse**2)
-                diagonal[span] += design.matrix.in_model_order(squares.transposed(held[rows.start](a, a))[0])
-        return times, diagonal
+        def squares(slices: Sequence[slice]) -> np.ndarray:
+            parts = ([d.squares(rows, held[rows.start](a, a)) for a, d in enumerate(self.designs)] for rows in slices)
+            return np.asarray(sum(map(np.concatenate, parts)))
+
+        return times, self._shared(squares, self.k)

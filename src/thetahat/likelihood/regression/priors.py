@@ -10,7 +10,7 @@ import numpy as np
 
 from thetahat.errors import DataError, unknown
 from thetahat.families import lookup
-from thetahat.families.base import REAL, Domain
+from thetahat.families.base import REAL, Domain, Family
 from thetahat.families.distribution import Distribution
 from thetahat.kernels.arrays import ArrayProgram
 from thetahat.likelihood.priors import log_prior
@@ -45,8 +45,8 @@ def prior_groups(
 
 
 @functools.lru_cache(maxsize=256)
-def _program(formula: Expr) -> ArrayProgram:
-    return ArrayProgram(jet(formula, ["u"]), ["u"])
+def _program(family: Family, params: tuple[tuple[str, float], ...], value: Expr) -> ArrayProgram:
+    return ArrayProgram(jet(log_prior(Distribution(family, dict(params)), value), ["u"]), ["u"])
 
 
 class Penalty:
@@ -65,7 +65,7 @@ class Penalty:
                 self.corner[places] = prior.params["loc"] * scale[places]
                 self._constant -= len(places) * np.log(2 * prior.params["scale"])
             else:
-                self._smooth.append((places, _program(log_prior(prior, value))))
+                self._smooth.append((places, _program(prior.family, tuple(prior.params.items()), value)))
 
     def smooth(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """At (m, k) coordinates: the values, the gradients and the diagonals of the Hessians."""
