@@ -330,3 +330,25 @@ def test_one_compiled_loop_gives_the_jets_of_separate_products(family, options, 
         assert fit.model.passes.fused
         assert_allclose(fit.model.likelihood(theta, which), expected, rtol=1e-10, atol=1e-8)
         assert_allclose(fit.model.slope(theta, which), expected[:, : 1 + theta.shape[1]], rtol=1e-10, atol=1e-8)
+
+
+def test_an_own_family_is_not_taken_for_the_built_in_one_of_its_name():
+    rng, X, eta = data(20_000)
+    y = eta + rng.logistic(size=len(X))
+    density = "-(x - mu)/sigma - log(sigma) - 2*log(1 + exp(-(x - mu)/sigma))"
+    own = th.family("normal", log_density=density, params={"mu": "real", "sigma": "positive"})
+    assert_allclose(values(th.regress_xy(X, y, own).params), values(th.regress_xy(X, y, "logistic").params), rtol=1e-8)
+
+
+@pytest.mark.parametrize("family", ["normal", "lognormal"])
+def test_least_squares_in_one_pass(family):
+    rng, X, eta = data(9000)
+    logs, weights = eta + rng.normal(size=len(X)), rng.integers(1, 4, len(X))
+    change = np.exp if family == "lognormal" else np.asarray
+    fit, peer = th.regress_xy(X, change(logs), family, weights=weights), sm.WLS(logs, sm.add_constant(X), weights).fit()
+    sigma = math.sqrt(peer.ssr / weights.sum())
+    assert_allclose(values(fit.params), [*peer.params, sigma], rtol=1e-10)
+    rows = stats.norm.logpdf(peer.resid, scale=sigma) - logs * (family == "lognormal")
+    assert fit.loglik == pytest.approx(weights @ rows, rel=1e-12)
+    with pytest.raises(th.NoMaximumError):
+        th.regress_xy(X, change(eta), family)

@@ -180,11 +180,14 @@ def test_a_batch_of_responses_is_fitted_like_each_alone():
         assert_allclose(found, values(th.regress("z ~ g + x", frame.assign(z=y), "gamma").params), rtol=1e-7)
 
 
-@pytest.mark.parametrize(("order", "missing"), [("C", False), ("F", False), ("C", True)])
+@pytest.mark.parametrize(
+    ("order", "missing", "shape"),
+    [("C", False, (10_000, 300)), ("F", False, (100_000, 30)), ("C", True, (100_000, 30))],
+)
 @pytest.mark.filterwarnings("ignore::thetahat.MissingDataWarning")
-def test_x_is_neither_copied_nor_changed_and_a_later_change_is_caught(order, missing):
+def test_x_is_neither_copied_nor_changed_and_a_later_change_is_caught(order, missing, shape):
     rng = np.random.default_rng(0)
-    X = np.asarray(rng.normal(size=(100_000, 30)), order=order)
+    X = np.asarray(rng.normal(size=shape), order=order)
     y = 1.0 * (rng.logistic(size=len(X)) < X[:, 0])
     X[5, 1] = np.nan if missing else 0
     X.flags.writeable = False

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, refuse_lazy
-from thetahat.fitting.frames import Frame
+from thetahat.fitting.frames import Frame, column_keys
 from thetahat.fitting.inputs import floats, per_row
 from thetahat.likelihood.regression.fingerprint import Fingerprint
 from thetahat.likelihood.regression.matrix import Matrix
@@ -22,48 +22,51 @@ _COPIED = 1 << 15  # cells up to which a copy is cheaper than watching the user'
 class Reader:
     """`extras` holds how the fit was given its offset and its trials: a column's name, a number, or () for an array."""
 
-    def __init__(self, extras: Mapping[str, Any]) -> None:
+    def __init__(self, given: Mapping[str, Any]) -> None:
         self.extras = {
             name: value if isinstance(value, str | numbers.Real) else ()
-            for name, value in extras.items()
-            if value is not None
+            for name in ("offset", "trials")
+            if (value := given.get(name)) is not None
         }
 
-    def _extra(self, name: str, given: Any, size: int, column: Any = None) -> np.ndarray | None:
+    def _extra(self, name: str, given: Any, size: int, frame: Frame | None) -> np.ndarray | None:
         if name not in self.extras:
             if given is not None:
                 raise DataError(f"The model was fitted without {name}.")
             return None
         value = self.extras[name] if given is None else given
         if isinstance(value, str):
-            value = column(value) if column else ()
+            value = frame.raw(value) if frame and value in frame.names else ()
         if isinstance(value, tuple) and not value:
             if name == "trials":  # only some questions need them
                 return None
             raise DataError("The model has an offset, so new rows need one too. Pass offset=, which may be 0.")
         return per_row(value, name, size)
 
+    def _extras(
+        self, offset: Any, trials: Any, size: int, missing: np.ndarray | None, frame: Frame | None = None
+    ) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """The offset and the trials of the new rows that are not `missing`."""
+        both = self._extra("offset", offset, size, frame), self._extra("trials", trials, size, frame)
+        if missing is not None and missing.all():
+            raise DataError("Every new row has a missing value.")
+        offset, trials = (one if one is None or missing is None else one[~missing] for one in both)
+        return offset, trials
+
 
 class FormulaReader(Reader):
-    def __init__(self, terms: list[Any], extras: Mapping[str, Any]) -> None:
-        super().__init__(extras)
+    def __init__(self, terms: list[Any], given: Mapping[str, Any]) -> None:
+        super().__init__(given)
         self.terms = terms
 
     def __call__(self, new: Any, offset: Any = None, trials: Any = None) -> Covariates:
         frame = Frame(new)
-        extras = [
-            self._extra(name, given, frame.size, lambda key: frame.raw(key) if key in frame.names else ())
-            for name, given in (("offset", offset), ("trials", trials))
-        ]
         missing = frame.missing(source for terms in self.terms for source in terms.sources)
-        if missing.all():
-            raise DataError("Every new row has a missing value.")
+        extras = self._extras(offset, trials, frame.size, missing, frame)
         if missing.any():
             frame.rows = np.flatnonzero(~missing)
-        offsets, counts = (one if one is None or frame.rows is None else one[frame.rows] for one in extras)
-        return Covariates(
-            [terms.matrix(frame) for terms in self.terms], offsets, counts, None if frame.rows is None else ~missing
-        )
+        matrices = [terms.matrix(frame) for terms in self.terms]
+        return Covariates(matrices, *extras, None if frame.rows is None else ~missing)
 
 
 def _table(data: Any) -> np.ndarray:
@@ -126,14 +129,13 @@ def default_names(count: int) -> tuple[str, ...]:
 class MatrixReader(Reader):
     """`headings` are the names of X's columns, if it was a frame."""
 
-    def __init__(self, intercept: bool, width: int, headings: list[str] | None, extras: Mapping[str, Any]) -> None:
-        super().__init__(extras)
+    def __init__(self, intercept: bool, width: int, headings: list[str] | None, given: Mapping[str, Any]) -> None:
+        super().__init__(given)
         self.intercept, self.width, self.headings = intercept, width, headings
 
     @staticmethod
     def headings_of(data: Any) -> list[str] | None:
-        names = data.column_names if type(data).__module__.startswith("pyarrow") else getattr(data, "columns", None)
-        return None if names is None else list(map(str, names))
+        return list(map(str, column_keys(data))) or None
 
     def __call__(self, new: Any, offset: Any = None, trials: Any = None) -> Covariates:
         refuse_lazy(new, "The new rows")
@@ -146,8 +148,7 @@ class MatrixReader(Reader):
             raise DataError(
                 f"X had {self.width - self.intercept} columns, but the new rows have {matrix.width - self.intercept}."
             )
-        offsets, counts = self._extra("offset", offset, matrix.size), self._extra("trials", trials, matrix.size)
+        extras = self._extras(offset, trials, matrix.size, missing)
         if missing is None:
-            return Covariates([matrix], offsets, counts)
-        offsets, counts = (one if one is None else one[~missing] for one in (offsets, counts))
-        return Covariates([matrix.take(np.flatnonzero(~missing))], offsets, counts, ~missing)
+            return Covariates([matrix], *extras)
+        return Covariates([matrix.take(np.flatnonzero(~missing))], *extras, ~missing)

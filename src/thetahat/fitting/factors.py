@@ -185,11 +185,9 @@ class Factor:
         plain = name.removeprefix("np.")
         if plain in _ELEMENTWISE:
             function = getattr(np, plain)
-            if keywords or len(args) != (count := _ARITY.get(plain) or function.nin):  # one more would be written to
-                raise DataError(
-                    f"{name} takes {_ARITY.get(plain) or function.nin} plain argument(s), in {self.text!r}."
-                )
-            return function(*(self._number(arg, frame) for arg in args[:count]))
+            if len(args) != (count := _ARITY.get(plain) or function.nin) or keywords:  # one more would be written to
+                raise DataError(f"{name} takes {count} plain argument(s), in {self.text!r}.")
+            return function(*(self._number(arg, frame) for arg in args))
         if name == "I" and len(args) == 1:
             return self._value(args[0], frame)
         if name == "Censored":

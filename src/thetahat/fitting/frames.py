@@ -68,6 +68,11 @@ def as_numbers(values: Any, what: str) -> np.ndarray | None:
     return None if array.dtype.kind in "US" else array if array.dtype == float else floats(array, what)
 
 
+def column_keys(data: Any) -> list[Any]:
+    """Those of a frame; anything else has none."""
+    return list(data.column_names if type(data).__module__.startswith("pyarrow") else getattr(data, "columns", ()))
+
+
 class Frame:
     """Columns by name. Once `rows` is set, only those rows are seen."""
 
@@ -80,18 +85,8 @@ class Frame:
             raise DataError(
                 f"The data must be a pandas, Polars or Arrow frame, or a dict of columns, not a {type(data).__name__}."
             )
-        keys = list(
-            data
-            if isinstance(data, Mapping)
-            else data.column_names
-            if type(data).__module__.startswith("pyarrow")
-            else data.columns
-        )
-        self._data, self._keys, self._counts = (
-            data,
-            dict(zip(map(str, keys), keys, strict=True)),
-            Counter(map(str, keys)),
-        )
+        keys = list(data) if isinstance(data, Mapping) else column_keys(data)
+        self._data, self._keys, self._counts = data, {str(key): key for key in keys}, Counter(map(str, keys))
         self._read: dict[tuple[str, bool], np.ndarray | Labels] = {}
         self.names = list(self._keys)
         lengths = (len(data[key]) for key in keys if np.ndim(data[key]))

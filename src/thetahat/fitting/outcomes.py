@@ -75,7 +75,7 @@ class Outcome:
     def __init__(self, form: Predictors | None, name: str, y: Any, extras: Mapping[str, Any]) -> None:
         self.form, self.name = form, name
         self.labels: tuple[Any, ...] = ()
-        if form is None or form.family.name == "bernoulli":
+        if form is None or form.built_in == "bernoulli":
             if isinstance(y, Censored) or any(extras[key] is not None for key in ("event", "trials", "truncation")):
                 raise DataError(
                     f"A {form.family.name if form else 'categorical'} response takes no event, truncation or trials. "
@@ -125,15 +125,15 @@ class Outcome:
             raise DataError(refusal)
         return self._coded(labels)
 
-    def keep(self, missing: np.ndarray | None) -> np.ndarray | None:
-        """Leave out rows that lack a covariate or anything else, with one warning. Return the rest, if not all."""
-        sample = self.sample
+    def lacking(self, missing: np.ndarray | None) -> np.ndarray | None:
+        """A mask of the rows that are marked already or have no offset, if there are any."""
         if self.offset is not None:
             missing = np.isnan(self.offset) | (False if missing is None else missing)
-        if missing is not None and missing.any():
-            upper = None if sample.upper is None else np.where(missing, np.inf, sample.upper)
-            sample = replace(sample, x=np.where(missing, np.nan if upper is None else -np.inf, sample.x), upper=upper)
-        self.sample, self.rows, self.n_missing = without_missing(sample)
+        return missing if missing is not None and missing.any() else None
+
+    def keep(self, missing: np.ndarray | None) -> np.ndarray | None:
+        """Leave out rows that lack a covariate or anything else, with one warning. Return the rest, if not all."""
+        self.sample, self.rows, self.n_missing = without_missing(self.sample, self.lacking(missing))
         if self.offset is not None:
             self.offset = self.offset if self.rows is None else self.offset[self.rows]
             if np.isinf(self.offset).any():
@@ -165,7 +165,7 @@ class Outcome:
             )
         if (
             form
-            and form.family is lookup("laplace")
+            and form.built_in == "laplace"
             and (has_priors or link != "identity" or len(form.links) > 1 or not self.sample.is_plain)
         ):
             raise DataError(
@@ -238,4 +238,4 @@ class Outcome:
 
 
 def allows_firth(form: Predictors | None, sample: Sample) -> bool:
-    return form is None or (CANONICAL.get(form.family.name) == form.links[form.names[0]].name and sample.is_plain)
+    return form is None or (CANONICAL.get(form.built_in) == form.links[form.names[0]].name and sample.is_plain)

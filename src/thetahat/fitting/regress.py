@@ -89,7 +89,7 @@ def from_formula(
         raise DataError(f"The response {key[0]} is not a column.")
     frame.rows = outcome.keep(frame.missing(source for one in terms for source in one.sources))
     columns = [(one.matrix(frame), one.names) for one in terms]
-    return outcome, columns, FormulaReader(terms, {name: given[name] for name in ("offset", "trials")})
+    return outcome, columns, FormulaReader(terms, given)
 
 
 def from_matrix(
@@ -109,8 +109,7 @@ def from_matrix(
     rows = outcome.keep(missing)
     count = len(form.links) if form else 1
     columns = [(matrix if rows is None else matrix.take(rows), ("Intercept",) * matrix.intercept + own)] * count
-    extras = {name: given[name] for name in ("offset", "trials")}
-    return outcome, columns, MatrixReader(intercept, matrix.width, MatrixReader.headings_of(X), extras), fingerprint
+    return outcome, columns, MatrixReader(intercept, matrix.width, MatrixReader.headings_of(X), given), fingerprint
 
 
 def regress(

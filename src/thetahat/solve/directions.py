@@ -16,30 +16,45 @@ from thetahat.solve import descent, step
 _DESCENT = module_tier(descent.__name__, "f2 f1 f1 f1 f1 i f1! f1!")
 _SWEEPS, _MOST_ROUNDS = 30, 200
 _MOST_PRODUCTS = 1000
+_SHIFTS = (0, *(10.0**power for power in range(-12, 9)))
 
 Step = tuple[np.ndarray, float, bool]  # see newton.Direction
 
 
 def definite(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
-    """A positive definite matrix near this one, its Cholesky factor, and whether it is this one."""
+    """A positive definite matrix near this symmetric one, its Cholesky factor, and whether it is this one."""
     diagonal = np.abs(curvature.diagonal())
-    diagonal[diagonal == 0] = 1e-12 * diagonal.max(initial=0) or 1
-    for shift in (0, *10.0 ** np.arange(-12, 9)):
+    if not diagonal.all():
+        diagonal[diagonal == 0] = 1e-12 * diagonal.max() or 1
+    for shift in _SHIFTS:
         shifted = curvature + np.diag(shift * diagonal) if shift else curvature
-        factor, failed = lapack.dpotrf(shifted)
+        factor, failed = lapack.dpotrf(shifted.T, lower=True)
         if not failed and (factor.diagonal() ** 2 >= step.SINGULAR * diagonal).all():
             return shifted, factor, not shift
     return np.diag(diagonal), np.diag(np.sqrt(diagonal)), False
 
 
+def _among(square: np.ndarray, free: np.ndarray) -> np.ndarray:
+    return square if free.all() else square.compress(free, 0).compress(free, 1)
+
+
+def spread(square: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """A matrix by the coordinates that a mask marks as one by all, with zeros for the others."""
+    if kept.all():
+        return square
+    result = np.zeros((len(kept), len(kept)))
+    result[np.ix_(kept, kept)] = square
+    return result
+
+
 def covariance(hessian: np.ndarray, free: np.ndarray) -> np.ndarray:
     """The inverse of the negated Hessian over the `free` coordinates, or NaN, with zeros for the others."""
-    result, both = np.zeros(hessian.shape), np.ix_(free, free)
-    if free.any():
-        _, factor, firm = definite(-hessian[both])
-        upper = lapack.dpotri(factor)[0]
-        result[both] = upper + np.triu(upper, 1).T if firm else np.nan
-    return result
+    if not free.any():
+        return np.zeros(hessian.shape)
+    factor, firm = definite(-_among(hessian, free))[1:]
+    inverse = lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T
+    inverse += np.triu(inverse, 1).T if firm else np.nan
+    return spread(inverse, free)
 
 
 def blocked(theta: np.ndarray, heading: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
@@ -50,8 +65,8 @@ def _solved(curvature: np.ndarray, slope: np.ndarray, free: np.ndarray) -> tuple
     move = np.zeros(len(slope))
     if not free.any():
         return move, True
-    _, factor, firm = definite(curvature if free.all() else curvature[np.ix_(free, free)])
-    move[free] = lapack.dpotrs(factor, slope[free])[0]
+    _, factor, firm = definite(_among(curvature, free))
+    move[free] = lapack.dpotrs(factor, slope[free], lower=True)[0]
     return move, firm
 
 
@@ -77,10 +92,9 @@ def sharp(
     """
     k = len(theta)
     movable = lower < upper
-    gradient, exact = (
-        np.where(movable, jet[1 : 1 + k], 0),
-        np.where(movable & movable[:, None], -jet[1 + k :].reshape(k, k), np.eye(k)),
-    )
+    gradient, exact = jet[1 : 1 + k], -jet[1 + k :].reshape(k, k)
+    if not movable.all():
+        gradient, exact = np.where(movable, gradient, 0), np.where(movable & movable[:, None], exact, np.eye(k))
     if not (np.isfinite(jet[0]) and np.isfinite(exact).all()):
         return np.zeros(k), np.nan, False
     curvature, _, firm = definite(exact)
@@ -91,11 +105,7 @@ def sharp(
         side = np.sign(point - corner) * (l1 > 0)
         free = (point > lower) & (point < upper) & ((side != 0) | (l1 == 0))
         move = _solved(curvature, slope - l1 * side, free)[0]
-        low, high = (
-            np.where(side > 0, np.maximum(corner, lower), lower),
-            np.where(side < 0, np.minimum(corner, upper), upper),
-        )
-        wall = np.where(move > 0, high, low)
+        wall = np.where(side * move < 0, corner.clip(lower, upper), np.where(move > 0, upper, lower))
         room = np.where(move != 0, (wall - point) / move, np.inf)
         length = min(1.0, room.min())
         point = np.where(room <= length, wall, point + length * move)

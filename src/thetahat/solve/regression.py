@@ -118,11 +118,8 @@ def _edge_of_link(model: RegressionModel, solution: Solution) -> ThetahatError |
     if model.linking is None or solution.outcome[0] == step.BAD_START:
         return None
     name = model.linking.names[0]
-    link, domain, predictor = (
-        model.linking.links[name],
-        model.linking.domains[name],
-        model.predictors(solution.theta[0])[0],
-    )
+    link, domain = model.linking.links[name], model.linking.domains[name]
+    predictor = model.predictors(solution.theta[0])[0]
     ends = {"log": {1.0: 0.0}, "identity": {0.0: 0.0, 1.0: 1.0}, "inverse": {1.0: 1.0}}.get(link.name, {})
     for value, at in ends.items():
         if value in (domain.low, domain.high) and np.abs(predictor - at).min() <= 1e-6 * np.abs(predictor - at).max():

@@ -55,13 +55,9 @@ class _Cone:
 
     def margins(self, direction: np.ndarray) -> np.ndarray:
         """(constraints of a row, rows), for (predictors, columns) in stored order."""
-        moves = np.concatenate(
-            [
-                self.design.standardised(rows).times(direction) + np.zeros(rows.stop - rows.start)
-                for rows in self.slices
-            ],
-            axis=1,
-        )
+        moves = np.empty((self.count, len(self.tied)))
+        for rows in self.slices:
+            moves[:, rows] = self.design.standardised(rows).times(direction)
         if not self.is_softmax:
             return moves * self.ways
         moves = np.vstack([np.zeros(moves.shape[1]), moves])

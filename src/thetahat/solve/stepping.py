@@ -16,6 +16,7 @@ from thetahat.solve.absolute import least_absolute
 from thetahat.solve.newton import Direction, Solution, maximise
 
 _FIRST_ENTRANTS = 32  # coordinates that first leave their corners; the number then grows with those that have left
+_ROUGH = 0.02  # the share of its decrement that a round may leave, if more coordinates are waiting to enter
 _MOST_ROUNDS = 100
 
 
@@ -39,11 +40,13 @@ class _Problem:
     def result(self, theta: np.ndarray, value: float, outcome: int, start: np.ndarray, kept: np.ndarray) -> Solution:
         """The solution, with a covariance from the latest Hessian, which is by the `kept` coordinates."""
         k = len(theta) if self.model.has_hessian else 0
-        cov = np.zeros((1, k, k))
         if k and outcome == step.MAXIMUM:
             free = (theta > self.lower) & (theta < self.upper) & ~self.model.on_corner(theta)
-            cov[0][np.ix_(kept, kept)] = directions.covariance(unpack(self.jet[None], kept.sum())[2][0], free[kept])
-        return Solution(theta[None], np.array([value]), np.array([outcome]), cov, start[None])
+            hessian = unpack(self.jet[None], kept.sum())[2][0]
+            cov = directions.spread(directions.covariance(hessian, free[kept]), kept)
+        else:
+            cov = np.zeros((k, k))
+        return Solution(theta[None], np.array([value]), np.array([outcome]), cov[None], start[None])
 
     def dense(self, start: np.ndarray) -> Solution:
         direction = functools.partial(directions.dense, lower=self.lower, upper=self.upper)
@@ -56,10 +59,8 @@ class _Problem:
         def direction(theta: np.ndarray, jet: np.ndarray) -> directions.Step:
             assert model.penalty
             times, diagonal = model.passes.curvature(theta, self.which[0])
-            bend, free = (
-                model.penalty.smooth(theta[None])[2][0],
-                ~directions.blocked(theta, jet[1:], self.lower, self.upper),
-            )
+            bend = model.penalty.smooth(theta[None])[2][0]
+            free = ~directions.blocked(theta, jet[1:], self.lower, self.upper)
             move, _, firm = directions.matrix_free(
                 jet[1:], lambda v: times(v) + bend * v, diagonal + bend, free, self.size
             )
@@ -68,7 +69,7 @@ class _Problem:
 
         return self.climb(model.slope, start, direction)
 
-    def _among(self, passes: Passes, kept: np.ndarray, theta: np.ndarray) -> Solution:
+    def _among(self, passes: Passes, kept: np.ndarray, theta: np.ndarray, roughly: bool) -> Solution:
         """Climb in the `kept` coordinates, which are those of `passes`. The others are 0."""
         penalty = self.model.penalty
         assert penalty
@@ -83,8 +84,13 @@ class _Problem:
             full[:, kept] = some
             return penalty.add(passes(some, which), full, kept, sharp_slope=False)
 
-        fields = {"lower": self.lower, "upper": self.upper, "l1": penalty.l1, "corner": penalty.corner}
-        direction = functools.partial(directions.sharp, **{name: field[kept] for name, field in fields.items()})
+        fields, decrements = [field[kept] for field in (self.lower, self.upper, penalty.l1, penalty.corner)], []
+
+        def direction(some: np.ndarray, jet: np.ndarray) -> directions.Step:
+            move, decrement, firm = directions.sharp(some, jet, *fields)
+            decrements.append(decrement)
+            return (0 * move, 0.0, True) if roughly and decrement < _ROUGH * decrements[0] else (move, decrement, firm)
+
         return self.climb(objective, theta, direction, kept)
 
     def sharp(self, start: np.ndarray) -> Solution:
@@ -92,18 +98,20 @@ class _Problem:
         model, theta = self.model, start.clip(self.lower, self.upper)
         assert model.penalty
         l1, corner = model.penalty.l1, model.penalty.corner
-        passes, found = model.passes, None
+        passes, found, roughly = model.passes, None, False
         narrow, kept = passes.keeping((l1 == 0) | (theta != 0))
         for _ in range(_MOST_ROUNDS):
             wanted = (l1 == 0) | (theta != 0) | (corner != 0)
             slope = passes.gradient_from(narrow, theta[kept], self.which[0])
             excess = np.where(wanted | (kept & (found is not None)) | (self.lower >= self.upper), 0, np.abs(slope) / l1)
-            if found is not None and not excess.max() > 1 + 1e-9:
+            if found is not None and not roughly and not excess.max() > 1 + 1e-9:
                 return self.result(theta, found.value[0], step.MAXIMUM, start, kept)
             entrants = np.argsort(-excess)[: max(_FIRST_ENTRANTS, np.count_nonzero(theta))]
+            roughly = int(np.count_nonzero(excess > 1)) > len(entrants)
             wanted[entrants[excess[entrants] > 0.9]] = True
+            del narrow  # its copy of the columns goes before the next is made
             narrow, kept = passes.keeping(wanted)
-            found = self._among(narrow, kept, theta)
+            found = self._among(narrow, kept, theta, roughly)
             theta[kept] = found.theta[0]
             np.copyto(theta, corner, where=(l1 > 0) & (np.abs(theta - corner) <= 4 * np.spacing(np.abs(corner))))
             if found.outcome[0]:

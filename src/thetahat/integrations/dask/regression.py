@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import ConvergenceError, DataError, NoMaximumError, ThetahatError, is_lazy, unknown
-from thetahat.families import lookup
 from thetahat.families.links import Predictors
 from thetahat.fitting.factors import Factor
 from thetahat.fitting.formulas import Terms
@@ -102,10 +101,8 @@ class _Regression:
             try:
                 with self.drawn.numbering():
                     recipe, outcome, columns, read = assemble(filled(self.partitions.template, self.drawn.columns))
-                    self.recipe, outcome.sample = (
-                        replace(recipe, labels=outcome.labels),
-                        self.drawn.weighted(outcome.sample),
-                    )
+                    self.recipe = replace(recipe, labels=outcome.labels)
+                    outcome.sample = self.drawn.weighted(outcome.sample)
                     return outcome.model(columns, read, **self.options)
             except DataError as error:
                 if self.is_whole or "collinear" not in str(error):
@@ -129,13 +126,10 @@ class _Regression:
             except Separated as evidence:
                 if self.is_whole:
                     raise separation_error(model, evidence) from None
-                count, direction = (
-                    min(4 * len(model.names) + 100, self.quota),
-                    (evidence.theta, evidence.found.direction),
-                )
-                found = Survey(
-                    self.partitions, functools.partial(_refuting, self.recipe, bounding(model), direction, count)
-                )
+                count = min(4 * len(model.names) + 100, self.quota)
+                direction = evidence.theta, evidence.found.direction
+                work = functools.partial(_refuting, self.recipe, bounding(model), direction, count)
+                found = Survey(self.partitions, work)
                 if not self._enlarge(found):
                     counts = sum(one.sums for one in found.parts.values()), self.survey.rows
                     raise separation_error(model, evidence, counts) from None
@@ -176,7 +170,7 @@ def _null_space(matrix: Any) -> tuple[Design, np.ndarray]:
 
 
 def _check_family(form: Predictors | None) -> None:
-    if form and form.family is lookup("laplace"):
+    if form and form.built_in == "laplace":
         raise cannot("Laplace regression fits a median, which")
 
 
@@ -231,9 +225,8 @@ def regress(formula: str, formulas: Any, form: Predictors | None, data: Any, giv
     def assemble(values: Values) -> tuple[Recipe, Outcome, Columns, Any]:
         fresh = parsed()[1]
         _set_transforms(fresh, problem.survey)
-        return Recipe(form, response, fresh), *from_formula(
-            form, response, fresh, Frame(values["data"]), values["given"]
-        )
+        assembled = from_formula(form, response, fresh, Frame(values["data"]), values["given"])
+        return Recipe(form, response, fresh), *assembled
 
     return problem.fit(assemble, (formula, formulas))
 

@@ -70,11 +70,9 @@ class Rows:
             self.matrix, missing, _ = read_matrix(values["X"], recipe.intercept)
         self.outcome = _Outcome(recipe.labels, recipe.form, recipe.response[0] if recipe.response else "y", y, extras)
         self.sample, self.offset = self.outcome.sample, self.outcome.offset
-        if self.offset is not None:
-            missing = np.isnan(self.offset) | (False if missing is None else missing)
-        unused, self.n_missing = unused_rows(self.sample, missing)
+        unused, self.n_missing = unused_rows(self.sample, self.outcome.lacking(missing))
         self.rows = np.arange(self.outcome.size)
-        if unused is not None and unused.any():
+        if unused is not None:
             self.rows = np.flatnonzero(~unused)
             self.sample = self.sample.take(self.rows)
             self.offset = None if self.offset is None else self.offset[self.rows]
@@ -173,11 +171,9 @@ def survey(recipe: Recipe, fixed: Mapping[str, float], quota: int, part: Partiti
         return Surveyed(rows.n_missing)
     claims, witnesses = _claims(rows)
     moments, ends = _moments(rows)
-    witnesses += (
-        ends + pilot.sample_witnesses(rows.sample) + ([] if rows.offset is None else pilot.extremes(rows.offset))
-    )
-    if rows.sample.weights is not None:
-        witnesses += pilot.extremes(rows.sample.weights)
+    witnesses += ends + pilot.sample_witnesses(rows.sample)
+    for column in (rows.offset, rows.sample.weights):
+        witnesses += [] if column is None else pilot.extremes(column)
     if recipe.form and (faulty := pilot.first_faults(recipe.form.family, rows.sample, fixed)):
         witnesses += faulty + [row for _, row in _firsts(rows.sample.x)][:3]  # two whole numbers may be labels
     some, shares = pilot.picked(len(rows.rows), quota, witnesses)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError
-from thetahat.likelihood.regression.matrix import Block, Matrix
+from thetahat.likelihood.regression.matrix import BLOCK_CELLS, Block, Matrix
 
 MOST_DENSE = 5000  # parameters whose Hessian may be formed: 200 MB, and a solve holds several
 _SMALL = 1 << 16  # cells up to which the transformed matrix is kept whole
@@ -44,7 +44,8 @@ class Design:
 
     def pulled(self, slopes: np.ndarray) -> np.ndarray:
         """Derivatives by the coefficients to derivatives by the coordinates; also rows of x to rows of the design."""
-        slopes = (slopes - slopes[..., :1] * self.centre) / self.scale
+        slopes = slopes - slopes[..., :1] * self.centre
+        slopes /= self.scale
         return slopes if self.rotation is None else slopes @ self.rotation
 
     @functools.cached_property
@@ -158,7 +159,7 @@ class Design:
         """The columns that a mask marks, with their coordinates. It must mark all that rotate together."""
         rotation = None if self.rotation is None else self.rotation[np.ix_(kept, kept)]
         matrix = self.matrix.keeping(kept)
-        if matrix.size * matrix.dense_width <= max(_SMALL, self.matrix.dense.size // 6):
+        if matrix.size * matrix.dense_width <= max(BLOCK_CELLS, self.matrix.dense.size // 6):
             matrix = matrix.gathered()
         return Design(matrix, self.centre[kept] * matrix.intercept, self.scale[kept], rotation)
 

@@ -213,10 +213,8 @@ class Matrix:
             block = self.block(rows)
             return Matrix(self.intercept, block.dense, block.sparse, self.order)
         dense = np.empty((self.dense_width, self.size)).T
-        parts, source = (
-            list(self.slices(self.dense_width if self.rows is None else self.dense.shape[1])),
-            replace(self, sparse=None),
-        )
+        parts = list(self.slices(self.dense_width if self.rows is None else self.dense.shape[1]))
+        source = replace(self, sparse=None)
 
         def copy(first: int, last: int) -> None:
             for part in parts[first:last]:

@@ -67,7 +67,7 @@ class RegressionModel(RegressionAnswers):
         self._limits = self.narrowed(ranges, setting.groups, self.linking.family if self.linking else None, self.sample)
         self._ends = self._coordinates(self._limits)
         self.lower, self.upper = np.minimum(*self._ends), np.maximum(*self._ends)
-        if self.linking and self.linking.family is lookup("laplace"):
+        if self.linking and self.linking.built_in == "laplace":
             self.stepping = "absolute"
         elif self.penalty and self.penalty.l1.any():
             self.stepping = "sharp"
@@ -93,8 +93,7 @@ class RegressionModel(RegressionAnswers):
     @property
     def is_least_squares(self) -> bool:
         """Whether this is linear regression, of the response or its logarithm, with one normal error for all rows."""
-        is_normal = self.linking and self.linking.family in (lookup("normal"), lookup("lognormal"))
-        links = self.linking.links if self.linking and is_normal else {}
+        links = self.linking.links if self.linking and self.linking.built_in in ("normal", "lognormal") else {}
         return [link.name for link in links.values()] == ["identity"] and self.sample.is_plain
 
     def _likelihood(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
@@ -136,17 +135,17 @@ class RegressionModel(RegressionAnswers):
         return jacobian
 
     def natural_covariance(self, theta: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-        result = covariance.copy()
+        result, held = covariance.copy(), self.on_corner(theta)
+        loose = ~held.all(axis=0) if held.any() else slice(None)  # the other rows hold only zeros
         for side in (result, result.swapaxes(1, 2)):
             for design, span in zip(self.designs[: self.modelled], self.spans, strict=False):
-                side[..., span] = design.natural(side[..., span])
+                side[:, loose, span] = design.natural(side[:, loose, span])
         for j, domain in self.domains.items():
             slope = np.reshape(evaluate(_formulas(domain)[1], {"u": theta[:, j]}), (-1, 1))
             result[:, j] *= slope
             result[:, :, j] *= slope
         if self.stepping == "sharp":
-            held = self.on_corner(theta)
-            result[held[:, :, None] | held[:, None, :]] = np.nan
+            result[held] = result.swapaxes(1, 2)[held] = np.nan
         return result
 
     def on_corner(self, theta: np.ndarray) -> np.ndarray:
