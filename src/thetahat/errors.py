@@ -2,9 +2,15 @@
 
 import difflib
 import importlib
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
+from typing import Any
+
+ROW = re.compile(r"\b([Rr]ow) (\d+)\b")  # how a message names one
+NO_ROWS = "There is nothing to fit: the data are empty."
+NOTHING_TO_FIT = "There is nothing to fit: every row is missing or has weight 0."
 
 
 class ThetahatError(Exception):
@@ -21,6 +27,14 @@ class DataError(ThetahatError, ValueError):
     def __init__(self, message: str, row: int | None = None) -> None:
         super().__init__(message)
         self.row = row
+
+    def renumbered(self, number: Callable[[int], Any]) -> "DataError":
+        """An error about one of some rows, with that row's number in the whole data and no count of the others."""
+        if self.row is None:
+            return self
+        row = int(number(self.row))
+        message = ROW.sub(lambda m: f"{m[1]} {row}" if int(m[2]) == self.row else m[0], str(self))
+        return DataError(re.sub(r" \(\d+ of \d+ rows are outside\)", "", message), row)
 
 
 class NoMaximumError(ThetahatError):
@@ -50,6 +64,17 @@ def unknown(kind: str, name: object, choices: Iterable[object]) -> DataError:
         return DataError(f"Unknown {kind} {name!r}. Did you mean {names[close[0]]!r}?")
     listed = ", ".join(list(names.values())[:50]) + (", ..." if len(names) > 50 else "")
     return DataError(f"Unknown {kind} {name!r}. Choose from: {listed}.")
+
+
+def missing_notes(count: int) -> list[str]:
+    return [f"Rows left out for missing values: {count}."] if count else []
+
+
+def fixed_by_name(fixed: Any) -> Mapping[Any, Any]:
+    """A user's `fixed`, which may be None."""
+    if fixed is not None and not isinstance(fixed, Mapping):
+        raise DataError(f"fixed must be a dict of values by parameter name, not {fixed!r}.")
+    return fixed or {}
 
 
 def is_lazy(value: object) -> bool:

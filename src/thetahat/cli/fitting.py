@@ -13,7 +13,8 @@ from thetahat.cli.questions import Asked, add, fit_answer
 from thetahat.cli.source import Source
 from thetahat.cli.wording import for_command
 from thetahat.errors import DataError, ThetahatError, is_lazy
-from thetahat.fitting.keys import factorise
+from thetahat.fitting.inputs import rows_of
+from thetahat.fitting.keys import factorise, members_of
 from thetahat.progress import progress
 from thetahat.report.table import Table
 
@@ -68,16 +69,6 @@ def fit(
     return _about(source, answer)
 
 
-def _taken(value: Any, rows: np.ndarray) -> Any:
-    if isinstance(value, th.Censored):
-        return th.Censored(value.lower[rows], value.upper[rows])
-    if isinstance(value, dict):
-        return {name: _taken(part, rows) for name, part in value.items()}
-    if isinstance(value, tuple):
-        return tuple(_taken(part, rows) for part in value)
-    return value[rows] if isinstance(value, np.ndarray) else value
-
-
 def _of_one_group(found: th.Fit, asked: Asked, gof: bool) -> dict[str, float]:
     row = {}
     if not asked.is_default:
@@ -102,13 +93,12 @@ def _groups(source: Source, data: Any, keys: np.ndarray, model: dict[str, Any], 
         raise kind(f"No group could be fitted. {names[0]}: {reasons[0]}")
     more: dict[str, np.ndarray] = {}
     if needs_fits:
-        codes = factorise(keys, len(keys))[0]
-        members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes + 1)))[1:]
+        members = members_of(factorise(keys, len(keys))[0], len(table))
         errors = []
         with progress("Intervals of each group", len(fitted)) as advance:
             for group in fitted:
                 try:
-                    row = _of_one_group(th.fit(**_taken(data, members[group]), **model), asked, gof)
+                    row = _of_one_group(th.fit(**rows_of(data, members[group]), **model), asked, gof)
                 except ThetahatError as error:
                     row, reasons[group] = {}, for_command(source.located(str(error), members[group]))
                     errors.append(error)

@@ -22,6 +22,7 @@ from thetahat.fitting.factors import Factor
 from thetahat.fitting.formulas import parse
 from thetahat.fitting.uncertainty import Estimate
 from thetahat.report.table import Table
+from thetahat.report.values import some
 
 MOST_POINTS = 1000  # combinations of the values in --at
 Columns = dict[str, bool]  # by the file's name, whether a formula takes it as labels
@@ -227,10 +228,8 @@ def regress(
     add(answer, "formulas", model.formulas)
     if tests:
         rows = [model.test(text, fit) for text in tests]
-        shown = {name: [row[name] for row in rows] for name in rows[0]}
-        shown["zero"] = [", ".join(names[:6]) + ", ..." * (len(names) > 6) for names in shown["zero"]]
         title = "Likelihood ratio tests. A small p-value says that the coefficients are not all zero."
-        answer.tests = [Table(shown, title=title)]
+        answer.tests = [Table.from_rows([row | {"zero": some(row["zero"])} for row in rows], title=title)]
         add(answer, "tests", rows, *answer.tests)
     if new:
         table = answer.table = model.predictions(fit, new, asked)

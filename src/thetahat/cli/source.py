@@ -12,10 +12,9 @@ from thetahat.cli.arguments import Observed, Reading
 from thetahat.cli.cells import is_number
 from thetahat.cli.reading import read
 from thetahat.cli.sheet import match_name
-from thetahat.errors import DataError
+from thetahat.errors import ROW, DataError
 from thetahat.fitting.inputs import Censored
 
-_ROW = re.compile(r"\b([Rr]ow) (\d+)\b")
 # How a message begins when it is about a column beside the response.
 _SUBJECTS = {"Weights": "weights", "trials": "trials", "The offset": "offset"}
 
@@ -149,7 +148,7 @@ class Source:
                 return match[0]
             return f"{match[1]} {self.sheet.row(position if rows is None else rows[position])}{place}"
 
-        return _ROW.sub(renumbered, message, count=1)
+        return ROW.sub(renumbered, message, count=1)
 
     @contextlib.contextmanager
     def locating(self) -> Iterator[None]:

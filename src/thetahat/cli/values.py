@@ -9,7 +9,7 @@ from typing import Any
 import thetahat as th
 from thetahat.cli.arguments import Known, OwnDensity
 from thetahat.errors import DataError, unknown
-from thetahat.families import VECTOR_NAMES, canonical, lookup
+from thetahat.families import lookup, vector_name
 
 _CALL = re.compile(r"\s*([^()=]+?)\s*\((.*)\)\s*", re.DOTALL)
 
@@ -109,7 +109,7 @@ def known(given: Known, symbolic: bool = False) -> dict[str, Any]:
 def family(name: str) -> Any:
     """A built-in family, the name of a vector family, or SciPy's distribution for scipy.NAME."""
     if not name.startswith("scipy."):
-        return canonical(name) if canonical(name) in VECTOR_NAMES else lookup(name)
+        return vector_name(name) or lookup(name)
     import scipy.stats
 
     from thetahat.families.from_scipy import is_scipy

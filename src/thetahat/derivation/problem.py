@@ -10,7 +10,7 @@ from typing import Any
 import sympy as sp
 
 from thetahat.derivation.notation import Mean, Reduction, Total, masked, outermost, split
-from thetahat.errors import DataError, unknown
+from thetahat.errors import DataError, fixed_by_name, unknown
 from thetahat.families import lookup
 from thetahat.families.base import Domain, Family
 from thetahat.families.distribution import Distribution
@@ -92,9 +92,7 @@ class Problem:
     """What is estimated. A fixed value of None, or a prior given as a family, stays a symbol."""
 
     def __init__(self, family: Family, fixed: Any = None, prior: Any = None) -> None:
-        if fixed is not None and not isinstance(fixed, Mapping):
-            raise DataError(f"fixed must be a dict of values by parameter name, not {fixed!r}.")
-        given = {**family.defaults, **(fixed or {})}
+        given = {**family.defaults, **fixed_by_name(fixed)}
         self.family = family
         self.trials: Any = given.pop("trials", None) if family.has_trials else None
         if self.trials is not None and not (

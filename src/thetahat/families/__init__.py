@@ -45,9 +45,14 @@ def canonical(name: str) -> str:
     return _ALIASES[key]
 
 
+def vector_name(family: Any) -> str | None:
+    """The family's own name, if it is one of VECTOR_NAMES."""
+    return name if isinstance(family, str) and (name := canonical(family)) in VECTOR_NAMES else None
+
+
 @functools.lru_cache(maxsize=256)
 def _built_in(name: str) -> Family:
-    if canonical(name) in VECTOR_NAMES:
+    if vector_name(name):
         raise DataError(f"This needs a family of single numbers, which {canonical(name)} is not.")
     return importlib.import_module(f"{__name__}.builtin.{canonical(name)}").family
 

@@ -152,6 +152,10 @@ class Family:
 
         return self.name in NAMES and lookup(self.name) is self
 
+    @property
+    def discrete(self) -> bool:
+        return self.support.discrete
+
     @functools.cached_property
     def has_trials(self) -> bool:
         return "trials" in self.log_density.symbols

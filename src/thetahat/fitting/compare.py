@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError, MissingDataWarning, NoMaximumError, ThetahatError, unknown
+from thetahat.errors import DataError, MissingDataWarning, NoMaximumError, ThetahatError, missing_notes, unknown
 from thetahat.families import NAMES, lookup
 from thetahat.families.base import Family
-from thetahat.fitting.fit import fit, fit_sample, single_number_family
+from thetahat.families.from_scipy import ScipyFamily, is_scipy
+from thetahat.fitting.fit import fit, fit_sample
 from thetahat.fitting.inputs import any_lazy
 from thetahat.fitting.result import Fit
 from thetahat.fitting.validation import check, faults, observations, without_missing
@@ -88,12 +89,11 @@ def named_families(families: Any) -> dict[str, Any]:
     named: dict[str, Any] = {}
     discrete = {}
     for given in families if isinstance(families, Iterable) and not isinstance(families, str) else [families]:
-        single = single_number_family(given)
-        family = single or (lookup(given) if not hasattr(given, "logcdf") else given)
+        family = given if is_scipy(given) else lookup(given)
         name = family.name
         while name in named and named[name] is not family:
             name += "'"
-        named[name], discrete[name] = family, single.support.discrete if single else hasattr(given, "logpmf")
+        named[name], discrete[name] = family, (ScipyFamily(family) if is_scipy(family) else family).discrete
     if not named:
         raise DataError("There is nothing to compare: the list of families is empty.")
     if len(set(discrete.values())) > 1:
@@ -166,7 +166,7 @@ def compare(
 
         return samples.compare(x, families, criterion, kind, gof, weights=weights, trials=trials, truncation=truncation)
     sample, rows, n_missing = without_missing(observations(x, weights, trials, truncation))
-    notes = [f"Rows left out for missing values: {n_missing}."] if n_missing else []
+    notes = missing_notes(n_missing)
     outcomes: dict[str, Fit | ThetahatError] = {}
     # Dozens of kernels are each used briefly, so they repay compiling only in a program that compares large data often.
     often = len(sample.x) >= _LARGE and next(_large_comparisons) > 0

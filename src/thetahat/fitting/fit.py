@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, NoMaximumError, unknown
-from thetahat.families import VECTOR_NAMES, canonical, lookup
+from thetahat.families import lookup, vector_name
 from thetahat.families.base import Family
 from thetahat.families.distribution import Distribution, distribution
 from thetahat.families.from_scipy import ScipyFamily, is_scipy
@@ -22,10 +22,10 @@ from thetahat.solve.moments import by_moments, no_match
 
 def dist(family: Any, /, **values: Any) -> Any:
     """A family with values, such as dist("normal", mu=80, sigma=5)."""
-    if isinstance(family, str) and canonical(family) in VECTOR_NAMES:
+    if name := vector_name(family):
         from thetahat.families.vectors import vector_distribution
 
-        return vector_distribution(canonical(family), values)
+        return vector_distribution(name, values)
     return ScipyFamily(family).distribution(values) if is_scipy(family) else distribution(lookup(family), values)
 
 
@@ -55,22 +55,22 @@ def fit(
     Raises `DataError`, `NoMaximumError` or `ConvergenceError`; it never returns a point that is not a maximum.
     """
     check_method(method)
-    name = canonical(family) if isinstance(family, str) else None
+    name = vector_name(family)
     if categories is not None and name != "categorical":
         raise DataError("Only the categorical family takes categories.")
     if any_lazy(x, weights, trials, truncation):
         from thetahat.integrations.dask import samples, vectors
 
         columns = {"weights": weights, "trials": trials, "truncation": truncation}
-        if name in VECTOR_NAMES:
+        if name:
             return vectors.fit(x, name, columns, fixed=fixed, prior=prior, method=method, categories=categories)
         return samples.fit(x, family, fixed, prior, method, **columns)
-    if name in VECTOR_NAMES:
+    if name:
         from thetahat.fitting.vectors import VectorProblem
 
         options = {"weights": weights, "fixed": fixed, "prior": prior, "method": method, "categories": categories}
         return VectorProblem(x, name, truncation=truncation, trials=trials, **options).fit()
-    if is_scipy(family):
+    if not isinstance(family, str) and is_scipy(family):
         from thetahat.fitting.numerical import fit_scipy
 
         sample, rows, n_missing = without_missing(observations(x, weights, trials, truncation))
@@ -93,9 +93,7 @@ def check_method(method: str) -> None:
 
 def single_number_family(family: Any) -> Family | None:
     """The family, unless it is a vector family or one of SciPy's, which have models of their own."""
-    if hasattr(family, "logcdf") or (isinstance(family, str) and canonical(family) in VECTOR_NAMES):
-        return None
-    return lookup(family)
+    return None if vector_name(family) or is_scipy(family) else lookup(family)
 
 
 def fit_sample(

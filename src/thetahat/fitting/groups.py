@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError, MissingDataWarning, ThetahatError
-from thetahat.families import VECTOR_NAMES, canonical
+from thetahat.errors import NOTHING_TO_FIT, DataError, MissingDataWarning, ThetahatError, missing_notes
+from thetahat.families import vector_name
 from thetahat.families.base import Family
 from thetahat.fitting.fit import check_method, fit, single_number_family
-from thetahat.fitting.inputs import Censored, any_lazy, floats, is_scipy_censored, per_row
-from thetahat.fitting.keys import factorise
+from thetahat.fitting.inputs import Censored, any_lazy, floats, is_scipy_censored, per_row, rows_of
+from thetahat.fitting.keys import factorise, members_of
 from thetahat.fitting.result import Fit
 from thetahat.fitting.validation import faults, fixed_values, observations, on_circle, warn_missing, without_missing
 from thetahat.likelihood.priors import checked_priors
@@ -35,7 +35,7 @@ class Results:
         self.status, self.reason = np.empty((2, len(keys)), dtype=object)
         self.status[:], self.reason[:] = (
             DataError.status,
-            "There is nothing to fit: every row is missing or has weight 0.",
+            NOTHING_TO_FIT,
         )
         self.estimates: dict[str, np.ndarray] = {}
 
@@ -62,7 +62,7 @@ class Results:
     def table(self, title: str, n_missing: int) -> Table:
         n = self.n.astype(np.int64) if (self.n == np.floor(self.n)).all() else self.n
         columns = {"group": self.keys, "n": n, **self.estimates, "loglik": self.loglik, "status": self.status}
-        notes = [f"Rows left out for missing values: {n_missing}."] if n_missing else []
+        notes = missing_notes(n_missing)
         return Table({**columns, "reason": self.reason}, title=f"{title} by group", notes=notes)
 
 
@@ -123,12 +123,6 @@ def _in_batches(x: Any, family: Family, by: Any, method: str, fixed: Any, prior:
     return results.table(family.name, n_missing)
 
 
-def _rows_of(value: Any, rows: np.ndarray) -> Any:
-    if isinstance(value, Censored):
-        return Censored(value.lower[rows], value.upper[rows])
-    return value[rows] if isinstance(value, np.ndarray) else value
-
-
 def _column_fits(
     x: Any, family: Any, columns: dict[str, Any], options: dict[str, Any], members: list[np.ndarray]
 ) -> Iterator[Fit | ThetahatError]:
@@ -136,30 +130,27 @@ def _column_fits(
     named += [("truncation", end) for end in columns["truncation"] or (None, None)]
     given = [c if c is None or np.ndim(c) == 0 else per_row(c, name, len(x)) for name, c in named]
     for rows in members:
-        weights, trials, *limits = (_rows_of(value, rows) for value in given)
+        weights, trials, *limits = (rows_of(value, rows) for value in given)
         truncation = None if all(end is None for end in limits) else limits
         try:
-            yield fit(_rows_of(x, rows), family, weights=weights, trials=trials, truncation=truncation, **options)
+            yield fit(rows_of(x, rows), family, weights=weights, trials=trials, truncation=truncation, **options)
         except ThetahatError as error:
-            if (row := getattr(error, "row", None)) is not None:  # it counts within the group
-                error = DataError(str(error).replace(f"ow {row} ", f"ow {rows[row]} ", 1), int(rows[row]))
-            yield error
+            yield error.renumbered(rows.__getitem__) if isinstance(error, DataError) else error
 
 
 def _one_by_one(x: Any, family: Any, by: Any, columns: dict[str, Any], options: dict[str, Any]) -> Table:
     """For the families that have no batch form."""
-    if isinstance(family, str) and canonical(family) in VECTOR_NAMES:
+    if name := vector_name(family):
         from thetahat.fitting.vectors import VectorProblem
 
-        problem = VectorProblem(x, canonical(family), **columns, **options)
+        problem = VectorProblem(x, name, **columns, **options)
         size, fit_each = len(problem.rows.x), problem.fit_each
     else:
         x = x if isinstance(x, Censored) else floats(x, "The data")
         size, fit_each = len(x), functools.partial(_column_fits, x, family, columns, options)
     codes, keys = factorise(by, size)
     results, n_missing = Results(keys), int((codes < 0).sum())
-    ends = np.cumsum(np.bincount(codes + 1, minlength=len(keys) + 1))
-    members = np.split(np.argsort(codes, kind="stable"), ends)[1:-1]
+    members = members_of(codes, len(keys))
     with progress("Fitting groups", len(keys)) as advance, warnings.catch_warnings():
         warnings.simplefilter("ignore", MissingDataWarning)
         for group, one in enumerate(fit_each(members)):

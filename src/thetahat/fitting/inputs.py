@@ -151,6 +151,17 @@ class Censored:
         return cls.__new__(cls)._hold(*reversed(cls._one_sided(value, detected, "detected", -np.inf)))
 
 
+def rows_of(value: Any, rows: np.ndarray) -> Any:
+    """Some rows of a column, or of each column in a tuple or a dict. Anything else is the same for all rows."""
+    if isinstance(value, Censored):
+        return Censored(value.lower[rows], value.upper[rows])
+    if isinstance(value, dict):
+        return {name: rows_of(part, rows) for name, part in value.items()}
+    if isinstance(value, tuple):
+        return tuple(rows_of(part, rows) for part in value)
+    return value[rows] if isinstance(value, np.ndarray) else value
+
+
 def is_scipy_censored(data: Any) -> bool:
     return type(data).__name__ == "CensoredData"
 

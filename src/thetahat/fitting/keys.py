@@ -50,3 +50,8 @@ def factorise(by: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
         order = np.argsort(distinct)
         codes, distinct = np.append(np.argsort(order), -1)[codes], distinct[order]
     return codes, distinct
+
+
+def members_of(codes: np.ndarray, count: int) -> list[np.ndarray]:
+    """The rows of each of `count` groups."""
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes + 1, minlength=count + 1)))[1:-1]

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError, NoMaximumError, unknown
-from thetahat.families import canonical, lookup
+from thetahat.errors import DataError, NoMaximumError, fixed_by_name, unknown
+from thetahat.families import lookup, vector_name
 from thetahat.families.links import Predictors, predictors
 from thetahat.fitting.frames import Labels, as_labels, as_numbers
 from thetahat.fitting.inputs import Censored, per_row
@@ -35,7 +35,7 @@ Columns = Sequence[tuple[Matrix, Sequence[str]]]
 
 def linking(family: Any, link: str | None, modelled: Collection[str]) -> Predictors | None:
     """The family in terms of predictors, or None for softmax."""
-    if isinstance(family, str) and canonical(family) == "categorical":
+    if vector_name(family) == "categorical":
         if link not in (None, "logit") or modelled:
             raise DataError("A categorical regression has the softmax link and one formula.")
         return None
@@ -54,10 +54,8 @@ def linking(family: Any, link: str | None, modelled: Collection[str]) -> Predict
 
 
 def _fixed(fixed: Any, form: Predictors | None, names: Sequence[str]) -> dict[str, float]:
-    if fixed is not None and not isinstance(fixed, Mapping):
-        raise DataError(f"fixed must be a dict of values by parameter name, not {fixed!r}.")
     result = {}
-    for name, value in {**(form.family.defaults if form else {}), **(fixed or {})}.items():
+    for name, value in {**(form.family.defaults if form else {}), **fixed_by_name(fixed)}.items():
         if name not in names:
             if form and name in form.links:
                 raise DataError(f"{name} has a formula, so it cannot be fixed. Fix its coefficients instead.")

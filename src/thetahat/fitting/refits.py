@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.errors import DataError, ThetahatError
-from thetahat.inference.bootstrap import Refit, maximum
+from thetahat.inference.bootstrap import Refit
 from thetahat.likelihood.components import ComponentModel
 from thetahat.likelihood.numerical import NumericalModel
 from thetahat.likelihood.univariate import SampleModel
-from thetahat.solve.estimates import Estimates
+from thetahat.solve.estimates import Estimates, maximum
 
 if TYPE_CHECKING:
     from thetahat.fitting.result import Fit

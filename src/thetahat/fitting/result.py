@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from thetahat.errors import missing_notes
 from thetahat.likelihood.model import Model
 from thetahat.report.values import jsonable, some
 from thetahat.solve.estimates import Estimates, estimates, failure
@@ -102,9 +103,7 @@ class Fit:
         values, on_edge = self.estimates.values[0], self.estimates.on_edge[0]
         edges = [f"{name} = {values[j]:.15g}" for j, name in enumerate(self.model.names) if on_edge[j]]
         notes = [f"The maximum is on an edge, at {some(edges, 8)}, where no standard error applies."] if edges else []
-        if self.n_missing:
-            notes.append(f"Rows left out for missing values: {self.n_missing}.")
-        return notes + self.model.remarks(values, on_edge)
+        return notes + missing_notes(self.n_missing) + self.model.remarks(values, on_edge)
 
     def ci(self, level: float = 0.95, method: str = "auto", *, names: Any = None, **options: Any) -> "Intervals":
         """Confidence intervals, {name: (low, high)}, for every free parameter or for `names`.

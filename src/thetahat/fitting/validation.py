@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thetahat.errors import DataError, MissingDataWarning
+from thetahat.errors import NO_ROWS, NOTHING_TO_FIT, DataError, MissingDataWarning, fixed_by_name
 from thetahat.families.base import Family
 from thetahat.fitting.inputs import Censored, floats, from_scipy, is_scipy_censored, per_row
 from thetahat.kernels.rows import evaluate
@@ -67,7 +67,7 @@ def observations(data: Any, weights: Any = None, trials: Any = None, truncation:
         data = from_scipy(data)
     x, upper = (data.lower, data.upper) if isinstance(data, Censored) else (floats(data, "The data"), None)
     if len(x) == 0:
-        raise DataError("There is nothing to fit: the data are empty.")
+        raise DataError(NO_ROWS)
     return Sample(
         x,
         np.array([0, len(x)]),
@@ -105,7 +105,7 @@ def without_missing(sample: Sample, also: np.ndarray | None = None) -> tuple[Sam
     if missing is None:
         return sample, None, 0
     if missing.all():
-        raise DataError("There is nothing to fit: every row is missing or has weight 0.")
+        raise DataError(NOTHING_TO_FIT)
     if count:
         warn_missing(count)
     rows = np.flatnonzero(~missing)
@@ -115,9 +115,7 @@ def without_missing(sample: Sample, also: np.ndarray | None = None) -> tuple[Sam
 def fixed_values(family: Family, fixed: Any) -> dict[str, float]:
     if fixed is None:
         return dict(family.defaults)
-    if not isinstance(fixed, Mapping):
-        raise DataError(f"fixed must be a dict of values by parameter name, not {fixed!r}.")
-    return family.checked({**family.defaults, **fixed})
+    return family.checked({**family.defaults, **fixed_by_name(fixed)})
 
 
 class KnownSupport(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import ConvergenceError, DataError, NoMaximumError, ThetahatError
+from thetahat.errors import NOTHING_TO_FIT, ConvergenceError, DataError, NoMaximumError, ThetahatError
 from thetahat.fitting.result import Fit, solved
 from thetahat.fitting.validation import warn_missing
 from thetahat.fitting.vector_inputs import (
@@ -185,7 +185,7 @@ class VectorProblem:
 
     def _fit(self, given: Constraints, rows: Rows, n_missing: int) -> Fit:
         if not len(rows.x):
-            raise DataError("There is nothing to fit: every row is missing or has weight 0.")
+            raise DataError(NOTHING_TO_FIT)
         return Fit(*_SOLVERS[self.family](rows, given, self.method), n_missing, self.method)
 
     def fit(self) -> Fit:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thetahat.errors import DataError, unknown
-from thetahat.inference.bootstrap import Refit, Replicates, maximum
+from thetahat.inference.bootstrap import Refit, Replicates
 from thetahat.inference.exact import gamma_pivot, is_plain_multinormal, textbook_family
 from thetahat.inference.information import first_order_bias
 from thetahat.inference.intervals import Local
@@ -15,7 +15,7 @@ from thetahat.inference.peak import Peak
 from thetahat.inference.targets import Linear, Target
 from thetahat.kernels.tiers import compiling
 from thetahat.likelihood.model import Model
-from thetahat.solve.estimates import Estimates
+from thetahat.solve.estimates import Estimates, maximum
 
 METHODS = ("auto", "cox_snell", "bootstrap")
 _NUMBERS_AT_ONCE = 1 << 19

@@ -19,16 +19,11 @@ from thetahat.kernels.tiers import compiling
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.replicates import ROWS_AT_ONCE
 from thetahat.progress import progress
-from thetahat.solve.estimates import Estimates, estimates
-from thetahat.solve.search import find
+from thetahat.solve.estimates import Estimates, maximum
 
 Refit = Callable[[Model], Estimates]
 _FEWEST = 19
 _SMALLEST_BLOCK = 32  # replicates that share a generator and a task
-
-
-def maximum(model: Model) -> Estimates:
-    return estimates(model, find(model))
 
 
 def failures(failed: Mapping[str, int]) -> str:

@@ -16,13 +16,13 @@ from thetahat.display import fields_html
 from thetahat.errors import unknown
 from thetahat.families.base import Family, Values
 from thetahat.families.tails import log_tails
-from thetahat.inference.bootstrap import Refit, Replicates, failures, maximum
+from thetahat.inference.bootstrap import Refit, Replicates, failures
 from thetahat.inference.peak import Peak
 from thetahat.kernels.rows import rows
 from thetahat.kernels.tiers import compiling
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.sample import Sample
-from thetahat.solve.estimates import Estimates
+from thetahat.solve.estimates import Estimates, maximum
 
 STATISTICS = {"ad": "Anderson-Darling", "ks": "Kolmogorov-Smirnov", "cvm": "Cramér-von Mises"}
 _NARROW = 1e-5  # an interval of less probability counts as a point

@@ -18,9 +18,7 @@ from thetahat.inference.targets import WORKING, Linear, Target
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.univariate import SampleModel
-from thetahat.solve.estimates import Estimates
-from thetahat.solve.estimates import estimates as solved
-from thetahat.solve.search import find
+from thetahat.solve.estimates import Estimates, maximum
 
 METHODS = ("auto", "profile", "r*", "wald", "bootstrap")
 _NAMES = np.array(["", "wald", "profile", "r*", "exact"], dtype=object)
@@ -137,7 +135,7 @@ def _shares(model: Any, targets: Sequence[Target], level: float, method: str) ->
     counts = model.counts[[target.index for target in targets]] * 1.0
     sample = Sample(counts, np.arange(len(counts) + 1), trials=np.full(len(counts), model.n[0] * 1.0))
     each = SampleModel(lookup("binomial"), sample)
-    found = intervals(each, solved(each, find(each)), [Linear(np.ones(1), 0.0, WORKING)], level, method)
+    found = intervals(each, maximum(each), [Linear(np.ones(1), 0.0, WORKING)], level, method)
     return Bounds(*(field.T for field in found))
 
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import array_api_compat
 import numpy as np
 
-from thetahat.errors import DataError, refuse_lazy, unknown
-from thetahat.families import canonical, lookup
+from thetahat.errors import DataError, fixed_by_name, refuse_lazy, unknown
+from thetahat.families import lookup, vector_name
 from thetahat.families.distribution import Distribution
 from thetahat.families.links import predictors
 from thetahat.fitting.validation import requirement
@@ -102,16 +102,14 @@ class Loss:
     def __init__(self, family: Any, prior: Any = None, link: str | None = None, fixed: Any = None) -> None:
         self._arguments = family, prior, link, fixed
         self._functions: dict[Any, Any] = {}
-        if isinstance(family, str) and canonical(family) == "categorical":
+        if vector_name(family) == "categorical":
             if link is not None or fixed is not None:
                 raise DataError("The categorical loss takes no link and no fixed values: its link is the softmax.")
             self.family, self._form, self.outputs, self.links = "categorical", None, ("p",), {"p": "softmax"}
         else:
             self._form = form = predictors(lookup(family), link)
-            if fixed is not None and not isinstance(fixed, Mapping):
-                raise DataError(f"fixed must be a dict of values by parameter name, not {fixed!r}.")
             self._fixed = {
-                name: self._checked(name, v) for name, v in {**form.family.defaults, **(fixed or {})}.items()
+                name: self._checked(name, v) for name, v in {**form.family.defaults, **fixed_by_name(fixed)}.items()
             }
             self.family, self.outputs = form.family.name, tuple(name for name in form.names if name not in self._fixed)
             self.links = {name: form.links[name].name for name in self.outputs}

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from thetahat.families import lookup
 from thetahat.families.base import Family
 from thetahat.families.tails import log_tails
 from thetahat.kernels.rows import rows
@@ -73,7 +72,7 @@ def _columns(sample: Sample, values: Mapping[str, np.ndarray]) -> dict[str, Any]
 
 def _is_linear_count(family: Family) -> bool:
     """Whether the log-density is the count times a function of one parameter, plus terms in either alone."""
-    return family.name in ("bernoulli", "binomial", "geometric", "poisson") and lookup(family.name) is family
+    return family.name in ("bernoulli", "binomial", "geometric", "poisson") and family.is_built_in
 
 
 @functools.lru_cache(maxsize=256)

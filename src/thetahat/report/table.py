@@ -3,7 +3,7 @@
 import datetime
 import html
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -34,6 +34,11 @@ class Table:
         if len({len(values) for values in self._columns.values()}) > 1:
             lengths = ", ".join(f"{name} has {len(values)}" for name, values in self._columns.items())
             raise DataError(f"The columns of a table must have equal lengths, but {lengths}.")
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = (), **options: Any) -> Self:
+        """From one dict a row. `columns` names those of a table that may have no rows."""
+        return cls({name: [row[name] for row in rows] for name in (rows[0] if rows else columns)}, **options)
 
     @property
     def columns(self) -> list[str]:

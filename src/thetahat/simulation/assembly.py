@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.report.table import Table
 from thetahat.report.values import number
 from thetahat.simulation import summary, theory
 from thetahat.simulation.fits import Fitted
-from thetahat.simulation.result import Study, table_of
+from thetahat.simulation.result import Study
 from thetahat.simulation.summary import Row
 from thetahat.simulation.tally import Plan, Tally
 
@@ -113,23 +114,24 @@ class Assembly:
 
     def study(self, title: str, level: float) -> Study:
         plan, tables = self.plans[0][0], self.tables
-        columns = {name: [row[name] for row in self.rows] for name in self.rows[0]}
-        result = Study(columns, title=title, notes=self._notes(level))
+        result = Study.from_rows(self.rows, title=title, notes=self._notes(level))
         result.estimates, result.truths = self.estimates, np.array(self.truths)
         result.find_exact = functools.partial(theory.exact, self.plans)
         result.target, result.reps, result.level, result.keys = plan.scene.target, plan.reps, level, self.keys
-        result.comparisons = table_of(
+        result.comparisons = Table.from_rows(
             tables["comparisons"],
             _PAIR_COLUMNS,
             title="The first estimator's MSE less the second's, on the same samples",
             notes=[f"One is better if the difference exceeds {summary.CLEAR:g} Monte Carlo errors."],
         )
-        result.rates = table_of(
+        result.rates = Table.from_rows(
             tables["rates"],
             _RATE_COLUMNS,
             title="The slope of log MSE against log n",
             notes=["-1 is an MSE like 1/n, and -2 one like 1/n². last_slope is between the two largest sizes."],
         )
-        result.failures = table_of(tables["failures"], [*self.keys, "reason", "count", "message"], title="Failures")
-        result.points = table_of(tables["points"], [*self.keys, "point"], title="The error at each test point")
+        result.failures = Table.from_rows(
+            tables["failures"], [*self.keys, "reason", "count", "message"], title="Failures"
+        )
+        result.points = Table.from_rows(tables["points"], [*self.keys, "point"], title="The error at each test point")
         return result

@@ -1,10 +1,9 @@
 """th.estimator."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from thetahat.errors import DataError, unknown
+from thetahat.errors import DataError, fixed_by_name, unknown
 from thetahat.inference import intervals
 
 METHODS = ("mle", "moments", "bias_corrected", "firth")
@@ -45,8 +44,7 @@ def estimator(
         raise unknown("method", method, METHODS)
     if interval is not None and interval not in intervals.METHODS:
         raise unknown("interval", interval, intervals.METHODS)
-    if fixed is not None and not isinstance(fixed, Mapping):
-        raise DataError(f"fixed must be a dict of values by parameter name, not {fixed!r}.")
+    fixed_by_name(fixed)
     if not all(text is None or isinstance(text, str) for text in (target, formula)):
         raise DataError("An estimator's target and formula are text.")
     if method == "moments" and interval in ("profile", "r*"):

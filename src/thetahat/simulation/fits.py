@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import ConvergenceError, DataError, NoMaximumError, ThetahatError
-from thetahat.families import canonical
+from thetahat.families import vector_name
 from thetahat.fitting.fit import fit, single_number_family
 from thetahat.fitting.inputs import Censored
 from thetahat.fitting.refits import refit
 from thetahat.fitting.result import Fit
 from thetahat.fitting.validation import check, faults, fixed_values, on_circle
 from thetahat.inference.bias import bias_corrected
-from thetahat.inference.bootstrap import Refit, bootstrap_intervals, maximum
+from thetahat.inference.bootstrap import Refit, bootstrap_intervals
 from thetahat.inference.intervals import intervals as bounds_of
 from thetahat.inference.quantities import derived
 from thetahat.inference.targets import Target
@@ -27,7 +27,7 @@ from thetahat.likelihood.univariate import SampleModel
 from thetahat.simulation.estimator import Estimator
 from thetahat.simulation.outcomes import Method, Outcome
 from thetahat.simulation.scenes import Batch, Scene
-from thetahat.solve.estimates import Estimates
+from thetahat.solve.estimates import Estimates, maximum
 from thetahat.solve.moments import by_moments
 
 FEW_INTERVALS = 200  # where each takes many fits of its own
@@ -188,9 +188,9 @@ class SingleFits(Fitted):
         super().__init__(spec, scene, level)
         self.family, self.piece, self.intervals = family, 8, FEW_INTERVALS
         self.options = {"fixed": spec.fixed, "prior": spec.prior, "method": "mle" if self.at_maximum else "moments"}
-        if isinstance(family, str) and canonical(family) == "categorical" == scene.family:
+        if vector_name(family) == "categorical" == scene.family:
             self.options["categories"] = list(scene.truth.params)
-        self.foreign = (canonical(family) if isinstance(family, str) else family) != scene.family
+        self.foreign = (vector_name(family) or family) != scene.family
         try:  # so that a mistake in the options is an error, and not a failure of every replicate
             self.targets(self._fit(scene.draw(np.random.default_rng(0), 1)).model)
         except (NoMaximumError, ConvergenceError):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,6 @@ from thetahat.report.values import number
 _EXACT = {"exact_bias": "bias", "exact_variance": "variance", "exact_mse": "mse"}
 _ALWAYS_SHOWN = ("estimator", "n", "bias", "variance", "mse")
 _NOT_SHOWN = ("intervals", "interval", "cramer_rao", "target_value")
-
-
-def table_of(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = (), **options: Any) -> Table:
-    """From one dict a row. `columns` names those of a table that may have no rows."""
-    return Table({name: [row[name] for row in rows] for name in (rows[0] if rows else columns)}, **options)
 
 
 def _with_error(value: float, error: float) -> str:

@@ -133,7 +133,7 @@ def true_value(truth: Any, params: dict[str, float], target: str) -> float:
 
     if not isinstance(truth, Distribution | ScipyDistribution):
         return value(parse(target, params))
-    step = truth.family.support.discrete if isinstance(truth, Distribution) else truth.family.discrete
+    step = truth.family.discrete
     functions = {"cdf": truth.cdf, "sf": truth.sf, "pdf": truth.pdf, "quantile": truth.ppf}
     functions["hazard"] = lambda point: np.exp(truth.logpdf(point) - truth.logsf(point - step))
     return value(parse(target, [*params, *FEATURES], {name: at(one) for name, one in functions.items()}))
@@ -173,7 +173,7 @@ class Scene:
                 raise DataError(f"{truth.name} takes no censoring.")
         else:
             self.family = own or truth.family.generator
-            self.discrete = own.support.discrete if own else truth.family.discrete
+            self.discrete = truth.family.discrete
         self.width = n * np.size(truth.params.get("mu", truth.params.get("alpha", 0)))  # numbers in one replicate
         held = [*own.defaults, "trials"] if own else []
         self.target = only_target(target, [name for name in self.params if name not in held])

@@ -8,6 +8,7 @@ from thetahat.errors import ConvergenceError, DataError, NoMaximumError, Thetaha
 from thetahat.likelihood.model import Model, unpack
 from thetahat.solve import step
 from thetahat.solve.newton import Solution
+from thetahat.solve.search import find
 
 _ERRORS: dict[int, type[ThetahatError]] = {
     step.LEVELS_OFF: NoMaximumError,
@@ -72,6 +73,11 @@ def estimates(model: Model, solution: Solution) -> Estimates:
         for field in (values, cov, loglik):
             field[~solution.found] = np.nan
     return Estimates(theta, values, cov, loglik, on_edge, status, covariance)
+
+
+def maximum(model: Model) -> Estimates:
+    """The estimates at each sample's highest maximum."""
+    return estimates(model, find(model))
 
 
 def _movement(model: Model, solution: Solution, sample: int) -> str:

@@ -53,7 +53,7 @@ def _asked(estimates: Any) -> tuple[list[str], list[Table]]:
         for label, one in estimates.items()
         for i, row in enumerate(one.table().to_dicts(), 1)
     ]
-    tables = [Table({name: [row[name] for row in rows] for name in rows[0]})] if rows else []
+    tables = [Table.from_rows(rows)] if rows else []
     return [verdicts.asked(label, one) for label, one in estimates.items()], tables
 
 

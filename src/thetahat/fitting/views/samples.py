@@ -22,8 +22,7 @@ class Law:
     """A fitted distribution as the data could show it: within their window, and averaged over their trials."""
 
     def __init__(self, distribution: Any, sample: Sample | None = None) -> None:
-        family = distribution.family
-        self.discrete = family.discrete if hasattr(family, "discrete") else family.support.discrete
+        self.discrete = distribution.family.discrete
         self.distribution, self.shares = distribution, None
         if sample is not None and np.ndim(distribution.params.get("trials")):
             mixed = of_values(distribution.params["trials"], sample.weights)

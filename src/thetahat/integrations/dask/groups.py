@@ -10,15 +10,14 @@ import dask
 import numpy as np
 import pandas as pd
 
-from thetahat.errors import DataError
-from thetahat.families import VECTOR_NAMES, canonical
+from thetahat.errors import NOTHING_TO_FIT, ROW, DataError
+from thetahat.families import vector_name
 from thetahat.fitting import groups
 from thetahat.fitting.fit import single_number_family
 from thetahat.fitting.inputs import Censored
 from thetahat.fitting.keys import factorise
 from thetahat.fitting.validation import fixed_values, warn_missing
-from thetahat.integrations.dask.partitions import Partition, Partitions, restated
-from thetahat.integrations.dask.pilot import NOTHING_TO_FIT
+from thetahat.integrations.dask.partitions import Partition, Partitions
 from thetahat.integrations.dask.rowless import cannot
 from thetahat.integrations.dask.samples import usable
 from thetahat.likelihood.priors import checked_priors
@@ -44,6 +43,12 @@ def _frame(places: Mapping[int, np.ndarray], names: list[str], part: Partition) 
     return pd.DataFrame({name: columns[name] for name in names})
 
 
+def _restated(message: str, rows: np.ndarray) -> str:
+    """With any row's number in the whole data."""
+    found = ROW.search(message)
+    return str(DataError(message, int(found[2])).renumbered(rows.__getitem__)) if found else message
+
+
 def _fit_share(frame: pd.DataFrame, family: Any, given: dict[str, Any], options: dict[str, Any]) -> list[Any]:
     if not len(frame):
         return []
@@ -53,7 +58,7 @@ def _fit_share(frame: pd.DataFrame, family: Any, given: dict[str, Any], options:
     truncation = None if own["low"] is None and own["high"] is None else (own["low"], own["high"])
     columns = {"weights": own["weights"], "trials": own["trials"], "truncation": truncation}
     table = groups.fit_groups(x, family, by=own["group"], **columns, **options)
-    reasons = [reason and restated(reason, own["row"]) for reason in table["reason"]]
+    reasons = [_restated(reason, own["row"]) for reason in table["reason"]]
     return [{name: np.asarray(table[name]) for name in table.columns} | {"reason": np.array(reasons, dtype=object)}]
 
 
@@ -70,8 +75,8 @@ def _united(keys: list[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
 def fit_groups(x: Any, family: Any, by: Any, columns: dict[str, Any], options: dict[str, Any]) -> Table:
     import dask.dataframe as dd
 
-    if isinstance(family, str) and canonical(family) in VECTOR_NAMES:
-        raise cannot(f"A {canonical(family)} fit for each group")
+    if name := vector_name(family):
+        raise cannot(f"A {name} fit for each group")
     if single := single_number_family(family):  # refuse bad options before reading anything
         checked_priors(single, options["prior"], fixed_values(single, options["fixed"]))
     partitions = Partitions(x=x, by=by, **columns)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import numbers
 import operator
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,31 +12,14 @@ from typing import Any
 import dask
 import numpy as np
 
-from thetahat.errors import DataError, is_lazy
+from thetahat.errors import NO_ROWS, DataError, is_lazy
 from thetahat.fitting.inputs import Deferred
 from thetahat.kernels.blas import one_thread
 
 _FAN_IN = 16  # results that one task adds
-_ROW = re.compile(r"\b([Rr]ow) (\d+)\b")
-_COUNT = re.compile(r" \(\d+ of \d+ rows are outside\)")  # true only of the rows that were in view
 _ALIGN = "Take them from one Dask frame, or give Dask arrays the same chunks."
 
 Values = dict[str, Any]  # the arguments, with one partition's rows in place of each Dask collection
-
-
-def renumbered(error: DataError, number: Callable[[int], Any]) -> DataError:
-    """An error about one of some rows, with that row's number in the whole data."""
-    if error.row is None:
-        return error
-    row = int(number(error.row))
-    message = _ROW.sub(lambda m: f"{m[1]} {row}" if int(m[2]) == error.row else m[0], str(error))
-    return DataError(_COUNT.sub("", message), row)
-
-
-def restated(message: str, rows: np.ndarray) -> str:
-    """`renumbered`, for the message alone."""
-    found = _ROW.search(message)
-    return str(renumbered(DataError(message, int(found[2])), rows.__getitem__)) if found else message
 
 
 @dataclass(frozen=True)
@@ -164,7 +146,7 @@ class _Visit:
             with np.errstate(all="ignore"):
                 return self.work(part)
         except DataError as error:
-            raise renumbered(error, start.__add__) from None
+            raise error.renumbered(start.__add__) from None
 
 
 def _added(*terms: Any) -> Any:
@@ -217,10 +199,10 @@ class Partitions:
         sizes, found = zip(*in_tree(tasks, functools.partial(_listed, prune)), strict=True)
         self.starts = np.cumsum([0, *sizes])
         if not self.starts[-1]:
-            raise DataError("There is nothing to fit: the data are empty.")
+            raise DataError(NO_ROWS)
         for start, one in zip(self.starts.tolist(), found, strict=False):
             if isinstance(one, DataError):
-                raise renumbered(one, start.__add__)
+                raise one.renumbered(start.__add__)
         return {index: one for index, one in enumerate(found) if one is not None}
 
     def tasks(self, work: Callable[[Partition], Any], among: Iterable[int]) -> Iterator[Any]:

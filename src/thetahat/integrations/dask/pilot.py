@@ -13,17 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError
+from thetahat.errors import NOTHING_TO_FIT, DataError
 from thetahat.families.base import Family
 from thetahat.fitting.validation import faults
-from thetahat.integrations.dask.partitions import Partition, Partitions, renumbered, taken
+from thetahat.integrations.dask.partitions import Partition, Partitions, taken
 from thetahat.likelihood.regression.design import spread_rows
 from thetahat.likelihood.sample import Sample
 
 ROWS = 32_768
 _CELLS = 1 << 22  # for wide data, rows times columns
 _LEAST = 16  # rows from a partition
-NOTHING_TO_FIT = "There is nothing to fit: every row is missing or has weight 0."
 
 
 def quota(partitions: Partitions, width: int = 1) -> int:
@@ -98,7 +97,7 @@ class Drawn:
         try:
             yield
         except DataError as error:
-            raise renumbered(error, self.numbers.__getitem__) from None
+            raise error.renumbered(self.numbers.__getitem__) from None
 
 
 def _stacked(parts: tuple[Any, ...]) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import ThetahatError
+from thetahat.errors import ThetahatError, missing_notes
 from thetahat.families import NAMES, lookup
 from thetahat.families.base import Family
 from thetahat.fitting.compare import Comparison, candidates, named_families, ranked
@@ -196,7 +196,7 @@ def compare(x: Any, families: Any, criterion: str, kind: str | None, gof: bool, 
     named = {name: lookup(name) for name in NAMES} if families is None else named_families(families)
     options = {name: _Option(family := _single(one), family.defaults, {}) for name, one in named.items()}
     column = _Column(list(options.values()), x=x, **columns)
-    notes = [f"Rows left out for missing values: {column.survey.n_missing}."] * bool(column.survey.n_missing)
+    notes = missing_notes(column.survey.n_missing)
     with compiling("patient"):
         if families is None:
             with column.drawn.numbering():
