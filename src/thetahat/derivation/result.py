@@ -73,7 +73,7 @@ class Derivation:
             raise DataError(f"This derivation leaves {what} as symbols. Derive it with numbers to evaluate it.")
         options = {**self.options, "fixed": fixed or None, "prior": priors.get(None, priors or None)}
         found = fit(x, self.family, trials=stated if trials is None else trials, **options)
-        sample, params = getattr(found.model, "sample", None), dict(found.params)
+        sample, params = found.model.sample if found.model.has_sample else None, dict(found.params)
         if isinstance(self.family, Family) and sample is not None and sample.is_plain:
             values = {**params, "x": sample.x, "n": len(sample.x)}
             values |= {} if sample.trials is None else {"trials": sample.trials.mean()}

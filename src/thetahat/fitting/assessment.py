@@ -69,7 +69,7 @@ def bias_corrected(fit: Fit, quantity: Any, method: str, at: Any, **options: Any
 
 def fisher_information(fit: Fit) -> np.ndarray:
     model, theta, free = fit.model, fit.estimates.theta, fit.model.estimated
-    if hasattr(model, "counts"):
+    if model.kind == "labels":
         raise DataError("Probabilities that sum to 1 have no information matrix of their own. Use fit.cramer_rao().")
     with np.errstate(all="ignore"):
         back = np.linalg.inv(model.jacobian(theta)[0][np.ix_(free, free)])

@@ -8,9 +8,10 @@ import numpy as np
 
 from thetahat.display import fields_html
 from thetahat.errors import DataError
+from thetahat.families.base import Family
 from thetahat.fitting.result import Fit
 from thetahat.inference.information import information
-from thetahat.inference.nesting import Restriction, family_of, on_boundary, restrictions
+from thetahat.inference.nesting import Restriction, on_boundary, restrictions
 from thetahat.likelihood.univariate import SampleModel
 
 
@@ -87,8 +88,8 @@ def lr_test(small: Fit, large: Fit) -> LikelihoodRatio:
         raise DataError("The larger fit has the lower likelihood, so the smaller one is not a special case of it.")
     statistic = statistic if statistic > 1e-3 * noise else 0.0
     # An estimate that the data bound, like the uniform's, counts for two degrees of freedom.
-    family, on_edge = family_of(large.model), dict(zip(large.model.names, large.estimates.on_edge[0], strict=True))
-    ends = {name for end in family.support.ends for name in end.symbols} if hasattr(family, "support") else set()
+    family, on_edge = large.model.family, dict(zip(large.model.names, large.estimates.on_edge[0], strict=True))
+    ends = {name for end in family.support.ends for name in end.symbols} if isinstance(family, Family) else set()
     total = df + sum(bool(name in ends and on_edge.get(name)) for name in held)
     null = {total: 1.0}
     if edges := on_boundary(large.model, held):

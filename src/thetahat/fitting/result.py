@@ -165,7 +165,8 @@ class Fit:
     @property
     def classes(self) -> tuple[Any, ...]:
         """A regression's labels, in the order of its probabilities. For bernoulli the second is the event."""
-        return getattr(getattr(self.model, "setting", None), "labels", ())
+        model: Any = self.model
+        return model.setting.labels if model.kind == "regression" else ()
 
     def robust_cov(self, clusters: Any = None) -> np.ndarray:
         """The sandwich estimate of `cov`. `clusters` is a column that groups rows which may be correlated."""

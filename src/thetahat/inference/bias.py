@@ -37,7 +37,7 @@ def _exact(local: Local, t: int) -> np.ndarray | None:
     model, family = peak.model, textbook_family(peak.model)
     if is_plain_multinormal(model) and target.index is not None:
         return value * (model.n / (model.n - 1) if model.names[target.index].startswith("covariance") else 1)
-    if hasattr(model, "counts") and target.index is not None and not model.priors:
+    if model.kind == "labels" and target.index is not None and not model.priors:
         return value
     if not family:
         return None

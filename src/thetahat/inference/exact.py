@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.families import lookup
 from thetahat.inference.peak import Peak
 from thetahat.inference.rays import Rays
 from thetahat.inference.targets import Formula, Linear, Target
@@ -32,17 +31,17 @@ _KNOWN = {"uniform", *(family for family, _ in _GAMMA_PIVOTS)}
 
 def textbook_family(model: Any) -> str:
     """The name of a built-in family with pivots, for plain data with no prior or a linear model of them; else ""."""
-    if model.priors or model.title not in _KNOWN or not hasattr(model, "sample") or not model.sample.is_plain:
+    if model.priors or model.title not in _KNOWN or not (model.has_sample and model.sample.is_plain):
         return ""
-    if isinstance(model, SampleModel):
-        return model.title if lookup(model.title) is model.family else ""
+    if model.kind == "sample":
+        return model.title if model.family.is_built_in else ""
     links = [link.name for link in model.linking.links.values()]
     linear = model.title in ("normal", "lognormal") and links == ["identity"]
-    return model.title if linear and lookup(model.title) is model.linking.family else ""
+    return model.title if linear and model.family.is_built_in else ""
 
 
 def is_plain_multinormal(model: Model) -> bool:
-    return hasattr(model, "scatter") and not (model.fixed or model.priors)
+    return (model.kind, model.title) == ("vectors", "multivariate_normal") and not (model.fixed or model.priors)
 
 
 def gamma_pivot(model: Model, name: str) -> tuple[float, np.ndarray, np.ndarray] | None:
@@ -132,14 +131,13 @@ def calibrated_root(rays: Rays, level: float, z: float) -> np.ndarray:
     from scipy.special import gammaincinv
 
     peak, sample = rays.peak, rays.sample
-    model: Any = peak.model
+    model, family = peak.model, peak.model.family
     edges = peak.estimates.on_edge[sample] & (rays.gradient != 0)
     if model.priors or not edges.any():
         return np.full(len(sample), z)
-    family: Any = getattr(getattr(model, "linking", None) or model, "family", None)
     if isinstance(model, SampleModel) and family.support.discrete and not family.moving_support:
         return np.where(edges.any(axis=1) & (rays.top > -1e-9), math.sqrt(-2 * math.log1p(-level)), z)
-    domains = [getattr(family, "params", {}).get(name) for name in model.names]
+    domains = [family and family.params.get(name) for name in model.names]
     low, high = np.array([(domain.low, domain.high) if domain else (0, 0) for domain in domains]).T
     edges &= (peak.estimates.values[sample] > low) & (peak.estimates.values[sample] < high)
     inward = np.where(rays.origin == model.lower[sample], 1, -1) * rays.gradient * rays.side[:, None] > 0

@@ -13,6 +13,7 @@ from thetahat.inference.targets import Target
 from thetahat.kernels.rows import evaluate, rows
 from thetahat.kernels.tiers import compiling
 from thetahat.likelihood.model import Model, unpack
+from thetahat.likelihood.numerical import NumericalModel
 from thetahat.likelihood.rowwise import Linking, RowLaw
 from thetahat.symbolic.calculus import jet
 from thetahat.symbolic.expr import Expr, substitute, symbol
@@ -113,7 +114,7 @@ def _from_law(law: RowLaw, means: np.ndarray, free: np.ndarray) -> np.ndarray:
 def _by_simulation(model: Model, theta: np.ndarray) -> np.ndarray:
     """The mean curvature over simulated samples or, where corners hide it, the mean square of the score."""
     count, k = max(int(_SIMULATED_ROWS // model.n[0]), 2 if model.smooth else 200), len(theta)
-    count = min(count, _MOST_BY_DIFFERENCES) if hasattr(model, "differences") else count
+    count = min(count, _MOST_BY_DIFFERENCES) if isinstance(model, NumericalModel) else count
     total = np.zeros((k, k))
     with compiling("always"):
         for other in model.simulations(theta, 0, np.random.default_rng(0), count):

@@ -175,7 +175,7 @@ def intervals(
     z = normal_point(level)
     if method not in (*METHODS[:-1], "delta"):
         raise unknown("method", method, METHODS)
-    plain_shares = hasattr(model, "counts") and not (model.priors or model.fixed)
+    plain_shares = model.kind == "labels" and not (model.priors or model.fixed)
     if plain_shares and all(target.index is not None for target in targets):
         return _shares(model, targets, level, method)
     with np.errstate(all="ignore"):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError
-from thetahat.families import NAMES, lookup
+from thetahat.families.base import Family
 from thetahat.likelihood.model import Model
 
 # (smaller, larger): what each parameter of the larger family is in the smaller one, a number or a parameter's name.
@@ -51,10 +51,6 @@ _PAIRS: dict[tuple[str, str], Restriction] = {
 _INVERSE_SCALE = {"exponential", "geometric"}  # the main parameter falls where that of the larger families rises
 
 
-def family_of(model: Model) -> Any:
-    return getattr(getattr(model, "linking", None) or model, "family", None)
-
-
 def _routes(small: str, large: str) -> Iterator[Restriction]:
     """The restrictions along each chain of pairs from one built-in family to another."""
     if (small, large) in _PAIRS:
@@ -67,26 +63,27 @@ def _routes(small: str, large: str) -> Iterator[Restriction]:
 
 def _same_data(small: Model, large: Model) -> bool:
     def table(model: Any) -> list[np.ndarray] | None:
-        if (sample := getattr(model, "sample", None)) is None:
-            return [getattr(model, name) for name in ("x", "shares", "counts") if hasattr(model, name)] or None
+        if not model.has_sample:
+            return None if model.source or model.kind == "function" else [model.x, model.shares]
+        sample = model.sample
         columns = (sample.x, sample.x if sample.upper is None else sample.upper, *(sample.window or (-_INF, _INF)))
         counts = (1 if column is None else column for column in (sample.weights, sample.trials))
         return list(np.broadcast_arrays(*columns, *counts))
 
     first, second = table(small), table(large)
-    if first is None or second is None:  # a function keeps its data to itself
+    if first is None or second is None:  # a function keeps its data to itself, and Dask data have their source
         return first is second
     if [one.shape for one in first] != [one.shape for one in second]:
         return False
     if all(map(np.array_equal, first, second)):
         return True
-    unordered = hasattr(small, "sample") and not (hasattr(small, "designs") and hasattr(large, "designs"))
+    unordered = small.has_sample and not small.kind == large.kind == "regression"
     return unordered and np.array_equal(np.array(first)[:, np.lexsort(first)], np.array(second)[:, np.lexsort(second)])
 
 
 def _predictor(model: Any, name: str | None, rng: np.random.Generator) -> np.ndarray | None:
     """A regression's predictor, or its main one, by row at random coefficients. None if it is the same in every row."""
-    if not hasattr(model, "designs") or (name is not None and name not in model.predictor_names[: model.modelled]):
+    if model.kind != "regression" or (name is not None and name not in model.predictor_names[: model.modelled]):
         return None
     theta = np.where(model.lower[0] == model.upper[0], model.lower[0], rng.standard_normal(len(model.names)))
     return model.predictors(theta)[0 if name is None else model.predictor_names.index(name)]
@@ -105,8 +102,8 @@ def _reaches(large: Any, a: int, wanted: np.ndarray) -> bool:
 def _check_terms(small: Any, large: Any, rule: Restriction) -> None:
     """Raise unless the larger regression's terms can give every predictor that the smaller one's can."""
     rng, size = np.random.default_rng(0), len(large.sample.x)
-    regression = hasattr(small, "designs")
-    if not hasattr(large, "designs"):
+    regression = small.kind == "regression"
+    if large.kind != "regression":
         raise DataError("A regression is no special case of a fit with no covariates. Give the smaller fit first.")
     sources = {0: _predictor(small, None, rng)}
     if regression and small.linking is None:
@@ -118,7 +115,7 @@ def _check_terms(small: Any, large: Any, rule: Restriction) -> None:
         for a, name in enumerate(large.predictor_names[1:], start=1):
             own = name if small.title == large.title else rule.get(name)
             unmatched.discard(own)
-            if a < large.modelled and not isinstance(own, str) and not _inside(family_of(large), name, own):
+            if a < large.modelled and not isinstance(own, str) and not _inside(large.family, name, own):
                 raise DataError(
                     f"The smaller fit has {name} on an edge, where the larger fit's formula for it means nothing, so "
                     f"no chi-squared law applies. Fit the larger model with no formula for {name}."
@@ -158,10 +155,10 @@ def restrictions(small: Model, large: Model) -> tuple[Restriction, dict[str, flo
             f"The fits are to different data{sizes}, so their likelihoods cannot be compared. Fit both to the same "
             "rows, with the same weights, censoring and truncation; a missing value can drop a row from one alone."
         )
-    families = family_of(small), family_of(large)
+    families = small.family, large.family
     rule: Restriction | None = {name: name for name in large.names if name in small.names}
     if families[0] is not families[1] and not (small.title == large.title and small.title.startswith("scipy")):
-        built_in = all(model.title in NAMES and lookup(model.title) is family_of(model) for model in (small, large))
+        built_in = all(isinstance(family, Family) and family.is_built_in for family in families)
         rule = next(_routes(small.title, large.title), None) if built_in else None
     if rule is None or (small.title != large.title and families[0] is None):
         raise DataError(
@@ -169,7 +166,7 @@ def restrictions(small: Model, large: Model) -> tuple[Restriction, dict[str, flo
             "parameters fixed, or compare the two by AIC."
         )
     held = {name: small.fixed.get(one) if isinstance(one, str) else one for name, one in rule.items()}
-    regression = not large.source and (hasattr(small, "designs") or hasattr(large, "designs"))
+    regression = not large.source and "regression" in (small.kind, large.kind)
     if regression:
         _check_terms(small, large, rule)
     for name, value in large.fixed.items():
@@ -183,7 +180,7 @@ def restrictions(small: Model, large: Model) -> tuple[Restriction, dict[str, flo
 
 def on_boundary(large: Model, held: Mapping[str, float]) -> list[str]:
     """The held parameters that are at an end of their range."""
-    if family := family_of(large):
+    if family := large.family:
         return [name for name, value in held.items() if not _inside(family, name, value)]
     places = {name: large.names.index(name) for name in held}
     return [

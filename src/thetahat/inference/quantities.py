@@ -163,7 +163,7 @@ def _from_function(model: Model, function: Callable[..., Any]) -> Target:
 
 
 def _check_rows(model: Model, at: NewRows | None) -> None:
-    if at is not None and not hasattr(model, "designs"):
+    if at is not None and model.kind != "regression":
         raise DataError("Only a regression has covariates to give in `at`.")
 
 

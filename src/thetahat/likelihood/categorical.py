@@ -32,6 +32,7 @@ class CategoricalModel(ComponentModel):
     An augmented Lagrangian keeps their sum at 1: its terms vanish there, and its multiplier is n without a prior.
     """
 
+    kind = "labels"
     title = "categorical"
 
     def __init__(self, labels: Sequence[Any], counts: np.ndarray, constraints: Constraints) -> None:

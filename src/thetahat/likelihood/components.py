@@ -17,7 +17,7 @@ from thetahat.families.distribution import Distribution
 from thetahat.families.vectors import MultivariateNormal
 from thetahat.kernels import blas, threads
 from thetahat.kernels.rows import rows
-from thetahat.likelihood.model import Form, Model, Objective
+from thetahat.likelihood.model import Form, Kind, Model, Objective
 from thetahat.likelihood.priors import log_prior, typical
 from thetahat.symbolic.calculus import jet
 from thetahat.symbolic.expr import lift, symbol
@@ -60,6 +60,7 @@ def check_size(count: int, what: str) -> None:
 class ComponentModel(Model):
     """A batch of one. A subclass gives `jet`, in the values; the coordinates are the values or their logs."""
 
+    kind: Kind = "vectors"
     in_logs = False
     curvature_is_expected = True
     x: np.ndarray  # the rows

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # (theta, which) to jets. Row i of the jets is for the coordinates theta[i] on sample which[i], and holds the value,
 # the gradient, then the Hessian row by row. Both arguments and the result are C-contiguous. Jets of terms add.
 Objective = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Kind = Literal["function", "sample", "regression", "labels", "vectors"]
 
 
 def unpack(jets: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -71,6 +72,9 @@ class Model:
     The solver moves k coordinates, `theta`; `natural` turns them into the k values that `names` names.
     """
 
+    kind: Kind = "function"  # what the data are
+    sample: Sample  # the data, if `has_sample`
+    family: Any = None  # of one observation, if that is a single number
     title: str  # the family's name
     names: tuple[str, ...]
     fixed: Mapping[str, float]  # held by equal bounds, and not reported as estimates
@@ -202,6 +206,10 @@ class Model:
     def smooth(self) -> bool:
         """Whether the objective has two derivatives everywhere."""
         return self.has_profile and not self.has_kinks
+
+    @property
+    def has_sample(self) -> bool:
+        return self.kind in ("sample", "regression") and not self.source
 
     def require_rows(self, what: str) -> None:
         """Raise if `what` cannot be done because the rows are not in memory."""

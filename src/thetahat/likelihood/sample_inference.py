@@ -18,8 +18,8 @@ from thetahat.symbolic.expr import symbol
 
 
 class SampleInference(Model):
+    kind = "sample"
     family: Family
-    sample: Sample
     space: Space
     solves_together = True
 

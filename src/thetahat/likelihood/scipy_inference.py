@@ -40,6 +40,7 @@ def _as_formulas(family: ScipyFamily) -> Family:
 
 
 class ScipyInference(Model):
+    kind = "sample"
     family: ScipyFamily
     sample: Sample
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, unknown
+from thetahat.families.base import Family
 from thetahat.fitting.result import Fit
 from thetahat.fitting.summary import quick_work
 from thetahat.fitting.uncertainty import bounds, places
@@ -27,7 +28,7 @@ def quick_bounds(fit: Fit, targets: Sequence[Any], level: float, profiled: bool 
 
 def has_quantile_formula(fit: Fit) -> bool:
     """Without one, profiling a quantile solves for it at every step, which is too slow to do unasked."""
-    return getattr(getattr(fit.model, "family", None), "quantile", None) is not None
+    return isinstance(fit.model.family, Family) and fit.model.family.quantile is not None
 
 
 def _height(fit: Fit) -> str:
@@ -135,7 +136,8 @@ def contour(fit: Fit, of: Any = None, level: float = 0.95) -> Panel:
 
     names, large = _first(fit, of, 2), fit.model.rows > _LARGE
     # Other parameters are fitted afresh at each point, and a function without a formula is slow.
-    points = 21 if fit.model.rows > 2000 or not hasattr(fit.model, "space") else 41 if len(fit.names) > 2 else 71
+    is_quick = fit.model.kind == "sample" and isinstance(fit.model.family, Family) and fit.model.rows <= 2000
+    points = 21 if not is_quick else 41 if len(fit.names) > 2 else 71
     x, y, drop, estimate, cutoff = fit.region(*names, level=level, points=5 if large else points)
     if min(len(x), len(y)) < 2:
         raise DataError(f"The likelihood has no joint region of {names[0]} and {names[1]}.")
@@ -166,8 +168,8 @@ def _around(name: str, grid: np.ndarray, inside: Any, room: float) -> Axis:
 def own_priors(fit: Fit) -> dict[str, Any]:
     """The parameters that have a prior of their own, with it."""
     model: Any = fit.model
-    if hasattr(model, "setting") or hasattr(model, "single_priors"):
-        groups: Sequence[Any] = model.setting.groups if hasattr(model, "setting") else model.single_priors()
+    if model.kind in ("regression", "labels", "vectors"):
+        groups: Sequence[Any] = model.setting.groups if model.kind == "regression" else model.single_priors()
         names = np.array(model.names, dtype=object)
         return {name: prior for places, prior in groups for name in names[places] if name not in model.fixed}
     return dict(model.priors)

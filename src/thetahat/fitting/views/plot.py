@@ -65,14 +65,6 @@ def _sample_kinds(sight: Callable[[Any], Sight], level: float, censored: bool = 
     return {"cdf": kinds["cdf"], **kinds} if censored else kinds
 
 
-def _has_rows(model: Any) -> bool:
-    try:
-        model.require_rows("A plot")
-    except DataError:
-        return False
-    return hasattr(model, "x")
-
-
 class FitPanels:
     """The panels of one fit. What several of them need is computed once.
 
@@ -83,12 +75,12 @@ class FitPanels:
         normal_point(level)
         self.fit, self.level, self.label, self.table = fit, level, label or "value", table
         self.model: Any = fit.model
-        self.is_regression = hasattr(self.model, "setting")
-        self.is_sample = hasattr(self.model, "sample") and not self.is_regression
-        self.is_vector = fit.family in ("multivariate_normal", "dirichlet") and _has_rows(self.model)
-        self.is_labels = hasattr(self.model, "counts")
+        self.is_regression = self.model.kind == "regression"
+        self.is_sample = self.model.has_sample and not self.is_regression
+        self.is_vector = self.model.kind == "vectors" and not self.model.source
+        self.is_labels = self.model.kind == "labels"
         # A user's own function has no rows to draw, nor has a fit that gathered only sums.
-        self.has_data = hasattr(self.model, "sample") or self.is_vector or self.is_labels
+        self.has_data = self.model.has_sample or self.is_vector or self.is_labels
 
     @property
     def title(self) -> str:

@@ -107,8 +107,7 @@ def _in_short(view: FitPanels) -> list[str]:
 
 def _model(view: FitPanels) -> list[Section]:
     """The formula that was maximised, where the family has one."""
-    family = getattr(getattr(view.model, "linking", view.model), "family", None)
-    if not isinstance(family, Family):
+    if not isinstance(family := view.model.family, Family):
         return []
     from thetahat.report.latex import log_density
 

@@ -56,8 +56,7 @@ def parameters(table: Table, level: float) -> list[str]:
 
 def censoring(fit: Fit) -> tuple[float, float]:
     """The observations that are censored, and those that inform: all but the ones open on the commoner side."""
-    sample = getattr(fit.model, "sample", None)
-    if sample is None or sample.upper is None:
+    if not fit.model.has_sample or (sample := fit.model.sample).upper is None:
         return 0.0, fit.n
     masks = sample.x != sample.upper, sample.x == -np.inf, sample.upper == np.inf
     censored, *open_ended = (float(mask.sum() if sample.weights is None else sample.weights @ mask) for mask in masks)

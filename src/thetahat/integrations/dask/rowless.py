@@ -11,12 +11,8 @@ from thetahat.likelihood.model import Model, Objective
 _WAY_FORWARD = "If the rows fit in memory, call .compute() on them first; if not, fit a sample of them for this."
 
 
-class NeedsRows(DataError, AttributeError):
-    """Also an AttributeError, so that code which looks for a model's rows finds that it has none."""
-
-
-def cannot(what: str) -> NeedsRows:
-    return NeedsRows(f"{what} needs the rows themselves, and a fit of Dask data gathers only sums. {_WAY_FORWARD}")
+def cannot(what: str) -> DataError:
+    return DataError(f"{what} needs the rows themselves, and a fit of Dask data gathers only sums. {_WAY_FORWARD}")
 
 
 def unpickled(*_: Any) -> NoReturn:
@@ -52,7 +48,7 @@ class Rowless(Model):
         return 1 << 40  # a pass is dear whatever its size, so intervals are Wald unless a profile is asked for
 
     @property
-    def sample(self) -> Any:
+    def sample(self) -> Any:  # type: ignore[override]
         raise cannot("This")
 
     def require_rows(self, what: str) -> None:

@@ -17,6 +17,8 @@ from thetahat.likelihood.univariate import SampleModel
 class SpreadSample(Rowless):
     """The bounds and starts of a pilot's model, with the likelihood of all the rows."""
 
+    kind = "sample"
+
     def __init__(self, pilot: SampleModel, n: float, rows: int, likelihood: Remembering, is_cheap: bool) -> None:
         self._pilot, self._rows, self._is_cheap = pilot, rows, is_cheap
         self.family, self.space, self.title, self.names = pilot.family, pilot.space, pilot.title, pilot.names

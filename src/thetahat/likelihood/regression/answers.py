@@ -30,9 +30,9 @@ class RegressionAnswers(Model):
     For any other the one coordinate is the predictor, and `domains` holds its parameter's domain by position.
     """
 
+    kind = "regression"
     setting: Setting
     linking: Predictors | None  # None for softmax
-    sample: Sample
     spans: list[slice]
     designs: tuple[Design, ...]
     predictor_names: tuple[str, ...]

@@ -43,6 +43,7 @@ class RegressionModel(RegressionAnswers):
         self.setting, self._passes, self.fingerprint = setting, passes, fingerprint
         self.title, self.names, self.fixed, self.priors = setting.title, setting.names, setting.fixed, setting.priors
         self.linking, self.sample, self.spans, k = setting.linking, passes.response.sample, passes.spans, passes.k
+        self.family = self.linking.family if self.linking else None
         self.designs, self.predictor_names = passes.designs, passes.response.names
         self.modelled = len(self.linking.links if self.linking else self.spans)  # how many predictors have a formula
         self.domains, self.unitless = {}, np.ones(k)

@@ -82,9 +82,8 @@ def _candidates(response: FamilyResponse, points: np.ndarray, fixed: Mapping[str
     changed = not np.may_share_memory(points, sample.x)
     columns = {"x": points.ravel()} | ({} if sample.trials is None else {"trials": sample.trials})
     summary = Summary(Segments(columns, sample.weights, sample.offsets)) if changed else sample.summary
-    found = form.family.start(summary.given(fixed))
     tables = []
-    for values in [found] if isinstance(found, Mapping) else found:
+    for values in form.family.starts(summary.given(fixed)):
         table = _to_predictors(form)({**_in_mean_form(form.family, {**values, **fixed}), **fixed})
         tables.append(table.reshape(len(table), -1) + np.zeros(len(points)))
     return [t for t in tables if np.isfinite(t).all()] or [np.nan_to_num(tables[0], nan=0, posinf=0, neginf=0)]
