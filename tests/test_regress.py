@@ -1,6 +1,9 @@
 """Regression estimates against peers and algebra, their existence, and their conditioning."""
 
 import math
+import os
+import subprocess
+import sys
 
 import mpmath
 import numpy as np
@@ -352,3 +355,25 @@ def test_least_squares_in_one_pass(family):
     assert fit.loglik == pytest.approx(weights @ rows, rel=1e-12)
     with pytest.raises(th.NoMaximumError):
         th.regress_xy(X, change(eta), family)
+
+
+VECTORISED = """
+import re
+from numba import float64, int64, types
+from thetahat.kernels import tiles
+array, buffer, sparse = float64[::1], types.CPointer(float64), types.Tuple([int64[::1], int64[::1], float64[::1]])
+for loops, rest in [
+    (tiles.add_times, (sparse, int64, int64, array, buffer, int64)),
+    (tiles._add_sums, (buffer, int64, array)),
+    (tiles._add_gram, (buffer, int64, array, int64)),
+]:
+    loops.compile(signature := (array, int64, *rest))
+    print(len(re.findall(r"vfmadd\\d+pd.*ymm", loops.inspect_asm(signature))))
+"""
+
+
+@pytest.mark.skipif(not np._core._multiarray_umath.__cpu_features__.get("AVX2"), reason="needs an x86 processor")
+def test_the_products_with_a_tile_vectorise_with_avx2_alone():
+    settings = os.environ | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    done = subprocess.run([sys.executable, "-c", VECTORISED], env=settings, capture_output=True, text=True, check=True)
+    assert [int(count) > 0 for count in done.stdout.split()] == [True] * 3

@@ -106,3 +106,10 @@ def test_priors_by_name():
     assert bounded.params["x0"] == pytest.approx(th.regress_xy(X[:, ::2], y).params["x0"])
     with pytest.raises(th.DataError, match="Unknown coefficient 'x7'"):
         th.regress_xy(X, y, prior={"x7": normal(1)})
+
+
+def test_a_prior_that_the_data_rule_out_is_named():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(50, 1)), 1 + rng.pareto(3, 50)
+    with pytest.raises(th.DataError, match="Widen the prior"):
+        th.regress_xy(X, y, "pareto", prior={"scale": th.dist("uniform", low=2, high=3)})

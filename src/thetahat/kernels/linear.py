@@ -25,7 +25,7 @@ def kernel(
     {data}
 ):
     buffer, sparse, k = scratch({scratch}), (pointers, places, values), theta.shape[1]
-    width = (k - {count} + {varying}) // {varying}
+    linear, width = {predictors}, (k - {count} + {varying}) // {varying}
     for problem in range(len(theta)):
         jet, sample = out[problem], which[problem]
         {once}
@@ -33,22 +33,21 @@ def kernel(
             size, row = min(TILE, last - start), start - shift
             fill(tile, cells, down, across, ones, columns, row, size)
             for j in range({varying} * {block}):
-                buffer[{predictors} + j] = 0.0
+                buffer[linear + j] = 0.0
             for j in range(size if len(offset) else 0):
-                buffer[{predictors} + j] = offset[uint64(start + j)]
+                buffer[linear + j] = offset[uint64(start + j)]
             for a in range({varying}):
                 by = theta[problem, a * width :]
-                add_times(tile, columns, sparse, row, size, by, buffer, {predictors} + a * {block})
+                add_times(tile, columns, sparse, row, size, by, buffer, linear + a * {block})
             {loops}
-            at = {results}
-            for b in range(-1, {count}):
+            for b in range(-1, {count}):  # the derivative by predictors a and b, where -1 is none
                 for a in range(-1, b + 1):
                     left, top = a + min(a, {varying}) * (width - 1), b + min(b, {varying}) * (width - 1)
                     place = 0 if b < 0 else 1 + top if a < 0 else 1 + k + top * k + left
+                    at = {results} + ((b + 1) * (b + 2) // 2 + a + 1) * {block}
                     degree = (0 <= a < {varying}) + (0 <= b < {varying})
                     if place < len(jet):
                         add_products(tile, columns, sparse, row, size, buffer, at, degree, jet[place:], k)
-                    at += {block}
         if len(jet) == 1 + k:
             continue
         for b in range({varying}):
@@ -105,13 +104,12 @@ class LinearSums:
 
         count, varying = len(self._names), self._varying
         codes = {name: f"c{j}[i]" for j, name in enumerate(self._data)}
-        codes |= {
-            name: f"buffer[{a * BLOCK} + linear + j]" if a < varying else f"p{a}" for a, name in enumerate(self._names)
-        }
+        for a, name in enumerate(self._names):
+            codes[name] = f"buffer[{a * BLOCK} + linear + j]" if a < varying else f"p{a}"
         listing = Listing(lower(self._formulas), codes, frozenset([*self._data, *self._names[:varying]]))
         first = listing.slots + varying
         stores = [f"buffer[{r * BLOCK} + j] = {code}" for r, code in enumerate(listing.results, first)]
-        once = [f"linear = {listing.slots * BLOCK}", *(f"c{j} = d{j}[sample]" for j in range(len(self._data)))]
+        once = [f"c{j} = d{j}[sample]" for j in range(len(self._data))]
         once += [f"p{a} = theta[problem, k - {count - a}]" for a in range(varying, count)]
         return _TEMPLATE.format(
             version=hashlib.sha256(inspect.getsource(tiles).encode()).hexdigest(),  # so that the cache sees edits

@@ -12,11 +12,11 @@ def kernel(
     sweeps: int,
     point: np.ndarray,
     slope: np.ndarray,
-) -> float:
-    """Improve `point`, and keep `slope` the quadratic's gradient there. Return twice the last sweep's gain, roughly."""
-    moved = first = 0.0
+) -> None:
+    """Improve `point`, and keep `slope` the quadratic's gradient there."""
+    first = 0.0
     for sweep in range(sweeps):
-        moved = 0.0
+        moved = 0.0  # about twice the sweep's gain
         for j in range(len(point)):
             bend = curvature[j, j]
             gap = point[j] + slope[j] / bend - corner[j]
@@ -31,4 +31,3 @@ def kernel(
         first = moved if sweep == 0 else first
         if moved <= 1e-8 * first:
             break
-    return moved

@@ -126,7 +126,7 @@ def matrix_free(
 ) -> Step:
     """A Newton step by conjugate gradients. `times` multiplies by the Hessian, and `diagonal` is near its diagonal.
 
-    The nearer the maximum, the more exactly the step is solved for.
+    The nearer the maximum, the more exactly the step is solved for, but to no more than a millionth of the tolerance.
     """
     inverse = np.where(free & (diagonal != 0), 1 / np.abs(diagonal), 0)
     move, residual = np.zeros(len(slope)), np.where(free, slope, 0)
@@ -134,7 +134,7 @@ def matrix_free(
     left = start = float(residual @ heading)
     for count in range(_MOST_PRODUCTS):
         decrement = float(move[free] @ slope[free])
-        if not left > start * min(1e-2, max(decrement / size, 1e-6)):
+        if not left > min(1e-2 * start, max(start * decrement / size, 1e-6 * max(start, step.TOLERANCE * size))):
             return move, decrement, True
         product = np.where(free, -times(heading), 0)
         if not (bend := float(heading @ product)) > 0:
