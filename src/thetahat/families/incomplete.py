@@ -15,13 +15,15 @@ from thetahat.families.tails import skipping
 from thetahat.kernels.arrays import entry
 from thetahat.kernels.tiers import module_tier
 from thetahat.symbolic.calculus import derivative
-from thetahat.symbolic.expr import Expr, Op, Operand, equal, lift, substitute, symbols, where
+from thetahat.symbolic.expr import Expr, Op, Operand, equal, lift, polynomial, substitute, symbols, where
 from thetahat.symbolic.functions import exp, expit, expm1, log, log1mexp, log1p, softplus
 from thetahat.symbolic.special import gamma_peak
 
 # Beyond this shape, derivatives by its reciprocal lose digits. A family with a limit there stops at it.
 BEFORE_LIMIT = 300.0
-_LEAST_REST = 5e-6  # one tail is 1 - the other, which has lost digits below this. That takes a shape under 1e-4.
+_TINY_SHAPE = 1e-4  # below it, one tail can be so near 1 that the other, as 1 - that, loses digits
+_LEAST_REST = 5e-6  # as it has once it is this small
+_LGAMMA_AT_ONE = (0.5772156649015329, -(math.pi**2) / 12, 0.40068563438653143)  # -lgamma(1 + a)/a, by powers of a
 _SMALL_SIZES = (1e-3, 2e-3, 3e-3, 4e-3)
 _ENTRIES = ("", "a", "aa", "b", "ab", "bb")
 _TIER = module_tier(continued.__name__, "f2! f2")
@@ -96,11 +98,15 @@ def _fraction(beta: bool, by: str = "") -> Op:
     return Op(f"log_fraction{by and '_'}{by}", partials, definition)
 
 
-def _both(small: Expr, is_upper: Expr, shapes: tuple[Expr, ...], largest: float) -> Tails:
-    apply = where(small > -_LEAST_REST, 0, 1)
-    for shape in shapes:
-        apply = where(shape <= largest, apply, 0)
+def _both(small: Expr, is_upper: Expr, apply: Expr) -> Tails:
     return Tails(small, log1mexp(small), apply).swapped(is_upper)
+
+
+def _log_gamma_below(a: Expr, log_x: Expr) -> Expr:
+    """log P(a, x) for a tiny a and x up to about 2, by series. It is near 0, and keeps the digits that 1 - P needs."""
+    sums = (polynomial(-exp(log_x), [0, *(k**-j / math.factorial(k) for k in range(1, 33 - 8 * j))]) for j in (1, 2, 3))
+    series = sum((-a) ** j * one for j, one in enumerate(sums))
+    return a * (log_x + polynomial(a, _LGAMMA_AT_ONE)) + log1p(a * series)
 
 
 def gamma_tails(a: Operand, log_ratio: Expr, largest: float = continued.LARGEST_SHAPE) -> Tails:
@@ -110,7 +116,9 @@ def gamma_tails(a: Operand, log_ratio: Expr, largest: float = continued.LARGEST_
     kind = where(is_upper, continued.UPPER_GAMMA, continued.LOWER_GAMMA)
     factor = a * (log_ratio - expm1(log_ratio)) + gamma_peak(a)
     small = where(factor > -math.inf, factor - _fraction(False)(kind, a, 1, log_ratio + log(a)), -math.inf)
-    return _both(small, is_upper, (a,), largest)
+    plain = where(a < _TINY_SHAPE, is_upper, 1)
+    small = where(plain, small, _log_gamma_below(a, skipping(plain, log_ratio + log(a))))
+    return _both(small, is_upper, a <= largest)
 
 
 def beta_tails(a: Operand, b: Operand, log_odds: Expr, largest: float = continued.LARGEST_SHAPE) -> Tails:
@@ -120,7 +128,8 @@ def beta_tails(a: Operand, b: Operand, log_odds: Expr, largest: float = continue
     factor = a * (log1p(b / a) - softplus(-log_odds)) + b * (log1p(a / b) - softplus(log_odds))
     factor += gamma_peak(a) + gamma_peak(b) - gamma_peak(a + b)
     turned = where(is_upper, b, a), where(is_upper, a, b), where(is_upper, -log_odds, log_odds)
-    return _both(factor - _fraction(True)(continued.BETA, *turned), is_upper, (a, b), largest)
+    small = factor - _fraction(True)(continued.BETA, *turned)
+    return _both(small, is_upper, where(small > -_LEAST_REST, 0, where(a <= largest, b <= largest, 0)))
 
 
 def count_tails(size: Expr, count: Expr, log_odds: Expr) -> Tails:
@@ -129,7 +138,7 @@ def count_tails(size: Expr, count: Expr, log_odds: Expr) -> Tails:
     The log of the lower tail is then the size times a smooth function of it, which is extrapolated from larger sizes.
     """
     tails = beta_tails(size, count + 1, log_odds)
-    plain = where(size < _SMALL_SIZES[0] / 10, log_odds > log((size + 1) / (count + 2)), 1)
+    plain = where(size < _TINY_SHAPE, log_odds > log((size + 1) / (count + 2)), 1)
     rest = skipping(plain, count + 1), skipping(plain, log_odds)
     lower = size * sum(
         math.prod((size - other) / (node - other) for other in _SMALL_SIZES if other != node)
