@@ -149,7 +149,7 @@ def factors(rows: int) -> Job:
     return job(name, Data(rows, draw), run, peers, 500_000, 3)
 
 
-def lasso(rows: int) -> Job:
+def lasso(rows: int, order: str) -> Job:
     from skglm import SparseLogisticRegression
 
     def draw(rng: np.random.Generator, rows: int) -> tuple[Any, ...]:
@@ -158,7 +158,7 @@ def lasso(rows: int) -> Job:
         X = columns(rng, rows, 500)
         y = 1.0 * (rng.logistic(size=rows) < X @ slopes)
         SparseLogisticRegression(alpha).fit(np.asfortranarray(X[:200]), y[:200])  # it compiles here, untimed
-        return X, y
+        return np.asarray(X, order=order), y
 
     alpha = 0.01  # about a tenth of what leaves no slope
 
@@ -167,7 +167,8 @@ def lasso(rows: int) -> Job:
         "glum, by column": glum("binomial", alpha=alpha, l1_ratio=1),
     }
     run = ours("bernoulli", prior=th.dist("laplace", loc=0, scale=1 / (rows * alpha)))
-    return job(f"L1 logistic, {rows:,} x 500, 20 true slopes", Data(rows, draw), run, peers, 20_000, 2)
+    name = f"L1 logistic, {rows:,} x 500, 20 true slopes, ours by {'row' if order == 'C' else 'column'}"
+    return job(name, Data(rows, draw), run, peers, 20_000, 2)
 
 
 def measured(rng: np.random.Generator, rows: int, width: int) -> tuple[Any, ...]:
@@ -345,7 +346,8 @@ def jobs(scale: float = 1.0) -> Iterator[Job]:
     yield logistic(max(int(500 * scale), 100), 5, 5000, 1)
     yield softmax(int(100_000 * scale))
     yield factors(int(500_000 * scale))
-    yield lasso(int(20_000 * scale))
+    for order in "CF":
+        yield lasso(int(20_000 * scale), order)
     yield linear(int(1_000_000 * scale))
     for topic in (families, options, inputs, questions):
         yield from topic(int(50_000 * scale))

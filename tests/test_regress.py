@@ -345,7 +345,7 @@ def test_an_own_family_is_not_taken_for_the_built_in_one_of_its_name():
 
 @pytest.mark.parametrize("family", ["normal", "lognormal"])
 def test_least_squares_in_one_pass(family):
-    rng, X, eta = data(9000)
+    rng, X, eta = data(12_000)
     logs, weights = eta + rng.normal(size=len(X)), rng.integers(1, 4, len(X))
     change = np.exp if family == "lognormal" else np.asarray
     fit, peer = th.regress_xy(X, change(logs), family, weights=weights), sm.WLS(logs, sm.add_constant(X), weights).fit()

@@ -160,6 +160,16 @@ def test_prediction_intervals_allow_for_the_estimates_error():
     assert_allclose(known[:, 1] - peer.fittedvalues, stats.norm.ppf(0.975) * spread, rtol=2e-3)
 
 
+def test_prediction_intervals_of_counts_are_those_of_the_mixture():
+    y = np.array([31, 45, 38, 29])
+    found = th.regress("y ~ 1", {"y": y}, "poisson").predict({"y": [0]}, "interval", level=0.9)[0]
+    means = y.mean() * np.exp(stats.norm.ppf((np.arange(2000) + 0.5) / 2000) / np.sqrt(y.sum()))
+    cdf = stats.poisson.cdf(np.arange(100)[:, None], means).mean(axis=1)
+    assert (
+        found.tolist() == cdf.searchsorted([0.05, 0.95]).tolist() != stats.poisson.ppf([0.05, 0.95], y.mean()).tolist()
+    )
+
+
 def test_classes_and_trials():
     frame = table()
     fit = th.regress("g ~ 1", frame, "categorical")

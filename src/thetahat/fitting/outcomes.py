@@ -216,7 +216,8 @@ class Outcome:
             repeated = a and matrix is columns[a - 1][0] and np.array_equal(mask, masks[a - 1])
             shown = names[ends[a] : ends[a + 1]] if form else own
             designs.append(designs[-1] if repeated else conditioned(matrix, shown, mask, bool(mask[0])))
-        designs = designs + [constant(len(sample.x))] * (len(every) - count) if form else designs * count
+        if len(designs) < len(every):
+            designs += [constant(len(sample.x)) if form else designs[0]] * (len(every) - len(designs))
         response = FamilyResponse(form, sample) if form else SoftmaxResponse(self.labels, sample)
         setting = Setting(
             title=form.family.name if form else "categorical",

@@ -46,6 +46,26 @@ def _moment(family: Family, values: Values, order: int) -> np.ndarray:
     return expectation(family, {**values, "_mean": _moment(family, values, 0)}, [(x - symbol("_mean")) ** 2])[0]
 
 
+def _mixed_quantile(family: Family, values: Values, tail: float, side: int) -> np.ndarray:
+    """For (rows, nodes) values, the point that leaves this lower (side 0) or upper tail, averaged over the nodes."""
+    size, log_tail = len(next(iter(values.values()))), log_tails(family)[side]
+    low, high = np.full(size, -np.inf), np.full(size, np.inf)
+    if discrete := family.support.discrete:  # the answer is among the nodes' own, which are few and often all equal
+        own = Distribution(family, values).ppf(1 - tail if side else tail)
+        low, high = np.fmax(np.fmin.reduce(own, 1), low), np.fmin(np.fmax.reduce(own, 1), high)
+
+    def reached(value: np.ndarray) -> np.ndarray:
+        value = np.floor(value) if discrete else value
+        if len(rest := np.flatnonzero((value >= low) & (value < high))):
+            at = {name: table[rest] for name, table in values.items()} | {"x": value[rest, None]}
+            share = np.nanmean(np.exp(evaluate(log_tail, at)), axis=1)
+            holds = share <= tail if side else share >= tail
+            high[rest[holds]], low[rest[~holds]] = value[rest[holds]], value[rest[~holds]] + discrete
+        return value >= high
+
+    return least_float(reached, (size,)) + 0.0  # not -0.0
+
+
 def _interval(fit: Fit, model: RegressionModel, at: Covariates, level: float) -> np.ndarray:
     """(rows, 2): where a new response falls, allowing for the uncertainty of the estimates.
 
@@ -73,13 +93,8 @@ def _interval(fit: Fit, model: RegressionModel, at: Covariates, level: float) ->
         sizes, axes = np.linalg.eigh(spread)
         points = centre[:, block, None] + ((axes * np.sqrt(sizes.clip(0))[:, None]) @ nodes).swapaxes(0, 1)
         values = model.linked(points, None if at.trials is None else at.trials[block, None])
-        for side, log_tail in enumerate(log_tails(linking.family)):
-
-            def reached(value: np.ndarray, side: int = side, log_tail: Any = log_tail, values: Any = values) -> Any:
-                share = np.nanmean(np.exp(evaluate(log_tail, {**values, "x": value[:, None]})), axis=1)
-                return share <= tail if side else share >= tail
-
-            result[block, side] = least_float(reached, (len(weights),)) + 0.0  # not -0.0
+        for side in (0, 1):
+            result[block, side] = _mixed_quantile(linking.family, values, tail, side)
     return result
 
 

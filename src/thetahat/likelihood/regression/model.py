@@ -190,7 +190,7 @@ class RegressionModel(RegressionAnswers):
 
     def near_least_squares(self) -> np.ndarray | None:
         """(k,) coordinates from a few of many rows, with no regard to priors and bounds."""
-        part = self._some_rows(4)
+        part = self._some_rows(10)
         return None if part is None else starts.starts(part, {}, True)[0, 0]
 
     def thinned(self) -> RegressionModel | None:

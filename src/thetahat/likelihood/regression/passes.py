@@ -56,7 +56,7 @@ class Passes:
         self.fused = response.fused(varying) if alone and width <= WIDEST_TILE else None  # one loop gives the jets
         size, self._row_cells = response.size, width + 4 * (entries + len(designs))
         # Blocks are a small share of the data, but worth adding a Hessian for. A sparse product has a high overhead.
-        share, least, most = (4, 1 << 17, 1 << 21) if 4 * entries > width else (40, 1 << 16, 1 << 19)
+        share, least, most = (4, 200_000, 2_000_000) if 4 * entries > width else (40, 1 << 16, 1 << 19)
         cells = min(max(size * self._row_cells // share, least), most)
         count = -(-size // max(cells // self._row_cells, min(self.k, 512, size // 32), 16))
         self.slices = [slice(size * i // count, size * (i + 1) // count) for i in range(count)]
@@ -191,26 +191,29 @@ class Passes:
             self._unstore(hessian.swapaxes(1, 2))
         return jets
 
+    def _longest(self, slices: Sequence[slice]) -> Sequence[slice]:
+        """For work that reads the matrix once: these blocks as one, if that copies nothing."""
+        return [_joined(slices)] if all(design.uncut for design, _, _ in self._runs) else slices
+
     def gradient_from(self, narrow: Passes, theta: np.ndarray, sample: int) -> np.ndarray:
         """The gradient at a point whose other coordinates are 0 but for `theta`, those of `narrow` from `keeping`."""
-        slopes = np.empty((len(self.designs), 1, self.response.size))
-        for rows, jets in narrow.by_block(theta, sample, 1):
-            slopes[:, :, rows] = jets[1]
+        slopes, stored = np.empty((len(self.designs), 1, self.response.size)), narrow._stored(theta[None])
+        for rows in narrow._longest(narrow.slices):
+            slopes[:, :, rows] = narrow._visit(stored, np.array([sample]), rows, 1)[1][1]
 
         def products(slices: Sequence[slice]) -> np.ndarray:
             out = np.zeros((1, self.k))
-            at_once = all(design.uncut for design, _, _ in self._runs)
-            for rows in [_joined(slices)] if at_once else slices:
+            for rows in self._longest(slices):
                 self._add_slopes(out, [design.block(rows) for design, _, _ in self._runs], slopes[:, :, rows])
             return out
 
         self._unstore(gradient := self._shared(products, self.k))
         return gradient[0]
 
-    def by_block(self, theta: np.ndarray, sample: int = 0, order: int = 2) -> Iterator[tuple[slice, RowJets]]:
+    def by_block(self, theta: np.ndarray, sample: int = 0) -> Iterator[tuple[slice, RowJets]]:
         """Each block's rows and their derivatives by the predictors, at (k,) coordinates."""
         stored, which = self._stored(theta[None]), np.array([sample])
-        return ((rows, self._visit(stored, which, rows, order)[1]) for rows in self.slices)
+        return ((rows, self._visit(stored, which, rows, 2)[1]) for rows in self.slices)
 
     def curvature(self, theta: np.ndarray, sample: int) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:
         """What multiplies a vector by the Hessian at (k,) coordinates without forming it, and a rough diagonal."""
