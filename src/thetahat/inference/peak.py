@@ -17,7 +17,7 @@ class Peak:
         self.samples = np.flatnonzero(self.found)
         self.free = model.estimated
         self.interior = self.found & ~estimates.on_edge.any(axis=1)
-        self.penalised = model.objective is not model.likelihood
+        self.penalised = model.is_penalised
 
     @functools.cached_property
     def jets(self) -> np.ndarray:

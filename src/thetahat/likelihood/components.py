@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import weakref
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +26,6 @@ MOST_ITERATED = 1000  # coordinates; a Newton step costs their cube
 MOST_IN_INTERVALS = 3000  # parameters; intervals take memory for their square, several times over
 _MOST_DRAWN = 10**7
 _BLOCK = 1 << 16  # values
-_IN_USE: weakref.WeakValueDictionary[int, Objective] = weakref.WeakValueDictionary()
 
 Jet = tuple[np.ndarray, np.ndarray, np.ndarray]  # values (m,), gradients (m, k) and Hessians (m, k, k)
 
@@ -87,8 +85,8 @@ class ComponentModel(Model):
 
     @property
     def likelihood(self) -> Objective:  # type: ignore[override]
-        """One object while it is in use. Stored on the model, it would make a cycle that keeps the rows alive."""
-        return _IN_USE.setdefault(id(self), self._likelihood)
+        """Stored on the model, it would make a cycle that keeps the rows alive."""
+        return self._likelihood
 
     @property
     def objective(self) -> Objective:  # type: ignore[override]

@@ -90,6 +90,10 @@ class Model:
     stepping = "newton"  # or the name of a regression's own kind of step, in solve/stepping.py
 
     @property
+    def is_penalised(self) -> bool:
+        return self.objective != self.likelihood
+
+    @property
     def restarts(self) -> np.ndarray:
         """(k,) 1.0 for each coordinate along which to move the start, after an ascent that found nothing."""
         return self.unitless

@@ -44,7 +44,7 @@ def _covariance_with_corners(model: Model, solution: Solution, theta: np.ndarray
     redo = np.flatnonzero(solution.found & (on_corner | ~np.isnan(information)).any(axis=1))
     if len(redo):
         own = -unpack(model.likelihood(theta[redo], redo), k)[2]
-        matrix = own if model.objective is model.likelihood else -unpack(model.objective(theta[redo], redo), k)[2]
+        matrix = -unpack(model.objective(theta[redo], redo), k)[2] if model.is_penalised else own
         matrix = matrix + np.eye(k) * np.nan_to_num(information[redo] - own.diagonal(axis1=1, axis2=2))[:, None]
         matrix = np.where(held[redo, None] | held[redo, :, None], np.eye(k), matrix)
         root = np.abs(matrix.diagonal(axis1=1, axis2=2)) ** -0.5
@@ -62,7 +62,7 @@ def estimates(model: Model, solution: Solution) -> Estimates:
         held = (theta == model.lower) | (theta == model.upper)
         covariance = _covariance_with_corners(model, solution, theta, held) if model.has_kinks else solution.covariance
         values, cov = model.estimates(theta), model.natural_covariance(theta, covariance)
-        penalised = model.objective is not model.likelihood
+        penalised = model.is_penalised
         loglik = model.likelihood(theta, np.arange(len(theta)))[:, 0] if penalised else solution.value.copy()
     status, on_edge = _STATUS[solution.outcome], held
     if held.any():

@@ -28,13 +28,26 @@ def climb(
     if (stalled := solution.outcome == step.STALLED).any():
         solution.outcome[stalled & model.is_limit(solution.theta)] = step.LEVELS_OFF
     if model.has_kinks:
-        far = (np.abs(solution.theta - solution.origin) * model.unitless).max(axis=1) > step.FAR / 2
-        settled = solution.found | (solution.outcome == step.OUTCLASSED) | (far & ~model.is_spike(solution.theta))
-        for i in np.flatnonzero(~settled):
-            kinks = {j: points for j, points in model.kinks(which[i]).items() if lower[i, j] < upper[i, j]}
-            if kinks and (better := across_corners(model, kinks, solution.take([i]), which[i], lower[i], upper[i])):
-                solution.put([i], better)
+        _try_corners(model, solution, which, lower, upper, rivals)
     return solution
+
+
+def _try_corners(
+    model: Model, solution: Solution, which: np.ndarray, lower: np.ndarray, upper: np.ndarray, rivals: int
+) -> None:
+    """Search the corners for each ascent that one may have stopped, unless it is far below a rival."""
+    spike = model.is_spike(solution.theta)
+    far = (np.abs(solution.theta - solution.origin) * model.unitless).max(axis=1) > step.FAR / 2
+    lead = np.where(spike, -np.inf, solution.value).reshape(-1, rivals).max(axis=1).repeat(rivals)
+    lost = (solution.outcome == step.OUTCLASSED) | (solution.value < lead - step.LOST - model.n[which])
+    searched: dict[int, Solution] = {}  # rivals have the same corners
+    for i in np.flatnonzero(~(solution.found | lost | (far & ~spike))):
+        kinks = {j: points for j, points in model.kinks(which[i]).items() if lower[i, j] < upper[i, j]}
+        if (known := searched.get(i // rivals)) and known.value[0] >= solution.value[i]:
+            solution.put([i], known)
+        elif kinks and (better := across_corners(model, kinks, solution.take([i]), which[i], lower[i], upper[i])):
+            searched[i // rivals] = better
+            solution.put([i], better)
 
 
 def _margin(value: np.ndarray) -> np.ndarray:

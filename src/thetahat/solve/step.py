@@ -31,6 +31,7 @@ TOLERANCE = 1e-14
 NOISE_FLOOR = 1e-8  # a decrement that stays below this, 1e-4 of a standard error, is rounding in the objective
 SINGULAR = 1e-14  # the smallest trusted pivot of the Hessian scaled to a unit diagonal
 WELL_CURVED = 1e-3  # a smaller least pivot is watched for one more step
+LOST = 5.0  # with 1 more for each observation, how far below a rival a long ascent is given up
 FAR = 15.0  # in a unitless coordinate: a factor of millions
 
 
@@ -292,7 +293,7 @@ def kernel(
         leader = records[int(records[p, LEADER])]  # rivals share the best maximum so far through one record
         hope = records[p, VALUE] + 30 * records[p, DECREMENT] + 30 / records[p, EVALUATIONS]
         if records[p, EVALUATIONS] >= 25:  # by now an ascent that is still far below is lost, whatever it promises
-            hope = min(hope, records[p, VALUE] + 5 + records[p, SIZE])
+            hope = min(hope, records[p, VALUE] + LOST + records[p, SIZE])
         if outcomes[p] == RUNNING and records[p, EVALUATIONS] >= 6 and hope < leader[BEST]:
             outcomes[p] = OUTCLASSED
         if outcomes[p] == RUNNING:

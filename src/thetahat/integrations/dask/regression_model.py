@@ -72,7 +72,7 @@ class SpreadRegression(Rowless, RegressionModel):  # type: ignore[override]
         vars(self).update({name: value for name, value in vars(few).items() if name != "sample"})
         self._few, self._jets, self._spread = few, jets, passes or SpreadPasses(few.passes)
         self.n, self.source, self.likelihood = np.array([n]), source, jets
-        self.objective = self.likelihood if few.objective is few.likelihood else self._objective
+        self.objective = self._objective if few.is_penalised else self.likelihood
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SpreadRegression, (self._few, self.n[0], self.source, self._jets)
