@@ -5,6 +5,7 @@ import datetime
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import stats
 
@@ -121,3 +122,21 @@ def test_failures_stay_in_the_table():
 def test_masses_are_never_ranked_against_densities():
     with pytest.raises(th.DataError, match="cannot be ranked"):
         th.compare(WEIGHTS, ["poisson", "normal"])
+
+
+def test_a_null_in_an_arrow_dictionary_column_is_missing():
+    def encoded(values):
+        return pa.chunked_array([pa.array(values).dictionary_encode()])
+
+    with pytest.warns(th.MissingDataWarning):
+        table = th.fit_groups([1.0, 2, 100, 3], "exponential", by=encoded(["b", "a", None, "b"]))
+        fit = th.fit(encoded([1.0, None, 5.0]), "exponential")
+    assert table["rate"].tolist() == [0.5, 0.5]
+    assert (fit.params["rate"], fit.n_missing) == (1 / 3, 1)
+    assert th.fit(encoded([7, 3, 7, 7]), "categorical").params == {7: 0.75, 3: 0.25}
+
+
+def test_masked_keys_are_missing():
+    with pytest.warns(th.MissingDataWarning):
+        table = th.fit_groups([1.0, 2, 100, 3], "exponential", by=np.ma.masked_equal([2, 1, 0, 2], 0))
+    assert table["rate"].tolist() == [0.5, 0.5]

@@ -44,6 +44,12 @@ def any_lazy(*values: Any) -> bool:
     )
 
 
+def decoded(values: Any) -> Any:
+    """An Arrow dictionary column as its values. NumPy would read one of its nulls as the first of them."""
+    is_dictionary = type(getattr(values, "type", None)).__name__ == "DictionaryType"
+    return values.cast(values.type.value_type) if is_dictionary else values
+
+
 def column(values: Any, what: str) -> np.ndarray:
     """A list, array, or pandas, Polars or Arrow column as a one-dimensional array, which may share its memory."""
     if type(values) is np.ndarray and values.ndim == 1:
@@ -52,7 +58,7 @@ def column(values: Any, what: str) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
     try:
-        array = np.asarray(values)
+        array = np.asarray(decoded(values))
     except ValueError:
         raise DataError(f"{what} must be one column of values, but its rows differ in length.") from None
     if array.dtype.kind == "U" and isinstance(values, list | tuple):

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError, unknown
+from thetahat.errors import NO_ROWS, DataError, fixed_by_name, unknown
 from thetahat.families.distribution import Distribution
 from thetahat.families.from_scipy import thawed
 from thetahat.families.vectors import SUM_TOLERANCE, Dirichlet, MultivariateNormal, checked_covariance, numbers_of
 from thetahat.fitting.inputs import column, floats, per_row
+from thetahat.fitting.keys import coded
 from thetahat.kernels import threads
 from thetahat.likelihood.components import Constraints, row_blocks
 from thetahat.report.values import plain
@@ -69,7 +70,7 @@ class Rows:
 
 def _rows(x: np.ndarray, names: list[Any], weights: Any, complete: bool) -> Rows:
     if x.size == 0:
-        raise DataError("There is nothing to fit: the data are empty.")
+        raise DataError(NO_ROWS)
     return Rows(x, names, None if weights is None else per_row(weights, "weights", len(x)), complete=complete)
 
 
@@ -126,38 +127,16 @@ def _declared(data: Any) -> list[Any] | None:
     return None
 
 
-def _factorised(data: Any) -> tuple[np.ndarray, list[Any]]:
-    """Codes, -1 for a missing value, and the distinct labels."""
-    import pandas as pd
-
-    if type(data).__module__.startswith(("polars", "pyarrow")) and not hasattr(data, "columns"):
-        import narwhals
-
-        # Through NumPy, a missing value would turn whole numbers to floats.
-        series = narwhals.from_native(data, series_only=True, pass_through=True)
-        if series is not data and series.dtype == narwhals.String:  # one Python object a label, and not one a row
-            words = series.drop_nulls().unique(maintain_order=True).to_list()
-            codes = (
-                series.replace_strict(words, list(range(len(words))), return_dtype=narwhals.Int64) if words else None
-            )
-            return np.full(len(series), -1) if codes is None else codes.fill_null(-1).to_numpy(), words
-        data = data.to_pylist() if series is data else series.to_list() if series.null_count() else series.to_numpy()
-    if isinstance(data, np.ma.MaskedArray):
-        data = data.tolist()
-    if isinstance(data, list | tuple):
-        data = np.fromiter(data, object, len(data))
-    try:
-        codes, labels = pd.factorize(data if isinstance(data, pd.Series | pd.Categorical) else column(data, "The data"))
-    except TypeError:
-        raise DataError("The data must be one column of labels, such as words or numbers, not of lists.") from None
+def _labels(data: Any, what: str) -> tuple[np.ndarray, list[Any]]:
+    codes, labels = coded(data, what)
     return codes, [plain(label) for label in labels]
 
 
 def label_rows(data: Any, weights: Any, categories: Any) -> Rows:
     """Labels as codes. The categories are those given, or else those of the column's type, or else those seen."""
-    codes, seen = _factorised(data)
+    codes, seen = _labels(data, "The data")
     if categories is not None:
-        order, labels = _factorised(list(categories) if isinstance(categories, range) else categories)
+        order, labels = _labels(list(categories) if isinstance(categories, range) else categories, "categories")
         if len(labels) != len(order):
             raise DataError("categories must list each label once, and no missing value.")
     elif (declared := _declared(data)) is not None:
@@ -261,10 +240,8 @@ def _components(family: str, key: Any, groups: Groups) -> np.ndarray:
 
 
 def _fixed(family: str, fixed: Any, groups: Groups) -> dict[int, float]:
-    if not isinstance(fixed, Mapping):
-        raise DataError(f"fixed must be a dict of values by parameter name, not {fixed!r}.")
     held: dict[int, float] = {}
-    for key, value in fixed.items():
+    for key, value in fixed_by_name(fixed).items():
         indices, values = _components(family, key, groups), numbers_of(value, f"fixed {key}")
         if family == "multivariate_normal" and key == "covariance":
             size = len(groups["mu"])

@@ -41,7 +41,7 @@ def _try_corners(
     lead = np.where(spike, -np.inf, solution.value).reshape(-1, rivals).max(axis=1).repeat(rivals)
     lost = (solution.outcome == step.OUTCLASSED) | (solution.value < lead - step.LOST - model.n[which])
     searched: dict[int, Solution] = {}  # rivals have the same corners
-    for i in np.flatnonzero(~(solution.found | lost | (far & ~spike))):
+    for i in np.flatnonzero(~(solution.found | lost | (far & ~spike))).tolist():
         kinks = {j: points for j, points in model.kinks(which[i]).items() if lower[i, j] < upper[i, j]}
         if (known := searched.get(i // rivals)) and known.value[0] >= solution.value[i]:
             solution.put([i], known)
