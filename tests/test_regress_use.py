@@ -215,3 +215,12 @@ def test_x_is_neither_copied_nor_changed_and_a_later_change_is_caught(order, mis
         with pytest.raises(th.DataError, match="changed since the fit"):
             question()
     assert_allclose(fit.predict(X[:3]), before)
+
+
+def test_a_null_in_an_arrow_dictionary_column_of_x_is_missing():
+    import pyarrow as pa
+
+    X = pa.table({"a": pa.array([1.0, None, 2, 4, 5]).dictionary_encode()})
+    with pytest.warns(th.MissingDataWarning):
+        fit = th.regress_xy(X, [1, 50, 3, 2, 6], "normal")
+    assert list(fit.params.values())[:2] == pytest.approx(np.polyfit([1, 2, 4, 5], [1, 3, 2, 6], 1)[::-1])

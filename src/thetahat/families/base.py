@@ -143,14 +143,14 @@ class Family:
     def __reduce_ex__(self, protocol: Any) -> Any:
         from thetahat.families import lookup
 
-        return (lookup, (self.name,)) if self.is_built_in else super().__reduce_ex__(2)
+        return (lookup, (self.name,)) if self.built_in else super().__reduce_ex__(2)
 
     @property
-    def is_built_in(self) -> bool:
-        """A user's own family may have the name of one that is."""
+    def built_in(self) -> str:
+        """The name, or "" for a user's own family, which may have the name of a built-in one."""
         from thetahat.families import NAMES, lookup
 
-        return self.name in NAMES and lookup(self.name) is self
+        return self.name if self.name in NAMES and lookup(self.name) is self else ""
 
     @property
     def discrete(self) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from thetahat.errors import DataError, unknown
-from thetahat.families import NAMES, lookup
 from thetahat.families.base import UNIT, Domain, Family
 from thetahat.symbolic.expr import Expr, lift, substitute, symbol
 from thetahat.symbolic.functions import exp, expit, expm1, log, log1p
@@ -58,11 +57,6 @@ class Predictors:
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self.domains)
-
-    @functools.cached_property
-    def built_in(self) -> str:
-        """The family's name, or "" for a user's own family, whatever that is called."""
-        return self.family.name if self.family.name in NAMES and lookup(self.family.name) is self.family else ""
 
     def linked(self, formula: Expr) -> Expr:
         """A formula in the family's own parameters as one in the predictors."""

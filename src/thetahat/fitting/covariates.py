@@ -11,7 +11,7 @@ import numpy as np
 
 from thetahat.errors import DataError, refuse_lazy
 from thetahat.fitting.frames import Frame, column_keys
-from thetahat.fitting.inputs import floats, per_row
+from thetahat.fitting.inputs import decoded, floats, per_row
 from thetahat.likelihood.regression.fingerprint import Fingerprint
 from thetahat.likelihood.regression.matrix import Matrix
 from thetahat.likelihood.regression.setting import Covariates
@@ -71,6 +71,8 @@ class FormulaReader(Reader):
 
 def _table(data: Any) -> np.ndarray:
     """X as a two-dimensional array of numbers, which shares its memory if it can."""
+    if type(data).__module__.startswith("pyarrow") and (keys := column_keys(data)):
+        data = type(data).from_arrays(list(map(decoded, data.columns)), keys)
     try:
         array = np.ma.filled(data.astype(float), np.nan) if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
     except ValueError:
@@ -80,7 +82,7 @@ def _table(data: Any) -> np.ndarray:
         raise DataError(f"X must be a table with one row an observation, but its shape is {array.shape}.")
     if array.dtype.kind not in "biuf":
         array = np.asarray(data, dtype=object).reshape(array.shape) if array.dtype.kind == "U" else array
-        return np.array([floats(column, f"Column {j} of X") for j, column in enumerate(array.T)]).T
+        return np.array([floats(one, f"Column {j} of X") for j, one in enumerate(array.T)]).T
     return array
 
 

@@ -37,7 +37,7 @@ def _behind(family: Family, fixed: Mapping[str, float], data: Any, out: np.ndarr
 
 
 def _suits(family: Family, censored: bool) -> bool:
-    if not family.is_built_in or family.kink or family.has_trials:
+    if not family.built_in or family.kink or family.has_trials:
         return False
     if censored and (family.moving_support or family.support.discrete):
         return False

@@ -73,7 +73,7 @@ class Outcome:
     def __init__(self, form: Predictors | None, name: str, y: Any, extras: Mapping[str, Any]) -> None:
         self.form, self.name = form, name
         self.labels: tuple[Any, ...] = ()
-        if form is None or form.built_in == "bernoulli":
+        if form is None or form.family.built_in == "bernoulli":
             if isinstance(y, Censored) or any(extras[key] is not None for key in ("event", "trials", "truncation")):
                 raise DataError(
                     f"A {form.family.name if form else 'categorical'} response takes no event, truncation or trials. "
@@ -163,7 +163,7 @@ class Outcome:
             )
         if (
             form
-            and form.built_in == "laplace"
+            and form.family.built_in == "laplace"
             and (has_priors or link != "identity" or len(form.links) > 1 or not self.sample.is_plain)
         ):
             raise DataError(
@@ -237,4 +237,4 @@ class Outcome:
 
 
 def allows_firth(form: Predictors | None, sample: Sample) -> bool:
-    return form is None or (CANONICAL.get(form.built_in) == form.links[form.names[0]].name and sample.is_plain)
+    return form is None or (CANONICAL.get(form.family.built_in) == form.links[form.names[0]].name and sample.is_plain)

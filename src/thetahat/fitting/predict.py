@@ -184,7 +184,7 @@ def residuals(fit: Fit, kind: str, seed: Any) -> np.ndarray:
         if kind != "deviance":
             return gap if kind == "response" else gap / np.sqrt(_moment(family, values, 1))
         assert model.linking
-        if model.linking.built_in not in _HAVE_DEVIANCE:
+        if model.linking.family.built_in not in _HAVE_DEVIANCE:
             raise DataError(f"Deviance residuals are for {', '.join(_HAVE_DEVIANCE)}. Use kind='quantile'.")
         exact = {**values, model.linking.names[0]: y / np.maximum(values.get("trials", 1), 1)}
         best = substitute(family.log_density, family.mean_form.original if family.mean_form else {})

@@ -12,6 +12,7 @@ from thetahat.errors import NO_ROWS, DataError, fixed_by_name, unknown
 from thetahat.families.distribution import Distribution
 from thetahat.families.from_scipy import thawed
 from thetahat.families.vectors import SUM_TOLERANCE, Dirichlet, MultivariateNormal, checked_covariance, numbers_of
+from thetahat.fitting.frames import column_keys
 from thetahat.fitting.inputs import column, floats, per_row
 from thetahat.fitting.keys import coded
 from thetahat.kernels import threads
@@ -96,7 +97,7 @@ def _numbers(values: Any, what: str) -> np.ndarray:
 def table_rows(data: Any, weights: Any) -> Rows:
     """An array, a list of rows, a dict of columns, or a pandas, Polars or Arrow frame, as a new array."""
     if isinstance(data, Mapping) or hasattr(data, "columns"):
-        keys = list(data if isinstance(data, Mapping) else getattr(data, "column_names", data.columns))
+        keys = list(data) if isinstance(data, Mapping) else column_keys(data)
         if len(set(map(str, keys))) < len(keys):
             raise DataError("Two columns have the same name. Rename one.")
         columns = [_numbers(data[key], f"Column {key}") for key in keys]

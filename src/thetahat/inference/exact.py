@@ -34,10 +34,10 @@ def textbook_family(model: Any) -> str:
     if model.priors or model.title not in _KNOWN or not (model.has_sample and model.sample.is_plain):
         return ""
     if model.kind == "sample":
-        return model.title if model.family.is_built_in else ""
+        return str(model.family.built_in)
     links = [link.name for link in model.linking.links.values()]
     linear = model.title in ("normal", "lognormal") and links == ["identity"]
-    return model.title if linear and model.family.is_built_in else ""
+    return model.title if linear and model.family.built_in else ""
 
 
 def is_plain_multinormal(model: Model) -> bool:

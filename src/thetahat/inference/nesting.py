@@ -158,7 +158,7 @@ def restrictions(small: Model, large: Model) -> tuple[Restriction, dict[str, flo
     families = small.family, large.family
     rule: Restriction | None = {name: name for name in large.names if name in small.names}
     if families[0] is not families[1] and not (small.title == large.title and small.title.startswith("scipy")):
-        built_in = all(isinstance(family, Family) and family.is_built_in for family in families)
+        built_in = all(isinstance(family, Family) and family.built_in for family in families)
         rule = next(_routes(small.title, large.title), None) if built_in else None
     if rule is None or (small.title != large.title and families[0] is None):
         raise DataError(

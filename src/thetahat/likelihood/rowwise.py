@@ -72,7 +72,7 @@ def _columns(sample: Sample, values: Mapping[str, np.ndarray]) -> dict[str, Any]
 
 def _is_linear_count(family: Family) -> bool:
     """Whether the log-density is the count times a function of one parameter, plus terms in either alone."""
-    return family.name in ("bernoulli", "binomial", "geometric", "poisson") and family.is_built_in
+    return family.built_in in ("bernoulli", "binomial", "geometric", "poisson")
 
 
 @functools.lru_cache(maxsize=256)

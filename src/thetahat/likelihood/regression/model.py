@@ -68,7 +68,7 @@ class RegressionModel(RegressionAnswers):
         self._limits = self.narrowed(ranges, setting.groups, self.linking.family if self.linking else None, self.sample)
         self._ends = self._coordinates(self._limits)
         self.lower, self.upper = np.minimum(*self._ends), np.maximum(*self._ends)
-        if self.linking and self.linking.built_in == "laplace":
+        if self.linking and self.linking.family.built_in == "laplace":
             self.stepping = "absolute"
         elif self.penalty and self.penalty.l1.any():
             self.stepping = "sharp"
@@ -94,7 +94,7 @@ class RegressionModel(RegressionAnswers):
     @property
     def is_least_squares(self) -> bool:
         """Whether this is linear regression, of the response or its logarithm, with one normal error for all rows."""
-        links = self.linking.links if self.linking and self.linking.built_in in ("normal", "lognormal") else {}
+        links = self.linking.links if self.linking and self.linking.family.built_in in ("normal", "lognormal") else {}
         return [link.name for link in links.values()] == ["identity"] and self.sample.is_plain
 
     def _likelihood(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
