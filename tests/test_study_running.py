@@ -3,6 +3,7 @@
 import _thread
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -200,7 +201,9 @@ def test_memory_is_bounded(n, reps, monkeypatch):
 
 
 @pytest.mark.parametrize("estimator", ["mean(x)", th.estimator(), np.median, lambda x: x[0]])
-def test_ctrl_c_stops_an_endless_study(estimator):
+def test_ctrl_c_stops_an_endless_study(estimator, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     th.study(NORMAL, "mu", 5, reps=100, estimators=estimator)
     timer = threading.Timer(0.2, _thread.interrupt_main)
     with pytest.raises(KeyboardInterrupt):

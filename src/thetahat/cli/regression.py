@@ -17,12 +17,11 @@ from thetahat.cli.output import Answer
 from thetahat.cli.questions import Asked, add, fit_answer
 from thetahat.cli.sheet import match_name, name_key
 from thetahat.cli.source import Source
-from thetahat.errors import DataError, unknown
+from thetahat.errors import DataError, some, unknown
 from thetahat.fitting.factors import Factor
 from thetahat.fitting.formulas import parse
 from thetahat.fitting.uncertainty import Estimate
 from thetahat.report.table import Table
-from thetahat.report.values import some
 
 MOST_POINTS = 1000  # combinations of the values in --at
 Columns = dict[str, bool]  # by the file's name, whether a formula takes it as labels

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thetahat.errors import missing_notes
+from thetahat.errors import missing_notes, some
 from thetahat.likelihood.model import Model
-from thetahat.report.values import jsonable, some
+from thetahat.report.values import jsonable
 from thetahat.solve.estimates import Estimates, estimates, failure
 from thetahat.solve.search import find
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thetahat.errors import NoMaximumError
+from thetahat.errors import NoMaximumError, some
 from thetahat.fitting.outcomes import allows_firth
 from thetahat.inference.intervals import one_sided
 from thetahat.inference.quantities import parameters
@@ -55,7 +55,7 @@ def separation_error(
     }
     involved = [j for j in np.flatnonzero(direction) if j not in intercepts]
     names = [repr(model.names[j]) for j in involved]
-    listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+    listed = some(names, 8)
     columns = "the intercept alone" if not names else listed if len(names) == 1 else f"a combination of {listed}"
     cause = _cause(model, moved, columns, *(counts or (int(moved.sum()), len(moved))))
     firth = "Use method='firth', or give" if allows_firth(model.linking, model.sample) and not model.priors else "Give"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import NOTHING_TO_FIT, ConvergenceError, DataError, NoMaximumError, ThetahatError
+from thetahat.fitting.inputs import Censored, is_scipy_censored
 from thetahat.fitting.result import Fit, solved
 from thetahat.fitting.validation import warn_missing
 from thetahat.fitting.vector_inputs import (
@@ -158,7 +159,7 @@ class VectorProblem:
         truncation: Any = None,
         trials: Any = None,
     ) -> None:
-        if truncation is not None or trials is not None or type(data).__name__ in ("Censored", "CensoredData"):
+        if truncation is not None or trials is not None or isinstance(data, Censored) or is_scipy_censored(data):
             raise DataError(f"{family} takes no censoring, truncation or trials.")
         if method == "moments" and prior is not None:
             raise DataError("The method of moments takes no prior.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError, NoMaximumError
+from thetahat.errors import DataError, NoMaximumError, some
 from thetahat.families.vectors import Categorical, Dirichlet
 from thetahat.kernels.rows import evaluate, rows
 from thetahat.likelihood.components import ComponentModel, Constraints, Jet, check_size, diagonal
@@ -146,7 +146,7 @@ class CategoricalModel(ComponentModel):
         unseen = [repr(label) for label, p in self.pack(values).items() if p == 0]
         if not unseen:
             return []
-        listed = ", ".join(unseen[:8]) + (f" and {len(unseen) - 8} more" if len(unseen) > 8 else "")
+        listed = some(unseen, 8)
         return [
             f"An estimate of 0 for {listed} says that a category not seen in these data is impossible. The prior "
             f'th.dist("dirichlet", alpha=[2] * {len(values)}) would smooth it, as one more of each category does.'

@@ -16,7 +16,7 @@ from thetahat.families.distribution import Distribution
 from thetahat.families.vectors import MultivariateNormal
 from thetahat.kernels import blas, threads
 from thetahat.kernels.rows import rows
-from thetahat.likelihood.model import Form, Kind, Model, Objective
+from thetahat.likelihood.model import Form, Kind, Model, Objective, exact_values
 from thetahat.likelihood.priors import log_prior, typical
 from thetahat.symbolic.calculus import jet
 from thetahat.symbolic.expr import lift, symbol
@@ -174,9 +174,7 @@ class ComponentModel(Model):
         return covariance * np.exp(theta[:, None] + theta[:, :, None]) if self.in_logs else covariance.copy()
 
     def estimates(self, theta: np.ndarray) -> np.ndarray:
-        return np.where(
-            theta == self.lower, self.limits[0], np.where(theta == self.upper, self.limits[1], self.natural(theta))
-        )
+        return exact_values(self.natural(theta), None, (theta == self.lower, theta == self.upper), self.limits)
 
     def guess(self) -> np.ndarray:
         """(k,) values near the maximum of the likelihood."""

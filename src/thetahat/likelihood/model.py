@@ -248,3 +248,10 @@ class Model:
     def resamples(self, sample: int, rng: np.random.Generator, count: int) -> Iterator[Model]:
         """Like `simulations`, but with one sample's rows drawn with replacement."""
         raise DataError(f"A {self.title} fit has no rows to resample. Use profile or Wald intervals.")
+
+
+def exact_values(values: Any, closed_form: Any, on_end: Any, limits: Any) -> Any:
+    """Estimates without the rounding of their coordinates, where they are a closed form or one of two limits."""
+    if closed_form is not None:
+        values = np.where(np.abs(values - closed_form) <= 1e-14 * np.abs(values), closed_form, values)
+    return np.where(on_end[0], limits[0], np.where(on_end[1], limits[1], values))

@@ -15,7 +15,7 @@ from thetahat.families.summary import Summary
 from thetahat.kernels.rows import evaluate
 from thetahat.kernels.sums import Sums
 from thetahat.likelihood.edges import beyond_limits, level_parameters
-from thetahat.likelihood.model import total
+from thetahat.likelihood.model import exact_values, total
 from thetahat.likelihood.priors import prior_term, typical
 from thetahat.likelihood.rowwise import row_slopes
 from thetahat.likelihood.sample import Sample
@@ -49,13 +49,6 @@ def peaks_up_to(family: Family, fixed: Collection[str], priors: Collection[str])
         return 0
     # A scale that is held below the spread of the data gives each value its own peak.
     return math.inf if "scale" in fixed or "scale" in priors else _SMALL_SAMPLE
-
-
-def exact_values(values: Any, closed_form: Any, on_end: Any, limits: Any) -> Any:
-    """Estimates without the rounding of their coordinates, where they are a closed form or one of two limits."""
-    if closed_form is not None:
-        values = np.where(np.abs(values - closed_form) <= 1e-14 * np.abs(values), closed_form, values)
-    return np.where(on_end[0], limits[0], np.where(on_end[1], limits[1], values))
 
 
 class SampleModel(SampleInference):

@@ -4,7 +4,7 @@ import datetime
 import decimal
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -72,8 +72,3 @@ def rounded(value: float, spread: float) -> str:
     if 1e-4 <= abs(value) < 1e15:
         return f"{float(f'{value:.{digits}g}'):,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
     return f"{value:.{digits}g}"
-
-
-def some(names: Sequence[Any], most: int = 6) -> str:
-    """The first few names, and how many more there are."""
-    return ", ".join(map(str, names[:most])) + f" and {len(names) - most:,} more" * (len(names) > most)

@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError, unknown
+from thetahat.errors import DataError, some, unknown
 from thetahat.report import plots
 from thetahat.report.files import PathLike
 from thetahat.report.html import Conclusion, Section, page
 from thetahat.report.panel import COLOURS, GREY, INK, PALE, RED, Axis, Mark, Panel, chosen, named_rows, series
-from thetahat.report.values import some
 from thetahat.simulation.result import Study
 from thetahat.simulation.summary import CLEAR, Row, heavy_tailed
 

@@ -15,9 +15,9 @@ from thetahat.families.base import Domain, Family, x
 from thetahat.families.symbolic_summary import SymbolicSummary
 from thetahat.families.tails import upper
 from thetahat.kernels.source import BLOCK, PREAMBLE, Listing, indent, lower
+from thetahat.likelihood.model import exact_values
 from thetahat.likelihood.space import space_of
 from thetahat.likelihood.terms import jet_sums, row_formula, sufficient
-from thetahat.likelihood.univariate import exact_values
 from thetahat.solve import step
 from thetahat.symbolic.calculus import derivative
 from thetahat.symbolic.expr import Expr, equal, lift, substitute, symbol, walk, where

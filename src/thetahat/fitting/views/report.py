@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError, ThetahatError
+from thetahat.errors import DataError, ThetahatError, some
 from thetahat.families.base import Family
 from thetahat.fitting.compare import Comparison
 from thetahat.fitting.result import Fit
@@ -21,7 +21,7 @@ from thetahat.inference.quantities import quantiles
 from thetahat.report.files import PathLike
 from thetahat.report.html import Conclusion, Section, page
 from thetahat.report.table import Table
-from thetahat.report.values import rounded, some
+from thetahat.report.values import rounded
 
 _SHARES = (0.01, 0.1, 0.5, 0.9, 0.99)
 _CLOSE, _RULED_OUT = 2, 10  # differences in an information criterion

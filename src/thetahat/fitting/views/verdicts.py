@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import ThetahatError
+from thetahat.errors import ThetahatError, some
 from thetahat.fitting.result import Fit
 from thetahat.fitting.uncertainty import Estimate
 from thetahat.fitting.views import regression, vectors
 from thetahat.fitting.views.plot import FitPanels
 from thetahat.fitting.views.samples import Sight
 from thetahat.report.table import Table
-from thetahat.report.values import rounded, some
+from thetahat.report.values import rounded
 
 Verdict = tuple[list[str], list[str]]  # findings and cautions
 _FEW = 30  # exact values, below which a test of fit can see little

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError
+from thetahat.errors import DataError, some
 from thetahat.likelihood.regression.matrix import BLOCK_CELLS, Block, Matrix
 
 MOST_DENSE = 5000  # parameters whose Hessian may be formed: 200 MB, and a solve holds several
@@ -213,8 +213,7 @@ def _collinear(names: Sequence[str], weights: np.ndarray, size: int) -> DataErro
     """The error for a last column that is a combination of earlier ones with these weights."""
     name = names[len(weights)]
     others = [names[int(j)] for j in np.flatnonzero(np.abs(weights) > 1e-6 * np.abs(weights).max(initial=0))]
-    listed = ", ".join(map(repr, others[:8])) + (f" and {len(others) - 8} more" if len(others) > 8 else "")
-    cause = f"is a linear combination of {listed}" if others else "is constant"
+    cause = f"is a linear combination of {some([*map(repr, others)], 8)}" if others else "is constant"
     return DataError(
         f"The columns are collinear: in the {size} rows used, {name!r} {cause}, so the coefficients are not "
         f"determined. Remove a column, or give a prior."

@@ -12,6 +12,7 @@ from thetahat.families import lookup
 from thetahat.families.base import Domain
 from thetahat.families.distribution import Distribution
 from thetahat.kernels.rows import evaluate
+from thetahat.likelihood.model import exact_values
 from thetahat.likelihood.priors import typical
 from thetahat.likelihood.regression import starts
 from thetahat.likelihood.regression.answers import RegressionAnswers
@@ -65,7 +66,7 @@ class RegressionModel(RegressionAnswers):
         ranges = np.array([[-np.inf], [np.inf]]).repeat(k, axis=1)
         for j, domain in self.domains.items():
             ranges[:, j] = domain.low, domain.high
-        self._limits = self.narrowed(ranges, setting.groups, self.linking.family if self.linking else None, self.sample)
+        self._limits = self.narrowed(ranges, setting.groups, self.family, self.sample)
         self._ends = self._coordinates(self._limits)
         self.lower, self.upper = np.minimum(*self._ends), np.maximum(*self._ends)
         if self.linking and self.linking.family.built_in == "laplace":
@@ -154,10 +155,7 @@ class RegressionModel(RegressionAnswers):
         return (self.penalty.l1 > 0) & (theta == self.penalty.corner) if self.penalty else np.zeros(theta.shape, bool)
 
     def estimates(self, theta: np.ndarray) -> np.ndarray:
-        values = self.natural(theta)
-        for side in (0, 1):
-            np.copyto(values, self._limits[side], where=theta == self._ends[side])
-        return values
+        return exact_values(self.natural(theta), None, [theta == end for end in self._ends], self._limits)
 
     def starts(self) -> np.ndarray:
         coefficients = self.spans[self.modelled - 1].stop

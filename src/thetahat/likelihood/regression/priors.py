@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, unknown
-from thetahat.families import lookup
 from thetahat.families.base import REAL, Domain, Family
 from thetahat.families.distribution import Distribution
 from thetahat.kernels.arrays import ArrayProgram
@@ -60,7 +59,7 @@ class Penalty:
         self._smooth: list[tuple[np.ndarray, ArrayProgram]] = []
         for places, prior in groups:
             value = domains.get(int(places[0]), REAL).natural(_U)
-            if prior.family is lookup("laplace") and value is _U:
+            if prior.family.built_in == "laplace" and value is _U:
                 self.l1[places] = 1 / (prior.params["scale"] * scale[places])
                 self.corner[places] = prior.params["loc"] * scale[places]
                 self._constant -= len(places) * np.log(2 * prior.params["scale"])

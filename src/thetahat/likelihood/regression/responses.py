@@ -16,7 +16,7 @@ from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.terms import parts, row_formula
 from thetahat.symbolic.calculus import jet
 from thetahat.symbolic.expr import ZERO, Expr, substitute, symbol, where
-from thetahat.symbolic.functions import exp, log
+from thetahat.symbolic.functions import exp, log, maximum
 
 # For m problems and some rows, with the weights in: the values (m, rows), the slopes (predictors, m, rows), and what
 # gives the second derivatives (m, rows) by predictors a <= b.
@@ -138,7 +138,7 @@ def class_probabilities(predictors: Sequence[np.ndarray]) -> tuple[np.ndarray, n
 def _fused_softmax(count: int, weighted: bool) -> LinearSums:
     names = [f"_{c}" for c in range(count)]
     predictors = [ZERO, *map(symbol, names)]
-    top = functools.reduce(lambda a, b: where(a < b, b, a), predictors)
+    top = functools.reduce(maximum, predictors)
     powers = [exp(one - top) for one in predictors]
     total, seen = sum(powers, ZERO), [where(abs(symbol("x") - c) < 0.5, 1, 0) for c in range(count + 1)]
     shares = [power / total for power in powers[1:]]
