@@ -19,6 +19,7 @@ from harness import Job
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 FIT = "fit nile.csv --column volume --family gev"
+COMPARE = "compare nile.csv -c volume -q 0.99"
 STUDY = "study 'uniform(0, 1)' --target high --fixed low=0 --n 5,20 -e mle -e '2*mean(x)' -e '(n+1)/n*max(x)'"
 
 # The peers' scripts. One that reads a file is given its name, and prints its answer as a list.
@@ -99,7 +100,8 @@ def small_jobs():
     yield beside_import("fit, 100 rows", FIT, 5, empty_cache=True)
     yield beside_import("regress, Firth", "regress trial.csv 'recovered ~ dose + age + marker' --method firth", 1.5)
     yield beside_import("families", "families", 1.5)
-    yield beside_script("compare, 100 rows", "compare nile.csv -c volume -q 0.99", "Polars and SciPy", RANKING)
+    yield beside_script("compare, 100 rows", COMPARE, "Polars and SciPy", RANKING)
+    yield beside_import("compare, 100 rows", COMPARE, 10, empty_cache=True)
     yield beside_script("derive gamma", "derive gamma", "SymPy, given the sums", SCORES)
     yield beside_script("study, 10,000 replicates of 5 and of 20", STUDY, "NumPy", SIMULATION)
     yield beside_import("study, 10,000 replicates of 5 and of 20", STUDY, empty_cache=True)

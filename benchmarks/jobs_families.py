@@ -102,6 +102,6 @@ def family_job(name, size):
 
 
 def jobs(scale=1.0):
-    for size in (max(int(100 * scale), 50), int(100_000 * scale)):
+    for size in [int(100_000 * scale)] + [int(100 * scale)] * (scale >= 1):  # ten values often have no maximum
         for name in EXAMPLES:
             yield family_job(name, size)

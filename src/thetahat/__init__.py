@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from thetahat.errors import ConvergenceError, DataError, MissingDataWarning, NoMaximumError, ThetahatError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from thetahat.derivation.derive import derive as derive
