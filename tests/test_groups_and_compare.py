@@ -140,3 +140,10 @@ def test_masked_keys_are_missing():
     with pytest.warns(th.MissingDataWarning):
         table = th.fit_groups([1.0, 2, 100, 3], "exponential", by=np.ma.masked_equal([2, 1, 0, 2], 0))
     assert table["rate"].tolist() == [0.5, 0.5]
+
+
+@pytest.mark.parametrize("count", [1, 1 << 16, (1 << 16) + 1])
+def test_any_number_of_shuffled_groups_keeps_each_row_in_its_own(count):
+    rng = np.random.default_rng(count)
+    keys, x = rng.permutation(np.arange(count).repeat(2)), rng.exponential(size=2 * count)
+    np.testing.assert_allclose(th.fit_groups(x, "exponential", by=keys)["rate"], 2 / np.bincount(keys, x))

@@ -12,7 +12,7 @@ from thetahat.families import vector_name
 from thetahat.families.base import Family
 from thetahat.fitting.fit import check_method, fit, single_number_family
 from thetahat.fitting.inputs import Censored, any_lazy, floats, is_scipy_censored, per_row, rows_of
-from thetahat.fitting.keys import factorise, members_of
+from thetahat.fitting.keys import by_group, factorise, members_of
 from thetahat.fitting.result import Fit
 from thetahat.fitting.validation import faults, fixed_values, observations, on_circle, warn_missing, without_missing
 from thetahat.likelihood.priors import checked_priors
@@ -68,13 +68,7 @@ class Results:
 
 def _sorted(sample: Sample, codes: np.ndarray, count: int) -> tuple[Sample, np.ndarray]:
     """The rows as a batch of samples, and the group of each."""
-    if (codes[1:] >= codes[:-1]).all():
-        rows: slice | np.ndarray
-        rows, offsets = slice(None), codes.searchsorted(np.arange(count + 1))
-    else:
-        # NumPy sorts 16-bit keys in linear time.
-        rows = np.lexsort([(codes >> shift).astype(np.uint16) for shift in range(0, count.bit_length(), 16)])
-        offsets = np.concatenate([[0], np.cumsum(np.bincount(codes, minlength=count))])
+    rows, offsets = by_group(codes, count)
     groups = np.flatnonzero(np.diff(offsets))
     return sample.take(rows, np.append(offsets[groups], len(codes))), groups
 

@@ -88,6 +88,21 @@ def factorise(by: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
     return codes, keys
 
 
+def by_group(codes: np.ndarray, count: int) -> tuple[slice | np.ndarray, np.ndarray]:
+    """The rows in the order of their codes, which run from 0 to count - 1, and the offsets of the groups among them."""
+    if (codes[1:] >= codes[:-1]).all():
+        return slice(None), codes.searchsorted(np.arange(count + 1))
+    offsets = np.cumulative_sum(np.bincount(codes, minlength=count), include_initial=True)
+    if count <= 1 << 16:  # NumPy sorts 16-bit keys by radix
+        return codes.astype(np.uint16).argsort(kind="stable"), offsets
+    bits = len(codes).bit_length()  # sorting values that carry their row is several times quicker than an argsort
+    rows = np.left_shift(codes, bits, dtype=np.int64)
+    rows |= np.arange(len(codes))
+    rows.sort()
+    return np.bitwise_and(rows, (1 << bits) - 1, out=rows), offsets
+
+
 def members_of(codes: np.ndarray, count: int) -> list[np.ndarray]:
-    """The rows of each of `count` groups."""
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes + 1, minlength=count + 1)))[1:-1]
+    """The rows of each of `count` groups. A row whose code is -1 is in none."""
+    rows, offsets = by_group(codes + 1, count + 1)
+    return np.split(np.arange(len(codes))[rows], offsets[1:-1])[1:]
