@@ -6,6 +6,7 @@ slope where a formula switches at 0. So a library only evaluates formulas, and i
 
 import contextlib
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -157,9 +158,11 @@ class _Torch(Backend):
         torch = self.torch
         if k.numel() > _MANY and k.is_cpu and not k.requires_grad and not torch.compiler.is_compiling():
             with contextlib.suppress(IndexError, RuntimeError):  # a count beyond the table, or no values under vmap
-                if (logs := (flat := k.reshape(-1)).frac()).sum().item() == 0:  # whose memory is used again
-                    torch.index_select(self.factorials.to(k.dtype), 0, flat.int(), out=logs)
-                    return logs.add_(a) if k.ndim == 1 else logs.reshape(k.shape) + a
+                if (logs := k.contiguous().frac()).sum().item() == 0:  # whose memory is used again
+                    rows = math.gcd(k.numel(), 64)  # PyTorch shares rows among its threads
+                    table = self.factorials.to(k.dtype).expand(rows, -1)
+                    torch.gather(table, 1, k.long().reshape(rows, -1), out=logs.view(rows, -1))
+                    return logs.add_(a) if k.shape == a.shape else logs + a
         return a + (k + 1).lgamma()
 
     def limits(self, values: Any) -> tuple[float, float] | None:
