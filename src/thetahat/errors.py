@@ -62,8 +62,7 @@ def unknown(kind: str, name: object, choices: Iterable[object]) -> DataError:
     names = {str(choice).casefold(): str(choice) for choice in choices}
     if close := difflib.get_close_matches(str(name).casefold(), names, n=1):
         return DataError(f"Unknown {kind} {name!r}. Did you mean {names[close[0]]!r}?")
-    listed = ", ".join(list(names.values())[:50]) + (", ..." if len(names) > 50 else "")
-    return DataError(f"Unknown {kind} {name!r}. Choose from: {listed}.")
+    return DataError(f"Unknown {kind} {name!r}. Choose from: {some([*names.values()], 50)}.")
 
 
 def missing_notes(count: int) -> list[str]:

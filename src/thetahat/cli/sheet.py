@@ -11,7 +11,7 @@ import polars as pl
 from thetahat.cli import cells
 from thetahat.cli.cells import BadCell, Notation
 from thetahat.cli.layout import HEAD_ROWS, Grid
-from thetahat.errors import DataError, unknown
+from thetahat.errors import DataError, some, unknown
 from thetahat.report.values import printable
 
 _CODE = r"^0[0-9]|.{16}|[eE]"
@@ -76,8 +76,7 @@ class Sheet:
             pairs = zip(self.names, numeric, strict=True)
             choices = [name for name, wanted in pairs if wanted and name not in taken] or choices
         if len(choices) > 1:
-            listed = printable(", ".join(choices[:20])) + (", ..." if len(choices) > 20 else "")
-            raise DataError(f"Choose a column with --column: {listed}.")
+            raise DataError(f"Choose a column with --column: {printable(some(choices, 20))}.")
         return choices[0]
 
     def numbers(self, name: str) -> np.ndarray:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thetahat.errors import DataError, ThetahatError, unknown
+from thetahat.errors import DataError, ThetahatError, some, unknown
 from thetahat.fitting.frames import Frame, Labels, as_labels
 from thetahat.fitting.inputs import Censored
 
@@ -234,7 +234,7 @@ class Factor:
         codes = np.array([*(places.get(level, -1) for level in labels.levels), -1], dtype=np.int32)[labels.codes]
         if codes.min() < 0:
             index = int(codes.argmin())
-            known = ", ".join(map(repr, self.levels[:10])) + ", ..." * (len(self.levels) > 10)
+            known = some([*map(repr, self.levels)], 10)
             raise DataError(
                 f"Row {frame.number(index)} has the unseen level {[*labels.levels, np.nan][labels.codes[index]]!r} of "
                 f"{self.text}, for which there is no coefficient. The levels are: {known}.",
