@@ -13,6 +13,7 @@ import pytest
 
 import thetahat as th
 from thetahat.families.base import x
+from thetahat.kernels.blas import over_rows
 from thetahat.kernels.rows import evaluate
 from thetahat.kernels.tiers import compiling
 from thetahat.symbolic import functions, special
@@ -175,3 +176,12 @@ def test_every_row_loop_vectorises_with_avx2_alone(tmp_path):
     counts = [tuple(map(int, line.split())) for line in done.stdout.splitlines()]
     assert len(counts) == 4
     assert all(0 < written <= vectorised for written, vectorised in counts), counts
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(("count", "width"), [(0, 9), (1, 1), (1, 500), (1, 501), (7, 9)])
+def test_a_product_over_rows_counts_every_row_once(count, width, order):
+    rng = np.random.default_rng(width)
+    size = 40_000 // width + 7
+    values, table = rng.integers(-9, 9, (count, size)), np.asarray(rng.integers(-9, 9, (size + 1, width)), order=order)
+    np.testing.assert_array_equal(over_rows(1.0 * values, (1.0 * table)[1:]), values @ table[1:])

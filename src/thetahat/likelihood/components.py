@@ -116,6 +116,9 @@ class ComponentModel(Model):
         with blas.one_thread() if pieces > 1 else contextlib.nullcontext(), np.errstate(all="ignore"):
             return functools.reduce(np.add, itertools.chain(*threads.share(some, pieces)))
 
+    def column_means(self) -> np.ndarray:
+        return self.mean_of(lambda block, shares: blas.over_rows(shares[None], block)[0])
+
     def repeated(self, row: np.ndarray) -> np.ndarray:
         """A row, repeated to fill a block. NumPy is slow to broadcast a short one."""
         return np.full_like(self.x[row_blocks(self.x)[0]], row)

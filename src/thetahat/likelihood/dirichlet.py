@@ -37,7 +37,7 @@ class DirichletModel(ComponentModel):
             raise DataError(f"dirichlet: {names[wrong[0]]} must be positive, not {constraints.fixed[wrong[0]]:g}.")
         super().__init__(names, len(x) if weights is None else weights.sum(), 0, np.inf, constraints)
         self.x, self.weights, self.rescaled = x, weights, rescaled
-        self.mean = self.mean_of(lambda block, shares: shares @ block)
+        self.mean = self.column_means()
         means = self.repeated(self.mean)
 
         def gap(block: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError, NoMaximumError
+from thetahat.errors import DataError, NoMaximumError, some
 from thetahat.families.vectors import MultivariateNormal, checked_covariance, inverse_triangle
 from thetahat.kernels.arrays import ArrayProgram
 from thetahat.kernels.rows import rows
@@ -63,7 +63,7 @@ class MultinormalModel(ComponentModel):
         super().__init__(
             component_names(columns), len(x) if weights is None else weights.sum(), low, np.inf, constraints
         )
-        self.centre = self.mean_of(lambda block, shares: shares @ block)
+        self.centre = self.column_means()
         centres = self.repeated(self.centre)
 
         def moments(block: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -168,8 +168,7 @@ class MultinormalModel(ComponentModel):
             j = int(lost.argmax())
             sizes = combinations[j, :j] / combinations[j, j]
             others = [self.columns[i] for i in np.flatnonzero(sizes > max(1e-6, 10 * factor[j, j]))]
-            listed = ", ".join(others[:12]) + (f" and {len(others) - 12} more" if len(others) > 12 else "")
-            how = f"is collinear with {listed}" if others else "varies only by rounding"
+            how = f"is collinear with {some(others, 12)}" if others else "varies only by rounding"
             raise DataError(f"Column {self.columns[j]} {how}, so the covariance is singular. Leave that column out.")
 
     def pack(self, values: np.ndarray) -> dict[str, Any]:

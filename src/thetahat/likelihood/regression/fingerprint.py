@@ -8,7 +8,7 @@ import numpy as np
 
 from thetahat.errors import DataError
 from thetahat.kernels import threads
-from thetahat.kernels.blas import one_thread
+from thetahat.kernels.blas import one_thread, over_rows
 from thetahat.likelihood.regression.matrix import BLOCK_CELLS
 
 _PROBE = 0.5 + np.arange(1, BLOCK_CELLS // 16 + 1) ** 2 * 0.6180339887498949 % 1
@@ -19,7 +19,8 @@ class Fingerprint:
 
     def __init__(self, array: np.ndarray, intact: bool = True) -> None:
         self._array, self._intact = array, intact
-        self._step = min(max(BLOCK_CELLS // array.shape[1], 64), len(_PROBE))
+        by_column = array.dtype == np.float64 and array.strides[0] == 8  # read in place, and best in long runs
+        self._step = min(max((4 if by_column else 1) * BLOCK_CELLS // array.shape[1], 64), len(_PROBE))
         self._sums, self.suspects = self._read()  # every value outside the suspect blocks of rows is finite
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -34,10 +35,10 @@ class Fingerprint:
             with np.errstate(all="ignore"):
                 for i in range(first, last):
                     block = array[i * step : (i + 1) * step]
-                    np.matmul(_PROBE[: len(block)], block, out=sums[i])
+                    sums[i] = over_rows(probe := _PROBE[None, : len(block)], block)
                     if not np.isfinite(sums[i]).all():  # a missing value would hide changes beside it
                         suspects.append(slice(i * step, (i + 1) * step))
-                        np.matmul(_PROBE[: len(block)], np.nan_to_num(block, posinf=0, neginf=0), out=sums[i])
+                        sums[i] = over_rows(probe, np.nan_to_num(block, posinf=0, neginf=0))
 
         with one_thread():
             threads.share(read, len(sums), array.size // (2 * BLOCK_CELLS))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.kernels import threads
+from thetahat.kernels.blas import over_rows
 from thetahat.kernels.linear import WIDEST_TILE, Layout, LinearSums, layout
 from thetahat.likelihood.model import unpack
 from thetahat.symbolic.expr import ZERO, symbol
@@ -55,9 +56,9 @@ class Block:
     def transposed(self, values: np.ndarray) -> np.ndarray:
         """(m, rows) to (m, columns)."""
         if self.is_plain:
-            return values @ self.dense
+            return over_rows(values, self.dense)
         pieces = [values.sum(axis=1, keepdims=True)] if self.intercept else []
-        pieces.append(values @ self.dense)
+        pieces.append(over_rows(values, self.dense))
         if self.sparse is not None:
             pieces.append((self._across @ values.T).T)
         return np.concatenate(pieces, axis=1)
@@ -91,9 +92,9 @@ class Block:
         sign = -1.0 if weights[0] < 0 else 1.0
         if other is self and (signed := sign * weights).min() >= 0:  # a symmetric product costs half
             rooted = _scaled_rows(self.dense, np.sqrt(signed, out=signed))
-            np.multiply(rooted.T @ rooted, sign, out=out[top:bottom, left:right])
+            np.multiply(np.dot(rooted.T, rooted), sign, out=out[top:bottom, left:right])
         else:
-            out[top:bottom, left:right] = _scaled_rows(self.dense, weights).T @ other.dense
+            out[top:bottom, left:right] = over_rows(_scaled_rows(self.dense, weights).T, other.dense)
         if self.sparse is not None:
             weighted = _scaled_sparse(self.sparse, weights).T
             out[bottom:, left:right] = weighted @ other.dense
