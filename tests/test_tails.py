@@ -379,3 +379,25 @@ def test_expectations_by_row_in_heavy_tails_and_at_poles():
     mean, second, fourth = expectation(lookup("pareto"), {"scale": 1, "shape": 1.1}, [x, x * x, x**4])
     assert mean == pytest.approx(11, rel=1e-9) and second == fourth == np.inf
     assert not np.isfinite(expectation(lookup("cauchy"), {"loc": 0, "scale": 1}, [x])[0])
+
+
+@pytest.mark.parametrize(("mu", "size"), [(7e5, 0.04), (3e8, 0.5), (2e9, 1.0)])
+def test_counts_whose_tail_falls_off_only_beyond_ten_million(mu, size):
+    law, counts = th.dist("negative_binomial", mu=mu, size=size), np.floor(mu / size * np.array([0.01, 0.5, 9]))
+    # So far out, the distribution is a gamma to within a share 1/count, once the count is shifted.
+    expected = [mp.gammainc(size, (k + (1 + size) / 2) * mp.log1p(size / mu), regularized=True) for k in counts]
+    np.testing.assert_allclose(law.sf(counts), np.array(expected, dtype=float), rtol=1e-9)
+    np.testing.assert_array_equal(law.ppf(law.cdf(counts[:2])), counts[:2])
+
+
+def test_an_own_family_of_huge_counts_is_summed_to_its_end():
+    own = th.family("waiting", "p * (1 - p)**x", params={"p": "unit"}, discrete=True)
+    assert th.dist(own, p=1e-9).sf(2e9 - 1) == pytest.approx(math.exp(2e9 * math.log1p(-1e-9)), rel=1e-11)
+
+
+def test_rare_successes_in_very_many_trials_keep_their_digits():
+    trials, p = 10**11, mp.mpf(3e-11)
+    expected = [math.comb(trials, k) * p**k * mp.exp((trials - k) * mp.log1p(-p)) for k in range(4)]
+    law = th.dist("binomial", p=float(p), trials=trials)
+    np.testing.assert_allclose(law.pdf(range(4)), np.array(expected, dtype=float), rtol=1e-12)
+    assert law.cdf(3) == pytest.approx(float(sum(expected)), rel=1e-11)

@@ -27,6 +27,7 @@ _ZOOM = np.linspace(0, 1, 9)
 _OFFSETS = 4.0 ** np.array([*range(-1, 8), *range(8, 90, 3)])
 _STEPS = np.array([1, 2, 3, 5, 8, 16, 32, 128, 512, 4096, 1e5, 1e7, 1e10, 1e16, 1e24])
 _COUNT_STEPS = np.array([*_STEPS, 1e50, 1e120, 1e280])
+_BEYOND = np.array([0.5, 1, 1e2, 1e4, 1e8])
 _inner, _beyond = symbols("_inner _beyond")
 
 
@@ -169,13 +170,20 @@ class Axis:
         first = (dropped.all(axis=1) if self.discrete else dropped.any(axis=1)).argmax(axis=1)
         return centre, np.take_along_axis(offsets, first[:, None], 1) * (2 if self.discrete else 0.75)
 
+    def _last_count(self, sign: int) -> np.ndarray:
+        """Where a tail becomes a power law. That is early if it can be, as differences of lgamma lose their digits."""
+        far = np.maximum(1e7, 1e3 * (np.abs(self.centre) + self.width))
+        heights = self._height(self._every, sign * (at := far * _BEYOND))
+        straight = heights[:, 1:2] + (heights[:, 1:2] - heights[:, :1]) * np.log2(_BEYOND)
+        bends = (np.abs(heights - straight) > 1e-3 + 100 * EPSILON * at * np.log(at)).any(axis=1, keepdims=True)
+        return sign * np.where(bends, at[:, -1:], far)
+
     def _last_points(self, reach: float) -> np.ndarray:
         """The outermost and the next outermost point evaluated below the peak, then the same above it."""
         points = []
         for sign, end, room, finite in zip((-1, 1), (self.low, self.high), self._room, self._finite, strict=True):
-            if self.discrete:  # differences of lgamma lose their digits further out
-                far = np.maximum(1e7, 1e3 * (np.abs(self.centre) + self.width))
-                points += [end, end] if finite else [sign * far, sign * far / 2]
+            if self.discrete:
+                points += [end, end] if finite else [last := self._last_count(sign), last / 2]
             elif finite:
                 near = np.maximum(np.sqrt(EPSILON * np.abs(end)) * np.sqrt(self.width), room * np.exp(-REACH))
                 near = np.minimum(np.maximum(near, 1e-300), room / 4)

@@ -79,7 +79,8 @@ def log_beta(a: Operand, b: Operand) -> Expr:
 
 def log_choose(n: Expr, k: Expr) -> Expr:
     plain = lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
-    return stable(plain, where(equal(k * (n - k), 0), 0, plain))
+    fewer, rest = where(2 * k < n, k, n - k), where(2 * k < n, n - k, k) + 1  # so that lgamma(n) need not cancel
+    return stable(plain, where(equal(fewer, 0), 0, fewer * log(rest) + log_rising(fewer, 1 / rest) - lgamma(fewer + 1)))
 
 
 def gamma_peak(a: Expr) -> Expr:
