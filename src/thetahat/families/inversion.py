@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from thetahat.families.piecewise import Piecewise
 from thetahat.families.tails import log_tails
 from thetahat.kernels import threads
 from thetahat.kernels.rows import evaluate, rows
+from thetahat.symbolic.expr import symbol
+from thetahat.symbolic.special import ndtri
 
 _CELLS, _SPAN = 2048, 3.5  # of the table, whose levels run from -_SPAN to _SPAN; that is q from 7e-8 to 1 - 7e-8
 _GUIDES = 64  # cells whose ends are solved first, to guide the rest
@@ -57,24 +60,40 @@ def _solve(
     return s, rate
 
 
-def _count(family: Family, axis: Axis, who: np.ndarray, q: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The least count in (low, high] whose distribution function reaches q."""
+def _count(family: Family, values: Values, q: np.ndarray, low: Any, high: Any, centre: Any, width: Any) -> np.ndarray:
+    """The least count in (low, high] whose distribution function reaches q, by growing steps from `centre`.
+
+    Each value is one number, or one for each q.
+    """
     target = np.log(q) * (1 + 64 * EPSILON) - EPSILON  # so that the quantile at cdf(k) is k
-    centre, left = axis.centre[who, 0], np.arange(len(who))
+    low, high, centre, width = (np.full(len(q), item, float) for item in (low, high, centre, width))
+    left = np.arange(len(q))
     while len(left := left[high[left] - low[left] > np.maximum(1, EPSILON * np.minimum(high[left], 1e308))]):
-        a, b, c, width = low[left], high[left], centre[left], axis.width[who[left], 0]
-        outward = np.where(a >= c, a + 2 * (a - c) + width, np.where(b <= c, b - 2 * (c - b) - width, c))
+        a, b, c, step = low[left], high[left], centre[left], width[left]
+        outward = np.where(a >= c, a + 2 * (a - c) + step, np.where(b <= c, b - 2 * (c - b) - step, c))
         middle = np.floor(np.where((outward >= a + 1) & (outward < b), outward, a / 2 + b / 2))
-        at = {**axis.given(who[left]), "x": middle[:, None]}
-        reached = ~(evaluate(log_tails(family)[0], at)[:, 0] < target[left])
+        at = {name: value[left] if np.size(value) > 1 else value for name, value in values.items()}
+        reached = ~(evaluate(log_tails(family)[0], {**at, "x": middle}) < target[left])
         low[left], high[left] = np.where(reached, a, middle), np.where(reached, middle, b)
         left = left[np.isfinite(middle)]
     return high
 
 
+def _count_by_moments(family: Family, values: Values, q: np.ndarray) -> np.ndarray:
+    """`_count`, from the quantile of a normal distribution with the same mean and variance."""
+    low, high, mean, variance = rows(*family.support.ends, *family.moments[:2])(values)
+    sd = np.nan_to_num(np.sqrt(variance), posinf=0)
+    guess = np.rint(np.nan_to_num(mean + sd * evaluate(ndtri(symbol("q")), {"q": q}), posinf=0))
+    found = _count(family, values, q, low - 1, high, np.clip(guess, low, high - 1), np.ceil(sd / 16).clip(1))
+    return np.where(np.isnan(sum(values.values())), np.nan, found)
+
+
 def _direct(family: Family, axis: Axis, who: np.ndarray, q: np.ndarray) -> np.ndarray:
     if family.support.discrete:
-        return _count(family, axis, who, q, axis.low[who, 0] - 1, axis.high[who, 0])
+        values = {name: np.ravel(value) for name, value in axis.given(who).items()}
+        return _count(
+            family, values, q, axis.low[who, 0] - 1, *(a[who, 0] for a in (axis.high, axis.centre, axis.width))
+        )
     return axis.place(who, _solve(family, axis, who, _level(q))[0][:, None])[0][:, 0]
 
 
@@ -97,7 +116,7 @@ def _table(family: Family, items: tuple[tuple[str, float], ...]) -> Callable[[np
         def count(q: np.ndarray) -> np.ndarray:
             cell = cells(_level(q))
             low, high = counts.take(cell) - 1, counts.take(cell + 1)
-            return _count(family, axis, only.repeat(len(q)), q, low, high)
+            return _count(family, values, q, low, high, axis.centre[0], axis.width[0])
 
         return count
 
@@ -131,6 +150,9 @@ def invert(family: Family, values: Values, q: np.ndarray) -> np.ndarray:
     out = np.empty(flat.size)
     if not flat.size:
         return out.reshape(shape)
+    if family.support.discrete and len(family.moments) > 1 and any(np.size(v) > 1 for v in values.values()):
+        each = {name: np.broadcast_to(v, shape).ravel() if np.ndim(v) else v for name, v in values.items()}
+        return _count_by_moments(family, each, flat).reshape(shape)
     problems, who = distinct(list(values.values()))
     if problems.shape[1] == 1 and flat.size >= _TABLE_FROM and not np.isnan(problems).any():
         read = _table(family, tuple(zip(values, problems[:, 0].tolist(), strict=True)))
