@@ -148,6 +148,10 @@ def test_extreme_outputs(torch, name, link, y, options, values, slopes, dtype):
     np.testing.assert_allclose(eta.grad, slopes, rtol=1e-6, atol=1e-6)
 
 
+def test_the_inverse_gaussian_loss_tends_to_levys():
+    assert th.loss("inverse_gaussian")([0.4], 1000.0) == pytest.approx(-scipy.stats.levy.logpdf(0.4))
+
+
 def test_single_precision_keeps_the_slope_at_a_huge_mean(torch):
     """The slope by log(mu) is size * (mu - y) / (mu + size), which tends to the size."""
     eta = torch.tensor([80.0], requires_grad=True)

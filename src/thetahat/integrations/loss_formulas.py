@@ -84,6 +84,9 @@ def in_logs(formula: Expr, outputs: frozenset[str], positive_data: bool, gammas:
             return exp(e.args[1].args[0])
         if e.op is recip and e.args[0].op is mul and e.symbols & outputs:
             return recip(e.args[0].args[0]) * recip(e.args[0].args[1])
+        for gap, inverse in (e.args, e.args[::-1]) if e.op is mul else ():  # (a - b) / b, where b may overflow
+            if gap.op is add and (b := -gap.args[1]).op is exp and recip(b) is inverse:
+                return gap.args[0] * inverse - 1
         if e.op is log and (found := logarithm(e.args[0])) is not None:
             return found
         if e.op is log1mexp and (-e.args[0]).op is exp:
