@@ -144,6 +144,19 @@ def test_cauchy_finds_the_highest_peak(seed):
     assert th.fit(x, "cauchy", fixed={"scale": 0.3}).loglik >= heights.max() - 1e-9
 
 
+@pytest.mark.parametrize("repeats", [1, 40, 10_000])
+@pytest.mark.parametrize(("family", "fixed"), [("cauchy", None), ("student_t", {"df": 1})])
+def test_no_point_of_an_arc_of_maxima_is_returned(family, fixed, repeats):
+    for pair in np.random.default_rng(3).normal(size=(12, 2)):
+        with compiling("always"), pytest.raises((th.NoMaximumError, th.ConvergenceError), match="aximum"):
+            th.fit(pair.repeat(repeats), family, fixed=fixed)
+
+
+def test_a_held_scale_may_dwarf_the_data():
+    fit = th.fit([1.0, 2.0, 3.0], "student_t", fixed={"scale": 1e7})
+    assert (fit.params["df"], fit.se["loc"]) == (np.inf, pytest.approx(1e7 / 3**0.5))
+
+
 def test_t_finds_the_peak_on_a_cluster():
     rng = np.random.default_rng(0)
     x = np.concatenate([rng.normal(0, 0.01, 48), rng.normal(10, 1, 52)])

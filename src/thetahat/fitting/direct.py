@@ -14,7 +14,7 @@ from thetahat.kernels.tiers import Tier
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.terms import are_close, jet_sums, row_formula, sufficient
-from thetahat.likelihood.univariate import COARSE_FROM, SampleModel, peaks_up_to
+from thetahat.likelihood.univariate import COARSE_FROM, SampleModel, is_adrift, peaks_up_to
 from thetahat.solve.estimates import Estimates, estimates
 from thetahat.solve.newton import Solution, step_address
 
@@ -84,6 +84,8 @@ class _Fitter:
         for name, first in self._free:
             params[name], se[name] = found[first], found[first + 1]
             status = "boundary" if found[first + 3] else status
+        if self._family.peaks in se and is_adrift(self._family, fixed, se[self._family.peaks], n, most - least):
+            return None
         behind = functools.partial(_behind, self._family, fixed, data if self._censored else x, out)
         return Fit.deferred(behind, self._family.name, params, se, loglik, status, n)
 

@@ -158,6 +158,10 @@ class Model:
         """For a maximum that lies on a corner and is proved without search, the coordinates to hold at `starts`."""
         return None
 
+    def on_ridge(self, covariance: np.ndarray) -> np.ndarray:
+        """For each sample, whether its maximum is one of many, in a way that the solver cannot see."""
+        return np.zeros(len(covariance), dtype=bool)
+
     def corner_information(self, theta: np.ndarray, on_corner: np.ndarray) -> np.ndarray:
         """(batch, k): what stands in for the likelihood's curvature where corners hide it, and NaN elsewhere."""
         return np.full(theta.shape, np.nan)

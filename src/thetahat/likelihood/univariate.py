@@ -51,6 +51,14 @@ def peaks_up_to(family: Family, fixed: Collection[str], priors: Collection[str])
     return math.inf if "scale" in fixed or "scale" in priors else _SMALL_SAMPLE
 
 
+def is_adrift(family: Family, fixed: Collection[str], se: Any, n: Any, span: Any) -> Any:
+    """Whether this standard error of the location `family.peaks` is rounding's picture of infinity.
+
+    The solver has no unit for a location, so it takes any curvature for real. With a free scale, `span` is a unit.
+    """
+    return (se * n**0.5 > 1e4 * span) & ("scale" in family.params and "scale" not in fixed)
+
+
 class SampleModel(SampleInference):
     """A family, a batch of samples, fixed values and priors, all checked already."""
 
@@ -195,6 +203,12 @@ class SampleModel(SampleInference):
         if self.family.kink and self._closed_form:
             return np.array([name == self.family.kink for name in self.names])
         return None
+
+    def on_ridge(self, covariance: np.ndarray) -> np.ndarray:
+        name, s = self.family.peaks, self.sample.summary
+        if name is None or self.priors or not self.sample.is_plain or self.unitless[j := self.names.index(name)]:
+            return super().on_ridge(covariance)
+        return is_adrift(self.family, self.fixed, np.sqrt(covariance[:, j, j]), s.n, s.max - s.min)
 
     def corner_information(self, theta: np.ndarray, on_corner: np.ndarray) -> np.ndarray:
         """The sum of squared scores, which has the same expectation as the curvature."""

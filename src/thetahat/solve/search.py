@@ -102,7 +102,7 @@ def find(model: Model) -> Solution:
     with np.errstate(all="ignore"):
         if (coarse := model.coarse()) and (rough := find(coarse)).found.all():
             solution = climb(model, rough.theta, samples)
-            if solution.found.all():
+            if solution.found.all() and not model.on_ridge(solution.covariance).any():
                 return solution
         starts = model.starts()
         if (held := model.known_maximum()) is not None:
@@ -111,4 +111,5 @@ def find(model: Model) -> Solution:
         solution = _from_all(model, starts, samples)
         if solution.outcome.any():
             _try_again(model, starts, solution)
+        solution.outcome[solution.found & model.on_ridge(solution.covariance)] = step.FLAT
     return solution

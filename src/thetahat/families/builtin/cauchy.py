@@ -26,5 +26,5 @@ family = Family(
     moments=[lift(math.nan)],
     scipy=lambda stats, loc, scale: stats.cauchy(loc, scale),
     peaks="loc",
-    no_maximum="When half of the values or more are equal, scale shrinks to 0 around them.",
+    no_maximum="When half of the values or more are equal, it is no lower as scale shrinks to 0 around them.",
 )

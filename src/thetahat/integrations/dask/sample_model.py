@@ -66,6 +66,9 @@ class SpreadSample(Rowless):
     def is_limit(self, theta: np.ndarray) -> np.ndarray:
         return self._pilot.is_limit(theta)
 
+    def on_ridge(self, covariance: np.ndarray) -> np.ndarray:
+        return self._pilot.on_ridge(covariance * (self.n / self._pilot.n))
+
     def known_maximum(self) -> np.ndarray | None:
         return None if self.family.kink else self._pilot.known_maximum()
 
