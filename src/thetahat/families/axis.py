@@ -180,7 +180,7 @@ class Axis:
 
     def _last_points(self, reach: float) -> np.ndarray:
         """The outermost and the next outermost point evaluated below the peak, then the same above it."""
-        points = []
+        points: list[np.ndarray] = []
         for sign, end, room, finite in zip((-1, 1), (self.low, self.high), self._room, self._finite, strict=True):
             if self.discrete:
                 points += [end, end] if finite else [last := self._last_count(sign), last / 2]
