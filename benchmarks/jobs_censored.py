@@ -27,7 +27,7 @@ _CALLS = itertools.count()
 
 def fresh():
     """A factor that is all but 1, and new at each call, so that no table or integral is left from the last."""
-    return 1 + 1e-14 * next(_CALLS)
+    return 1 + 1e-14 * (next(_CALLS) % 1000)
 
 
 def declare():
