@@ -401,3 +401,11 @@ def test_rare_successes_in_very_many_trials_keep_their_digits():
     law = th.dist("binomial", p=float(p), trials=trials)
     np.testing.assert_allclose(law.pdf(range(4)), np.array(expected, dtype=float), rtol=1e-12)
     assert law.cdf(3) == pytest.approx(float(sum(expected)), rel=1e-11)
+
+
+@pytest.mark.parametrize(("mu", "size"), [(1e9, 1e-5), (1e18, 0.7)])
+def test_counts_too_large_to_tell_apart_have_the_tail_of_a_gamma(mu, size):
+    points = [0.01, 0.5, 9]
+    expected = [float(mp.gammainc(size, point, regularized=True)) for point in points]
+    found = th.dist("negative_binomial", mu=mu, size=size).sf(mu / size * np.array(points))
+    np.testing.assert_allclose(found, expected, rtol=1e-9)

@@ -14,6 +14,7 @@ from thetahat.kernels.rows import evaluate, rows
 from thetahat.symbolic.calculus import differentiate
 from thetahat.symbolic.expr import ZERO, Expr, add, lift, substitute, symbol, symbols, transform, walk
 from thetahat.symbolic.functions import exp, log
+from thetahat.symbolic.special import lgamma
 
 Extras = Callable[[Expr], tuple[Expr, ...]]  # from a log-density to other formulas wanted at the same points
 
@@ -176,7 +177,11 @@ class Axis:
         heights = self._height(self._every, sign * (at := far * _BEYOND))
         straight = heights[:, 1:2] + (heights[:, 1:2] - heights[:, :1]) * np.log2(_BEYOND)
         bends = (np.abs(heights - straight) > 1e-3 + 100 * EPSILON * at * np.log(at)).any(axis=1, keepdims=True)
-        return sign * np.where(bends, at[:, -1:], far)
+        last = np.where(bends, at[:, -1:], far)
+        if not any(e.op is lgamma and "x" in e.symbols for e in walk([self.formula])):
+            end = self._height(self._every, np.full(far.shape, sign * _FURTHEST))
+            last[(end < -1e6) & (end > -np.inf)] = _FURTHEST  # far below any power law, and not lost in rounding
+        return sign * last
 
     def _last_points(self, reach: float) -> np.ndarray:
         """The outermost and the next outermost point evaluated below the peak, then the same above it."""
