@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from harness import Job
+from jobs_fit import estimates, nextstat_weibull
 from scipy import stats
 from scipy.stats.sampling import NumericalInversePolynomial
 
@@ -50,14 +51,11 @@ def by_surpyval(name, time=None, event=None, **options):
     return getattr(surpyval, name).fit(time, **({} if event is None else {"c": (~event).astype(int)}), **options).params
 
 
-def by_nextstat(model, time, event):
+def nextstat_lognormal(time, event):
     import nextstat
 
-    return nextstat.fit(getattr(nextstat, model)(time.tolist(), event.tolist())).bestfit
-
-
-def estimates(x, family, **options):
-    return list(th.fit(x, family, **options).params.values())
+    mu, log_sigma = nextstat.fit(nextstat.LogNormalAftModel(time.tolist(), event.tolist())).bestfit
+    return mu, math.exp(log_sigma)
 
 
 def censored_job(title, family, time, event, peers, target=None, column=np.asarray):
@@ -72,7 +70,7 @@ def censored_job(title, family, time, event, peers, target=None, column=np.asarr
 
 def right_censoring(rng, n):
     peers = {
-        "nextstat": lambda *data: np.exp(by_nextstat("WeibullSurvivalModel", *data)),
+        "nextstat": nextstat_weibull,
         "surpyval": lambda *data: by_surpyval("Weibull", *data)[::-1],
         "SciPy": lambda *data: by_scipy(stats.weibull_min, *data)[::2],
     }
@@ -85,7 +83,7 @@ def right_censoring(rng, n):
     yield censored_job("gamma", "gamma", *right_censored(rng, rng.gamma(2.5, 2, n)), peers)
 
     peers = {
-        "nextstat": lambda *data: [(fit := by_nextstat("LogNormalAftModel", *data))[0], math.exp(fit[1])],
+        "nextstat": nextstat_lognormal,
         "surpyval": lambda *data: by_surpyval("LogNormal", *data),
     }
     yield censored_job("lognormal", "lognormal", *right_censored(rng, rng.lognormal(1, 0.6, n)), peers)

@@ -9,7 +9,7 @@ from scipy import optimize, stats
 import thetahat as th
 
 
-def ours(x, family, **options):
+def estimates(x, family, **options):
     return list(th.fit(x, family, **options).params.values())
 
 
@@ -43,7 +43,7 @@ def scipy_gamma(x):
 
 def job(name, x, family, peers, target=None):
     calls = {label: lambda peer=peer: peer(np.asarray(x)) for label, peer in peers.items()}
-    return Job(f"{name}, n = {len(x):,}", lambda: ours(x, family), calls, target, data=(np.asarray(x),))
+    return Job(f"{name}, n = {len(x):,}", lambda: estimates(x, family), calls, target, data=(np.asarray(x),))
 
 
 def groups(rng, count, shuffle):
@@ -105,23 +105,23 @@ def with_options(rng, size):
     for name, call, peers in [
         (
             "right-censored",
-            lambda: ours(th.Censored.right(x, event), "weibull"),
+            lambda: estimates(th.Censored.right(x, event), "weibull"),
             {"nextstat": lambda: nextstat_weibull(x, event)},
         ),
         (
             "with weights",
-            lambda: ours(x, "weibull", weights=counts),
+            lambda: estimates(x, "weibull", weights=counts),
             {"nextstat on repeated rows": lambda: nextstat_weibull(x.repeat(counts))},
         ),
         (
             "with a fixed shape",
-            lambda: ours(x, "weibull", fixed={"shape": 2}),
+            lambda: estimates(x, "weibull", fixed={"shape": 2}),
             {"SciPy": lambda: stats.weibull_min.fit(x, fc=2, floc=0)[2:]},
         ),
-        ("with a prior", lambda: ours(x, "weibull", prior=prior), {"SciPy's BFGS": posterior_mode}),
+        ("with a prior", lambda: estimates(x, "weibull", prior=prior), {"SciPy's BFGS": posterior_mode}),
         (
             "by moments",
-            lambda: ours(x, "weibull", method="moments"),
+            lambda: estimates(x, "weibull", method="moments"),
             {"SciPy": lambda: stats.weibull_min.fit(x, floc=0, method="MM")[::2]},
         ),
     ]:

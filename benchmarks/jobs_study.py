@@ -2,6 +2,7 @@
 
 import numpy as np
 from harness import Job
+from jobs_fit import nextstat_weibull
 from scipy import stats
 
 import thetahat as th
@@ -51,11 +52,8 @@ def function(reps, n=25):
 
 def censored(reps, n=40):
     def by_nextstat():
-        import nextstat
-
         samples = np.random.default_rng(1).weibull(2, (LOOPED, n))
-        models = (nextstat.WeibullSurvivalModel(np.minimum(x, 1.2).tolist(), (x < 1.2).tolist()) for x in samples)
-        return accuracy([np.exp(nextstat.fit(model).bestfit[0]) for model in models], 2)
+        return accuracy([nextstat_weibull(np.minimum(x, 1.2), x < 1.2)[0] for x in samples], 2)
 
     ours = studied(th.dist("weibull", shape=2, scale=1), "shape", n, reps=reps, censor=1.2)
     title = f"study: censored Weibull MLE with coverage, {reps:,} replicates of {n}"
