@@ -23,9 +23,8 @@ def log_density(family: Family, values: Values, x: Any) -> Any:
     x = np.asarray(x, dtype=float)
     support = family.support
     inside = np.isfinite(x) if support.circular else support.contains(x, *rows(*support.ends)(values))
-    density = evaluate(family.log_density, {**values, "x": x}) + 0 * np.sign(
-        x
-    )  # NaN stays NaN, if the formula has no x
+    # The last term keeps a NaN, even if the formula has no x.
+    density = evaluate(family.log_density, {**values, "x": x}) + 0 * np.sign(x)
     return np.where(inside | np.isnan(x), density, -np.inf)[()]
 
 

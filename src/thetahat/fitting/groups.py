@@ -33,10 +33,7 @@ class Results:
     def __init__(self, keys: np.ndarray) -> None:
         self.keys, self.n, self.loglik = keys, np.zeros(len(keys)), np.full(len(keys), np.nan)
         self.status, self.reason = np.empty((2, len(keys)), dtype=object)
-        self.status[:], self.reason[:] = (
-            DataError.status,
-            NOTHING_TO_FIT,
-        )
+        self.status[:], self.reason[:] = DataError.status, NOTHING_TO_FIT
         self.estimates: dict[str, np.ndarray] = {}
 
     def record(self, groups: Any, names: list[str], values: np.ndarray, errors: np.ndarray) -> None:

@@ -35,9 +35,7 @@ def textbook_family(model: Any) -> str:
         return ""
     if model.kind == "sample":
         return str(model.family.built_in)
-    links = [link.name for link in model.linking.links.values()]
-    linear = model.title in ("normal", "lognormal") and links == ["identity"]
-    return model.title if linear and model.family.built_in else ""
+    return model.title if model.is_least_squares else ""
 
 
 def is_plain_multinormal(model: Model) -> bool:

@@ -18,7 +18,7 @@ def shape_from(gap: np.ndarray) -> np.ndarray:
 
 
 def start(s: Summary) -> Values:
-    guess = s.fixed.get("shape", shape_from(-s.mean_of(log(x / mean), mean=s.mean)))
+    guess = s.fixed["shape"] if "shape" in s.fixed else shape_from(-s.mean_of(log(x / mean), mean=s.mean))
     return {"shape": guess, "rate": guess / s.mean}
 
 

@@ -15,7 +15,7 @@ shape, scale = symbols("shape scale")
 
 def start(s: Summary) -> Values:
     harmonic = 1 / s.mean_of(1 / x)
-    guess = s.fixed.get("shape", shape_from(s.mean_of(log(x / scale), scale=harmonic)))
+    guess = s.fixed["shape"] if "shape" in s.fixed else shape_from(s.mean_of(log(x / scale), scale=harmonic))
     return {"shape": guess, "scale": guess * harmonic}
 
 

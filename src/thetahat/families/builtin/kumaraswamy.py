@@ -12,7 +12,7 @@ m1, m2 = (b * exp(log_beta(1 + r / a, b)) for r in (1, 2))
 
 
 def start(s: Summary) -> Values:
-    guess = s.fixed.get("a", 1 / s.mean_and_sd(log(x))[1])
+    guess = s.fixed["a"] if "a" in s.fixed else 1 / s.mean_and_sd(log(x))[1]
     return {"a": guess, "b": -1 / s.mean_of(remainder, a=guess)}
 
 

@@ -51,10 +51,8 @@ class RegressionModel(RegressionAnswers):
         if linking := self.linking:
             for name, span in zip(self.predictor_names, self.spans, strict=True):
                 if name not in linking.links:
-                    self.domains[span.start], self.unitless[span] = (
-                        linking.domains[name],
-                        linking.domains[name].unitless,
-                    )
+                    self.domains[span.start] = linking.domains[name]
+                    self.unitless[span] = linking.domains[name].unitless
                 elif linking.links[name].low == -np.inf:
                     self.unitless[span] = 0
         weights, batch = self.sample.weights, len(self.sample.offsets) - 1
