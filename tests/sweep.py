@@ -72,7 +72,7 @@ def trial(name, seed):
 
 def beaten_at_a_limit(family, x, truth, peak):
     """Whether the point where the solver gave up is, by the log-density alone, higher than a peak."""
-    from thetahat.fitting.validation import observations
+    from thetahat.inputs.checks import observations
     from thetahat.likelihood.univariate import SampleModel
     from thetahat.solve.search import find
 

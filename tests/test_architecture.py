@@ -19,6 +19,7 @@ LAYERS = [
     "solve",
     "inference",
     "report",
+    "inputs",
     "fitting",
     "derivation",
     "simulation",

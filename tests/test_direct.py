@@ -12,7 +12,7 @@ from catalogue import EXAMPLES
 import thetahat as th
 from thetahat.families import lookup
 from thetahat.fitting.direct import fit_directly
-from thetahat.fitting.validation import fixed_values
+from thetahat.inputs.checks import fixed_values
 from thetahat.kernels.tiers import compiling
 
 SUITED = [name for name in EXAMPLES if not (lookup(name).kink or lookup(name).has_trials)]

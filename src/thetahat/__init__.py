@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from thetahat.fitting.fit import dist as dist
     from thetahat.fitting.fit import fit as fit
     from thetahat.fitting.groups import fit_groups as fit_groups
-    from thetahat.fitting.inputs import Censored as Censored
     from thetahat.fitting.lr_test import lr_test as lr_test
     from thetahat.fitting.numerical import maximize as maximize
     from thetahat.fitting.regress import regress as regress
     from thetahat.fitting.regress import regress_xy as regress_xy
     from thetahat.fitting.result import Fit as Fit
+    from thetahat.inputs.columns import Censored as Censored
     from thetahat.integrations.loss import loss as loss
     from thetahat.integrations.sklearn import LikelihoodClassifier as LikelihoodClassifier
     from thetahat.integrations.sklearn import LikelihoodDensity as LikelihoodDensity
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that a program pays only for the features it calls.
 _HOMES = {
-    "Censored": "fitting.inputs",
+    "Censored": "inputs.columns",
     "Derivation": "derivation.result",
     "Distribution": "families.distribution",
     "Fit": "fitting.result",

@@ -13,8 +13,8 @@ from thetahat.cli.questions import Asked, add, fit_answer
 from thetahat.cli.source import Source
 from thetahat.cli.wording import for_command
 from thetahat.errors import DataError, ThetahatError, is_lazy
-from thetahat.fitting.inputs import rows_of
-from thetahat.fitting.keys import factorise, members_of
+from thetahat.inputs.columns import rows_of
+from thetahat.inputs.keys import factorise, members_of
 from thetahat.progress import progress
 from thetahat.report.table import Table
 

@@ -18,9 +18,9 @@ from thetahat.cli.questions import Asked, add, fit_answer
 from thetahat.cli.sheet import match_name, name_key
 from thetahat.cli.source import Source
 from thetahat.errors import DataError, some, unknown
-from thetahat.fitting.factors import Factor
-from thetahat.fitting.formulas import parse
 from thetahat.fitting.uncertainty import Estimate
+from thetahat.inputs.factors import Factor
+from thetahat.inputs.formulas import parse
 from thetahat.report.table import Table
 
 MOST_POINTS = 1000  # combinations of the values in --at

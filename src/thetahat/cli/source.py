@@ -13,7 +13,7 @@ from thetahat.cli.cells import is_number
 from thetahat.cli.reading import read
 from thetahat.cli.sheet import match_name
 from thetahat.errors import ROW, DataError
-from thetahat.fitting.inputs import Censored
+from thetahat.inputs.columns import Censored
 
 # How a message begins when it is about a column beside the response.
 _SUBJECTS = {"Weights": "weights", "trials": "trials", "The offset": "offset"}

@@ -13,9 +13,9 @@ from thetahat.families import NAMES, lookup
 from thetahat.families.base import Family
 from thetahat.families.from_scipy import ScipyFamily, is_scipy
 from thetahat.fitting.fit import fit, fit_sample
-from thetahat.fitting.inputs import any_lazy
 from thetahat.fitting.result import Fit
-from thetahat.fitting.validation import check, faults, observations, without_missing
+from thetahat.inputs.checks import check, faults, observations, without_missing
+from thetahat.inputs.columns import any_lazy
 from thetahat.kernels.tiers import compiling
 from thetahat.likelihood.sample import Sample
 from thetahat.progress import progress

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.families.base import Family
-from thetahat.fitting.inputs import Censored
 from thetahat.fitting.result import Fit
-from thetahat.fitting.validation import is_out_of_scale, known_support, observations
+from thetahat.inputs.checks import is_out_of_scale, known_support, observations
+from thetahat.inputs.columns import Censored
 from thetahat.kernels.tiers import Tier
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.sample import Sample

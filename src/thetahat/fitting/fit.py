@@ -11,9 +11,9 @@ from thetahat.families.base import Family
 from thetahat.families.distribution import Distribution, distribution
 from thetahat.families.from_scipy import ScipyFamily, is_scipy
 from thetahat.fitting.direct import fit_directly
-from thetahat.fitting.inputs import Censored, any_lazy, column, is_scipy_censored
 from thetahat.fitting.result import Fit, solved
-from thetahat.fitting.validation import check, fixed_values, observations, on_circle, without_missing
+from thetahat.inputs.checks import check, fixed_values, observations, on_circle, without_missing
+from thetahat.inputs.columns import Censored, any_lazy, column, is_scipy_censored
 from thetahat.likelihood.priors import checked_priors
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.univariate import SampleModel

@@ -11,10 +11,10 @@ from thetahat.errors import NOTHING_TO_FIT, DataError, MissingDataWarning, Theta
 from thetahat.families import vector_name
 from thetahat.families.base import Family
 from thetahat.fitting.fit import check_method, fit, single_number_family
-from thetahat.fitting.inputs import Censored, any_lazy, floats, is_scipy_censored, per_row, rows_of
-from thetahat.fitting.keys import by_group, factorise, members_of
 from thetahat.fitting.result import Fit
-from thetahat.fitting.validation import faults, fixed_values, observations, on_circle, warn_missing, without_missing
+from thetahat.inputs.checks import faults, fixed_values, observations, on_circle, warn_missing, without_missing
+from thetahat.inputs.columns import Censored, any_lazy, floats, is_scipy_censored, per_row, rows_of
+from thetahat.inputs.keys import by_group, factorise, members_of
 from thetahat.likelihood.priors import checked_priors
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.univariate import SampleModel

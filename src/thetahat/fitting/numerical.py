@@ -11,7 +11,7 @@ from thetahat.errors import DataError, unknown
 from thetahat.families.base import REAL_LINE, Domain
 from thetahat.families.from_scipy import ScipyFamily, outline
 from thetahat.fitting.result import Fit
-from thetahat.fitting.validation import check, fixed_values
+from thetahat.inputs.checks import check, fixed_values
 from thetahat.likelihood.numerical import FunctionModel
 from thetahat.likelihood.priors import checked_priors
 from thetahat.likelihood.sample import Sample

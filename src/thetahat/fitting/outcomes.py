@@ -13,9 +13,9 @@ import numpy as np
 from thetahat.errors import DataError, NoMaximumError, fixed_by_name, unknown
 from thetahat.families import lookup, vector_name
 from thetahat.families.links import Predictors, predictors
-from thetahat.fitting.frames import Labels, as_labels, as_numbers
-from thetahat.fitting.inputs import Censored, per_row
-from thetahat.fitting.validation import check, observations, on_circle, without_missing
+from thetahat.inputs.checks import check, observations, on_circle, without_missing
+from thetahat.inputs.columns import Censored, per_row
+from thetahat.inputs.frames import Labels, as_labels, as_numbers
 from thetahat.likelihood.regression.answers import MOST_WITH_ERRORS
 from thetahat.likelihood.regression.design import MOST_DENSE, Design, conditioned, constant
 from thetahat.likelihood.regression.firth import CANONICAL

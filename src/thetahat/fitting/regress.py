@@ -7,13 +7,13 @@ import numpy as np
 
 from thetahat.errors import DataError
 from thetahat.families.links import Predictors
-from thetahat.fitting.covariates import FormulaReader, MatrixReader, default_names, read_matrix
-from thetahat.fitting.factors import Coded, Factor
-from thetahat.fitting.formulas import Key, Terms, parse
-from thetahat.fitting.frames import Frame, Labels
-from thetahat.fitting.inputs import any_lazy
 from thetahat.fitting.outcomes import MOST_PARAMETERS, Columns, Outcome, linking
 from thetahat.fitting.result import Fit
+from thetahat.inputs.columns import any_lazy
+from thetahat.inputs.covariates import FormulaReader, MatrixReader, default_names, read_matrix
+from thetahat.inputs.factors import Coded, Factor
+from thetahat.inputs.formulas import Key, Terms, parse
+from thetahat.inputs.frames import Frame, Labels
 from thetahat.likelihood.regression.fingerprint import Fingerprint
 from thetahat.likelihood.regression.model import RegressionModel
 from thetahat.solve.regression import Separated, maximum, threading_for

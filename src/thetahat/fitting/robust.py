@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.errors import DataError, refuse_lazy
-from thetahat.fitting.keys import factorise
 from thetahat.inference.peak import Peak
+from thetahat.inputs.keys import factorise
 from thetahat.likelihood.regression.model import RegressionModel
 
 if TYPE_CHECKING:

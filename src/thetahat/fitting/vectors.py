@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import NOTHING_TO_FIT, ConvergenceError, DataError, NoMaximumError, ThetahatError
-from thetahat.fitting.inputs import Censored, is_scipy_censored
 from thetahat.fitting.result import Fit, solved
-from thetahat.fitting.validation import warn_missing
-from thetahat.fitting.vector_inputs import (
+from thetahat.inputs.checks import warn_missing
+from thetahat.inputs.columns import Censored, is_scipy_censored
+from thetahat.inputs.vectors import (
     Rows,
     constraints,
     label_rows,

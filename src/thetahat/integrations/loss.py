@@ -11,7 +11,7 @@ from thetahat.errors import DataError, fixed_by_name, refuse_lazy, unknown
 from thetahat.families import lookup, vector_name
 from thetahat.families.distribution import Distribution
 from thetahat.families.links import predictors
-from thetahat.fitting.validation import requirement
+from thetahat.inputs.checks import requirement
 from thetahat.integrations.backends import Backend, backend_of
 from thetahat.integrations.loss_formulas import EVENT, RowLoss, penalty_loss, row_loss
 from thetahat.symbolic.expr import ZERO, substitute, symbol

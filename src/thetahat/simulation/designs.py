@@ -12,11 +12,11 @@ import numpy as np
 from thetahat.errors import DataError, unknown
 from thetahat.families.base import REAL
 from thetahat.families.links import Predictors
-from thetahat.fitting.covariates import FormulaReader, MatrixReader, default_names, read_matrix
 from thetahat.fitting.fit import dist
-from thetahat.fitting.frames import Frame
-from thetahat.fitting.inputs import per_row
 from thetahat.fitting.outcomes import Outcome, linking
+from thetahat.inputs.columns import per_row
+from thetahat.inputs.covariates import FormulaReader, MatrixReader, default_names, read_matrix
+from thetahat.inputs.frames import Frame
 from thetahat.kernels.blas import one_thread
 from thetahat.kernels.rows import evaluate
 from thetahat.kernels.tiers import compiling
@@ -68,7 +68,7 @@ class Regression:
             columns: list[Any] = [(matrix, names)]
             extras = dict(self.extras)
         else:
-            from thetahat.fitting.formulas import Terms, parse
+            from thetahat.inputs.formulas import Terms, parse
 
             frame, taken = Frame(self.data), [one for one in self.extras.values() if isinstance(one, str)]
             left = self.formula.partition("~")[0].strip().strip("`")

@@ -12,15 +12,15 @@ import numpy as np
 from thetahat.errors import ConvergenceError, DataError, NoMaximumError, ThetahatError
 from thetahat.families import vector_name
 from thetahat.fitting.fit import fit, single_number_family
-from thetahat.fitting.inputs import Censored
 from thetahat.fitting.refits import refit
 from thetahat.fitting.result import Fit
-from thetahat.fitting.validation import check, faults, fixed_values, on_circle
 from thetahat.inference.bias import bias_corrected
 from thetahat.inference.bootstrap import Refit, bootstrap_intervals
 from thetahat.inference.intervals import intervals as bounds_of
 from thetahat.inference.quantities import derived
 from thetahat.inference.targets import Target
+from thetahat.inputs.checks import check, faults, fixed_values, on_circle
+from thetahat.inputs.columns import Censored
 from thetahat.likelihood.model import Model, NewRows
 from thetahat.likelihood.priors import checked_priors
 from thetahat.likelihood.univariate import SampleModel

@@ -14,9 +14,9 @@ from thetahat.errors import NOTHING_TO_FIT, ROW, DataError
 from thetahat.families import vector_name
 from thetahat.fitting import groups
 from thetahat.fitting.fit import single_number_family
-from thetahat.fitting.inputs import Censored
-from thetahat.fitting.keys import factorise
-from thetahat.fitting.validation import fixed_values, warn_missing
+from thetahat.inputs.checks import fixed_values, warn_missing
+from thetahat.inputs.columns import Censored
+from thetahat.inputs.keys import factorise
 from thetahat.integrations.dask.partitions import Partition, Partitions
 from thetahat.integrations.dask.rowless import cannot
 from thetahat.integrations.dask.samples import usable

@@ -13,7 +13,7 @@ import dask
 import numpy as np
 
 from thetahat.errors import NO_ROWS, DataError, is_lazy
-from thetahat.fitting.inputs import Deferred
+from thetahat.inputs.columns import Deferred
 from thetahat.kernels.blas import one_thread
 
 _FAN_IN = 16  # results that one task adds

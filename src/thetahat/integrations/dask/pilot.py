@@ -15,7 +15,7 @@ import numpy as np
 
 from thetahat.errors import NOTHING_TO_FIT, DataError
 from thetahat.families.base import Family
-from thetahat.fitting.validation import faults
+from thetahat.inputs.checks import faults
 from thetahat.integrations.dask.partitions import Partition, Partitions, taken
 from thetahat.likelihood.regression.design import spread_rows
 from thetahat.likelihood.sample import Sample

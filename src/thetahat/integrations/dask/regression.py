@@ -18,14 +18,14 @@ import numpy as np
 
 from thetahat.errors import ConvergenceError, DataError, NoMaximumError, ThetahatError, is_lazy, unknown
 from thetahat.families.links import Predictors
-from thetahat.fitting.factors import Factor
-from thetahat.fitting.formulas import Terms
-from thetahat.fitting.frames import Frame
 from thetahat.fitting.outcomes import Columns, Outcome
 from thetahat.fitting.regress import formula_terms, from_formula, from_matrix, named_columns
 from thetahat.fitting.result import Fit
 from thetahat.fitting.separated import separation_error
-from thetahat.fitting.validation import warn_missing
+from thetahat.inputs.checks import warn_missing
+from thetahat.inputs.factors import Factor
+from thetahat.inputs.formulas import Terms
+from thetahat.inputs.frames import Frame
 from thetahat.integrations.dask import pilot, regression_rows
 from thetahat.integrations.dask.partitions import Partition, Partitions, Values, filled
 from thetahat.integrations.dask.pilot import Claims, Drawn, Survey, Surveyed

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from thetahat.families.links import Predictors
-from thetahat.fitting.covariates import read_matrix
-from thetahat.fitting.factors import Coded, Factor
-from thetahat.fitting.formulas import Key, Terms
-from thetahat.fitting.frames import Frame, Labels
 from thetahat.fitting.outcomes import Outcome
 from thetahat.fitting.regress import formula_response
-from thetahat.fitting.validation import on_circle, unused_rows
+from thetahat.inputs.checks import on_circle, unused_rows
+from thetahat.inputs.covariates import read_matrix
+from thetahat.inputs.factors import Coded, Factor
+from thetahat.inputs.formulas import Key, Terms
+from thetahat.inputs.frames import Frame, Labels
 from thetahat.integrations.dask import pilot
 from thetahat.integrations.dask.partitions import Partition, Values
 from thetahat.integrations.dask.pilot import Claims, Drawn, Surveyed

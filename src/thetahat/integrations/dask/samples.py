@@ -15,7 +15,7 @@ from thetahat.families.base import Family
 from thetahat.fitting.compare import Comparison, candidates, named_families, ranked
 from thetahat.fitting.fit import single_number_family
 from thetahat.fitting.result import Fit, solved
-from thetahat.fitting.validation import check, fixed_values, observations, on_circle, unused_rows, warn_missing
+from thetahat.inputs.checks import check, fixed_values, observations, on_circle, unused_rows, warn_missing
 from thetahat.integrations.dask import pilot
 from thetahat.integrations.dask.partitions import Partition, Partitions, Values, filled
 from thetahat.integrations.dask.pilot import Drawn, Survey, Surveyed

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import NOTHING_TO_FIT, DataError
-from thetahat.fitting.inputs import Deferred
 from thetahat.fitting.result import Fit
-from thetahat.fitting.validation import warn_missing
-from thetahat.fitting.vector_inputs import Rows, label_rows, table_rows
 from thetahat.fitting.vectors import VectorProblem
+from thetahat.inputs.checks import warn_missing
+from thetahat.inputs.columns import Deferred
+from thetahat.inputs.vectors import Rows, label_rows, table_rows
 from thetahat.integrations.dask.partitions import Partition, Partitions, filled
 from thetahat.integrations.dask.pilot import Drawn, Survey, Surveyed, joined
 from thetahat.integrations.dask.rowless import Rowless

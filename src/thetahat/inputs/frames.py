@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, refuse_lazy, unknown
-from thetahat.fitting.inputs import column, floats
+from thetahat.inputs.columns import column, floats
 
 _LABEL_TYPES = re.compile(r"(large_)?(str|utf8|categor|enum|dictionary)", re.IGNORECASE)
 _PEEK = 200_000  # rows in which too many distinct values are first looked for
@@ -37,7 +37,7 @@ def as_labels(values: Any, most: int, refusal: str) -> Labels:
     """In the order of the column's categories, or else sorted. More than `most` levels are refused."""
     import pandas as pd
 
-    from thetahat.fitting.vector_inputs import label_rows
+    from thetahat.inputs.vectors import label_rows
 
     if len(values) > max(_PEEK, most) and len(pd.unique(column(values[:_PEEK], "A column"))) > most + 1:
         raise DataError(refusal)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, refuse_lazy
-from thetahat.fitting.inputs import column, decoded
+from thetahat.inputs.columns import column, decoded
 
 
 def coded(values: Any, what: str) -> tuple[np.ndarray, Any]:

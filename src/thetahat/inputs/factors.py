@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thetahat.errors import DataError, ThetahatError, some, unknown
-from thetahat.fitting.frames import Frame, Labels, as_labels
-from thetahat.fitting.inputs import Censored
+from thetahat.inputs.columns import Censored
+from thetahat.inputs.frames import Frame, Labels, as_labels
 
 _ELEMENTWISE = (
     *("abs", "sqrt", "square", "cbrt", "power", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sign"),

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, refuse_lazy
-from thetahat.fitting.frames import Frame, column_keys
-from thetahat.fitting.inputs import decoded, floats, per_row
+from thetahat.inputs.columns import decoded, floats, per_row
+from thetahat.inputs.frames import Frame, column_keys
 from thetahat.likelihood.regression.fingerprint import Fingerprint
 from thetahat.likelihood.regression.matrix import Matrix
 from thetahat.likelihood.regression.setting import Covariates

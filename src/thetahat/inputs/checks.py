@@ -14,7 +14,7 @@ import numpy as np
 
 from thetahat.errors import NO_ROWS, NOTHING_TO_FIT, DataError, MissingDataWarning, fixed_by_name
 from thetahat.families.base import Family
-from thetahat.fitting.inputs import Censored, floats, from_scipy, is_scipy_censored, per_row
+from thetahat.inputs.columns import Censored, floats, from_scipy, is_scipy_censored, per_row
 from thetahat.kernels.rows import evaluate
 from thetahat.likelihood.sample import Sample
 

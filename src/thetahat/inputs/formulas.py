@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError
-from thetahat.fitting.factors import Factor
-from thetahat.fitting.frames import Frame
+from thetahat.inputs.factors import Factor
+from thetahat.inputs.frames import Frame
 from thetahat.likelihood.regression.matrix import Matrix
 
 MOST_TERMS = 10_000

@@ -12,9 +12,9 @@ from thetahat.errors import NO_ROWS, DataError, fixed_by_name, unknown
 from thetahat.families.distribution import Distribution
 from thetahat.families.from_scipy import thawed
 from thetahat.families.vectors import SUM_TOLERANCE, Dirichlet, MultivariateNormal, checked_covariance, numbers_of
-from thetahat.fitting.frames import column_keys
-from thetahat.fitting.inputs import column, floats, per_row
-from thetahat.fitting.keys import coded
+from thetahat.inputs.columns import column, floats, per_row
+from thetahat.inputs.frames import column_keys
+from thetahat.inputs.keys import coded
 from thetahat.kernels import threads
 from thetahat.likelihood.components import Constraints, row_blocks
 from thetahat.report.values import plain

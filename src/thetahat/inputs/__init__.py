@@ -1,0 +1,1 @@
+"""The one door for users' data: columns, censored values, formulas and checks."""
