@@ -64,7 +64,12 @@ def test_a_wide_sparse_fit_meets_the_optimality_conditions(prior, classes):
     X, y = scipy.sparse.random_array((150, 20_000), density=0.002, rng=rng).tocsr(), rng.integers(classes, size=150)
     fit = th.regress_xy(X, y, "bernoulli" if classes == 2 else "categorical", prior=prior)
     slopes = values(fit.params).reshape(classes - 1, -1)[:, 1:]
-    score = (X.T @ (np.eye(classes)[y] - fit.predict(X, "probabilities")))[:, 1:].T
+    score = (X.T @ (np.eye(classes)[y] - fit.predict(X, "probabilities"))).T
+    if classes == 2:
+        score = score[1:]
+    else:  # every class's own slopes
+        slopes = np.vstack([np.zeros(X.shape[1]), slopes])
+        slopes -= (np.mean if prior.family.name == "normal" else np.median)(slopes, axis=0)
     if prior.family.name == "normal":
         assert_allclose(score, slopes / 4, atol=1e-8)
     else:

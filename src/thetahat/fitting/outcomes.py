@@ -198,7 +198,7 @@ class Outcome:
         ends = list(itertools.accumulate((matrix.width for matrix, _ in each), initial=0))
         slopes, free = np.arange(len(names)) < ends[-1], np.ones(len(names), dtype=bool)
         slopes[ends[:-1]] = [not matrix.intercept for matrix, _ in each]
-        priors, groups = prior_groups(prior, names, slopes, fixed)
+        priors, groups = prior_groups(prior, names, slopes, fixed, classes=0 if form else len(self.labels))
         free[[names.index(name) for name in fixed]] = False
         for places, _ in groups:
             free[places] = False

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from thetahat.errors import DataError
 from thetahat.likelihood.model import Model, Objective, unpack
+from thetahat.likelihood.regression.class_prior import OwnPasses
 from thetahat.likelihood.regression.design import MOST_DENSE
 from thetahat.likelihood.regression.model import RegressionModel
 from thetahat.likelihood.regression.passes import Passes
@@ -18,6 +19,7 @@ from thetahat.solve.newton import Direction, Solution, maximise
 _FIRST_ENTRANTS = 32  # coordinates that first leave their corners; the number then grows with those that have left
 _ROUGH = 0.02  # the share of its decrement that a round may leave, if more coordinates are waiting to enter
 _MOST_ROUNDS = 100
+_Passes = TypeVar("_Passes", Passes, OwnPasses)
 
 
 class _Problem:
@@ -26,6 +28,7 @@ class _Problem:
     def __init__(self, model: RegressionModel, which: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
         self.model, self.which, self.lower, self.upper = model, which, lower, upper
         self.size = float(model.n[which[0]])
+        self.penalty, self.unitless = model.penalty, model.unitless
         self.jet = np.empty(0)  # the latest
 
     def climb(self, objective: Objective, start: np.ndarray, direction: Direction, kept: Any = slice(None)) -> Solution:
@@ -34,14 +37,16 @@ class _Problem:
             self.jet = jets[0]
             return jets
 
-        box, unitless = (self.lower[kept], self.upper[kept]), self.model.unitless[kept]
+        box, unitless = (self.lower[kept], self.upper[kept]), self.unitless[kept]
         return maximise(remembered, start[None, kept], self.which, *box, self.size, unitless, direction)
 
     def result(self, theta: np.ndarray, value: float, outcome: int, start: np.ndarray, kept: np.ndarray) -> Solution:
         """The solution, with a covariance from the latest Hessian, which is by the `kept` coordinates."""
         k = len(theta) if self.model.has_hessian else 0
         if k and outcome == step.MAXIMUM:
-            free = (theta > self.lower) & (theta < self.upper) & ~self.model.on_corner(theta)
+            free = (theta > self.lower) & (theta < self.upper)
+            if self.penalty:
+                free &= ~self.penalty.on_corner(theta)
             hessian = unpack(self.jet[None], kept.sum())[2][0]
             cov = directions.spread(directions.covariance(hessian, free[kept]), kept)
         else:
@@ -59,23 +64,23 @@ class _Problem:
         def direction(theta: np.ndarray, jet: np.ndarray) -> directions.Step:
             assert model.penalty
             times, diagonal = model.passes.curvature(theta, self.which[0])
-            bend = model.penalty.smooth(theta[None])[2][0]
+            prior_times, prior_diagonal = model.penalty.curvature(theta)
             free = ~directions.blocked(theta, jet[1:], self.lower, self.upper)
             move, _, firm = directions.matrix_free(
-                jet[1:], lambda v: times(v) + bend * v, diagonal + bend, free, self.size
+                jet[1:], lambda v: times(v) + prior_times(v), diagonal + prior_diagonal, free, self.size
             )
             move[directions.blocked(theta, move, self.lower, self.upper)] = 0
             return move, float(move[free] @ jet[1:][free]), firm
 
         return self.climb(model.slope, start, direction)
 
-    def _among(self, passes: Passes, kept: np.ndarray, theta: np.ndarray, roughly: bool) -> Solution:
+    def _among(self, passes: Passes | OwnPasses, kept: np.ndarray, theta: np.ndarray, roughly: bool) -> Solution:
         """Climb in the `kept` coordinates, which are those of `passes`. The others are 0."""
-        penalty = self.model.penalty
+        penalty = self.penalty
         assert penalty
         if passes.k > MOST_DENSE:
             raise DataError(
-                f"This Laplace prior leaves more than {MOST_DENSE:,} coefficients in play, which is the limit. Give it "
+                f"This prior leaves more than {MOST_DENSE:,} coefficients in play, which is the limit. Give it "
                 f"a smaller scale, or use a normal prior."
             )
 
@@ -94,11 +99,25 @@ class _Problem:
         return self.climb(objective, theta, direction, kept)
 
     def sharp(self, start: np.ndarray) -> Solution:
+        """Climb where each corner concerns one coordinate. For a softmax that is by every class's own slopes."""
+        assert self.penalty
+        if (classes := self.penalty.classes) is None:
+            return self._in_working_set(self.model.passes, start)
+        passes = OwnPasses(self.model.passes, classes.places, classes.is_straight)
+        lower, upper, unitless = (np.resize(field, passes.k) for field in (self.lower, self.upper, self.unitless))
+        lower[passes.own_places], upper[passes.own_places] = (end * classes.scale for end in classes.prior.support)
+        own = _Problem(self.model, self.which, lower, upper)
+        own.penalty, own.unitless = self.penalty.by_own_slopes(passes.own_places), unitless
+        found = own._in_working_set(passes, classes.own_coordinates(start))
+        cov = passes.contrasts(passes.contrasts(found.covariance).mT) if self.model.has_hessian else found.covariance
+        return found._replace(theta=passes.contrasts(found.theta), covariance=cov, origin=start[None])
+
+    def _in_working_set(self, passes: _Passes, start: np.ndarray) -> Solution:
         """Climb in a working set of coordinates, which grows until the slope of every other is within its L1 term."""
-        model, theta = self.model, start.clip(self.lower, self.upper)
-        assert model.penalty
-        l1, corner = model.penalty.l1, model.penalty.corner
-        passes, found, roughly = model.passes, None, False
+        theta = start.clip(self.lower, self.upper)
+        assert self.penalty
+        l1, corner = self.penalty.l1, self.penalty.corner
+        found, roughly = None, False
         narrow, kept = passes.keeping((l1 == 0) | (theta != 0))
         for _ in range(_MOST_ROUNDS):
             wanted = (l1 == 0) | (theta != 0) | (corner != 0)

@@ -13,6 +13,7 @@ from thetahat.fitting.summary import quick_work
 from thetahat.fitting.uncertainty import bounds, places
 from thetahat.inference.intervals import Bounds
 from thetahat.inference.quantities import parameter
+from thetahat.likelihood.regression.priors import single_priors
 from thetahat.report.panel import BLUE, GREEN, GREY, INK, RED, Axis, Mark, Panel, named_rows
 from thetahat.report.table import Table
 from thetahat.report.values import rounded
@@ -169,7 +170,7 @@ def own_priors(fit: Fit) -> dict[str, Any]:
     """The parameters that have a prior of their own, with it."""
     model: Any = fit.model
     if model.kind in ("regression", "labels", "vectors"):
-        groups: Sequence[Any] = model.setting.groups if model.kind == "regression" else model.single_priors()
+        groups = single_priors(model.setting.groups) if model.kind == "regression" else model.single_priors()
         names = np.array(model.names, dtype=object)
         return {name: prior for places, prior in groups for name in names[places] if name not in model.fixed}
     return dict(model.priors)

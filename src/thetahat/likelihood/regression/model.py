@@ -20,7 +20,7 @@ from thetahat.likelihood.regression.design import spread_rows
 from thetahat.likelihood.regression.fingerprint import Fingerprint
 from thetahat.likelihood.regression.firth import with_firth
 from thetahat.likelihood.regression.passes import Passes
-from thetahat.likelihood.regression.priors import Penalty
+from thetahat.likelihood.regression.priors import Penalty, single_priors
 from thetahat.likelihood.regression.setting import Setting
 from thetahat.likelihood.sample import Sample
 from thetahat.symbolic.calculus import derivative
@@ -64,12 +64,12 @@ class RegressionModel(RegressionAnswers):
         ranges = np.array([[-np.inf], [np.inf]]).repeat(k, axis=1)
         for j, domain in self.domains.items():
             ranges[:, j] = domain.low, domain.high
-        self._limits = self.narrowed(ranges, setting.groups, self.family, self.sample)
+        self._limits = self.narrowed(ranges, single_priors(setting.groups), self.family, self.sample)
         self._ends = self._coordinates(self._limits)
         self.lower, self.upper = np.minimum(*self._ends), np.maximum(*self._ends)
         if self.linking and self.linking.family.built_in == "laplace":
             self.stepping = "absolute"
-        elif self.penalty and self.penalty.l1.any():
+        elif self.penalty and self.penalty.has_corners:
             self.stepping = "sharp"
         elif k > _MOST_BY_LOOPS:
             self.stepping = "dense" if self.has_hessian else "matrix-free"
@@ -150,7 +150,7 @@ class RegressionModel(RegressionAnswers):
 
     def on_corner(self, theta: np.ndarray) -> np.ndarray:
         """Which coordinates a Laplace prior holds at its centre."""
-        return (self.penalty.l1 > 0) & (theta == self.penalty.corner) if self.penalty else np.zeros(theta.shape, bool)
+        return self.penalty.on_corner(theta) if self.penalty else np.zeros(theta.shape, bool)
 
     def estimates(self, theta: np.ndarray) -> np.ndarray:
         return exact_values(self.natural(theta), None, [theta == end for end in self._ends], self._limits)
@@ -160,7 +160,7 @@ class RegressionModel(RegressionAnswers):
         fixed = {self.names[j]: self.fixed[self.names[j]] for j in self.domains if self.names[j] in self.fixed}
         unpinned = len(fixed) == len(self.fixed) and np.isinf(self.lower[:, :coefficients]).all()
         theta = starts.starts(self.passes, fixed, unpinned and self.stepping != "sharp")
-        for places, prior in self.setting.groups:
+        for places, prior in single_priors(self.setting.groups):
             if prior.support != (-np.inf, np.inf) or prior.family.kink:
                 inside = self._coordinates(np.full(len(self.names), typical(prior)))[places]
                 unfit = (theta[..., places] <= self.lower[:, places]) | (theta[..., places] >= self.upper[:, places])
