@@ -73,6 +73,8 @@ def _compile(source: str, signature: str, name: str, home: Path | None) -> Calla
     exec(compile(source, str(home / "kernel.py") if home else "<kernel>", "exec"), module.__dict__)
     # Code that makes no array needs no reference counts, which would dominate a loop over tiny problems.
     options = runtime.OPTIONS | {"_nrt": hasattr(module, "empty") or hasattr(module, "carray")}
+    if getattr(module, "ROUNDS_AS_PYTHON", False):
+        options["fastmath"] = False
     for label, helper in list(vars(module).items()):
         if isinstance(helper, types.FunctionType) and helper.__module__ == name and helper is not module.kernel:
             setattr(module, label, numba.njit(**runtime.INLINE, **options)(helper))

@@ -86,6 +86,7 @@ class Model:
     likelihood: Objective
     objective: Objective  # the likelihood plus any prior or penalty
     has_kinks = False
+    is_cautious = False  # whether a start may lie beside a narrow peak, which a full Newton step could leap past
     has_profile = True  # false where corners in many coordinates defeat the search along one
     stepping = "newton"  # or the name of a regression's own kind of step, in solve/stepping.py
 

@@ -92,6 +92,7 @@ class FunctionModel(NumericalModel):
     """A user's log-likelihood, which returns a sum or one value a row."""
 
     title = "custom"
+    is_cautious = True
     advice = "Check the function's sign and terms, bound or fix a parameter, or try another start."
 
     def __init__(

@@ -57,12 +57,15 @@ def maximise(
     unitless: np.ndarray,
     direction: Direction | None = None,
     rivals: int = 1,
+    slack: float = 0.0,
+    cautious: bool = False,
 ) -> Solution:
     """Climb from start[i] on sample which[i], within bounds. Equal bounds hold a coordinate fixed.
 
     `size` is the number of observations, and `unitless` is 1.0 for each coordinate in which a step of 1 is moderate.
     With `direction` the objective need not return a Hessian, and no covariance is computed.
-    Each run of `rivals` problems is one problem from several starts, of which only the best matters.
+    Each run of `rivals` problems is one problem from several starts, of which only those within `slack` of the best
+    matter. A `cautious` ascent begins with short steps, so that it does not leap past a narrow peak beside its start.
     """
     count, k = start.shape
     dense = 0 if direction else k
@@ -81,6 +84,7 @@ def maximise(
             points[:-1, row] = bound[own] if count > 1 and np.shape(bound) == theta.shape else bound
         records[:, step.VALUE] = records[:, step.BEST] = -np.inf
         records[:-1, step.SIZE] = size[own] if count > 1 and np.size(size) > 1 else size
+        records[:-1, step.DAMPING], records[:-1, step.SLACK] = cautious and not direction, slack
         records[:-1, step.LEADER] = active if rivals == 1 else active - active % rivals
         state = (points, records, unitless, np.zeros((dense + 1, k)), solution.outcome[own], solution.covariance[own])
         given, kernel = np.empty((left, 0)), _TIER.ready()

@@ -144,8 +144,9 @@ def _scout(model: NumericalModel, starts: np.ndarray) -> np.ndarray | None:
         return differenced(u, 1e-4)
 
     objective, size = _impatient(jets, count, _PATIENCE // 4, _MOST_QUICK), model.differences.size
+    (lower, upper), which = space.box, np.arange(count)
     ends = maximise(
-        objective, origins, np.arange(count), space.box[0], space.box[1], size, space.unitless, rivals=count
+        objective, origins, which, lower, upper, size, space.unitless, None, count, cautious=model.is_cautious
     )
     theta, rivals = space.natural(ends.theta), ends.outcome != step.OUTCLASSED
     if (doubtful := rivals & ~ends.found).any():

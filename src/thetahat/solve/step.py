@@ -8,6 +8,8 @@ import math
 
 import numpy as np
 
+ROUNDS_AS_PYTHON = True  # no fused operations when compiled, so that an ascent takes the same path in both tiers
+
 # Outcomes.
 RUNNING = -1
 MAXIMUM = 0  # zero score and negative curvature in every coordinate that no bound holds
@@ -22,7 +24,9 @@ OUTCLASSED = 6  # abandoned, far below a maximum that a rival start has reached
 THETA, ORIGIN, STEP, LOWER, UPPER = range(5)
 # Entries of a problem's `record`. FIRM is the least pivot, or 0 without negative curvature.
 VALUE, SIZE, FIRST_VALUE, DECREMENT, FIRM, VOLUME, LENGTH, BOOST, DETOUR = range(9)
-EVALUATIONS, QUIET, DRIFT, IDLE, WALLS, STEADY, LEADER, BEST = range(9, 17)
+EVALUATIONS, QUIET, DRIFT, IDLE, WALLS, STEADY = range(9, 15)
+# DAMPING shortens the first steps of a cautious ascent. One that may end within SLACK of its rivals' BEST is finished.
+DAMPING, SLACK, LEADER, BEST = range(15, 19)
 
 MOST_EVALUATIONS = 400
 EPSILON = 2.220446049250313e-16
@@ -33,6 +37,9 @@ SINGULAR = 1e-14  # the smallest trusted pivot of the Hessian scaled to a unit d
 WELL_CURVED = 1e-3  # a smaller least pivot is watched for one more step
 LOST = 5.0  # with 1 more for each observation, how far below a rival a long ascent is given up
 FAR = 15.0  # in a unitless coordinate: a factor of millions
+RELAXATION = 3.0  # what each accepted step divides the damping by
+LEAST_DAMPING = 2e-3
+TOUCHING = 1e-7  # standard errors: a maximum this near to a bound is on it
 
 
 def _is_finite(jet: np.ndarray, points: np.ndarray) -> bool:
@@ -46,27 +53,29 @@ def _is_finite(jet: np.ndarray, points: np.ndarray) -> bool:
     return finite
 
 
-def _factor(jet: np.ndarray, size: float, work: np.ndarray) -> float:
+def _factor(jet: np.ndarray, size: float, damping: float, work: np.ndarray) -> float:
     """Factor the scaled, negated Hessian as U'DU in work[:k]. Return its least pivot, or 0 if it is not definite.
 
     If not, pivots are raised as by Gill and Murray, so that the step still ascends. work[k] holds the scales; a scale
-    of 0 marks a held coordinate.
+    of 0 marks a held coordinate. `damping` is Levenberg's and Marquardt's: it raises the diagonal so far that no
+    coordinate's step promises to gain more than 1 / damping.
     """
     k = work.shape[1]
     scale = work[k]
     for i in range(k):
         if scale[i] != 0:
             curvature = max(abs(jet[1 + k + i * k + i]), 1e-4 * jet[1 + i] * (jet[1 + i] / size))
+            curvature += damping * (curvature + jet[1 + i] * jet[1 + i]) if damping else 0.0
             scale[i] = 1 / math.sqrt(curvature) if curvature > 0 else 1.0
     bound = 1.000001
     for i in range(k):
         for j in range(i, k):
-            if scale[i] == 0 or scale[j] == 0:
+            if scale[i] == 0 or scale[j] == 0 or (damping and i == j):
                 work[i, j] = 1.0 if i == j else 0.0
             else:
                 work[i, j] = -jet[1 + k + i * k + j] * scale[i] * scale[j]
                 bound = max(bound, abs(work[i, j]) / k)
-    firm = 1.0
+    firm = 0.0 if damping else 1.0
     for i in range(k):
         widest = 0.0
         for j in range(i + 1, k):
@@ -115,7 +124,7 @@ def _newton(jet: np.ndarray, points: np.ndarray, record: np.ndarray, work: np.nd
         work[k, j] = 0.0 if _blocked(points, j, jet[1 + j]) else 1.0
     again = True
     while again:
-        record[FIRM] = _factor(jet, record[SIZE], work)
+        record[FIRM] = _factor(jet, record[SIZE], record[DAMPING], work)
         for j in range(k):
             step[j] = jet[1 + j]
         _solve(work, step)
@@ -237,10 +246,12 @@ def _visit(
             if not record[DETOUR]:
                 record[LENGTH] *= min(0.5, max(0.1, expected / (2 * (expected - gain)))) if finite else 0.3
             # In a curved valley a good step ends just off the floor, so let a slow ascent step on once from there.
-            slow = record[EVALUATIONS] > 8 and finite and len(given) == 0
+            slow = record[EVALUATIONS] > 8 and finite and len(given) == 0 and not record[DAMPING]
             record[DETOUR] = 1.0 if slow and not record[DETOUR] else 0.0
             return RUNNING if expected > 1e-3 * noise else _give_up(points, record, unitless)
         record[DETOUR] = 0.0
+        relaxed = record[DAMPING] / RELAXATION
+        record[DAMPING] = relaxed if relaxed > LEAST_DAMPING and gain > 0.1 else 0.0
         record[IDLE] = record[IDLE] + 1 if gain <= noise and record[QUIET] == 0 and not blind else 0
         slope = 0.0
         for j in range(k):
@@ -257,6 +268,9 @@ def _visit(
         record[DECREMENT], record[FIRM], record[STEADY] = given[k], given[k + 1], 2
     else:
         _newton(jet, points, record, work)
+        if record[DAMPING] and record[DECREMENT] < 1e-3:
+            record[DAMPING] = 0.0
+            _newton(jet, points, record, work)
         volume = 0.0  # half the logarithm of the determinant
         for j in range(k):
             volume += math.log(math.sqrt(work[j, j]) / work[k, j]) if work[k, j] > 0 else 0.0
@@ -267,6 +281,22 @@ def _visit(
     scale = work[len(work) - 1]
     record[LENGTH] = _first_length(points, record, unitless, scale)
     return _verdict(jet, points, record, unitless, scale, before)
+
+
+def _land(jet: np.ndarray, points: np.ndarray, record: np.ndarray, work: np.ndarray) -> None:
+    """Take the last step to a maximum. A coordinate that only rounding keeps off a bound is then held on it."""
+    k = points.shape[1]
+    _move(points, 1.0, points[THETA])
+    record[VALUE] += record[DECREMENT] / 2
+    if len(work) <= k:  # there is no Hessian
+        return
+    scale, landed = work[k], False
+    for j in range(k):
+        for bound in (LOWER, UPPER):
+            if scale[j] != 0 and abs(points[THETA, j] - points[bound, j]) <= TOUCHING * scale[j]:
+                points[THETA, j], scale[j], landed = points[bound, j], 0.0, True
+    if landed:
+        _factor(jet, record[SIZE], 0.0, work)
 
 
 def kernel(
@@ -294,7 +324,8 @@ def kernel(
         hope = records[p, VALUE] + 30 * records[p, DECREMENT] + 30 / records[p, EVALUATIONS]
         if records[p, EVALUATIONS] >= 25:  # by now an ascent that is still far below is lost, whatever it promises
             hope = min(hope, records[p, VALUE] + LOST + records[p, SIZE])
-        if outcomes[p] == RUNNING and records[p, EVALUATIONS] >= 6 and hope < leader[BEST]:
+        is_behind = hope + records[p, SLACK] < leader[BEST]
+        if outcomes[p] == RUNNING and records[p, EVALUATIONS] >= 6 and not records[p, DAMPING] and is_behind:
             outcomes[p] = OUTCLASSED
         if outcomes[p] == RUNNING:
             source = p
@@ -310,8 +341,7 @@ def kernel(
             active[kept] = p
             kept += 1
         elif outcomes[p] == MAXIMUM:
-            _move(points[p], 1.0, points[p, THETA])
-            records[p, VALUE] += records[p, DECREMENT] / 2
+            _land(jets[i], points[p], records[p], work)
             leader[BEST] = max(leader[BEST], records[p, VALUE])
             for j in range(covariances.shape[1]):
                 covariances[p, j, j] = 1.0
