@@ -19,8 +19,7 @@ from thetahat.cli.sheet import match_name, name_key
 from thetahat.cli.source import Source
 from thetahat.errors import DataError, some, unknown
 from thetahat.fitting.uncertainty import Estimate
-from thetahat.inputs.factors import Factor
-from thetahat.inputs.formulas import parse
+from thetahat.inputs.formulas import Factor, offset_factor, parse_response, parse_terms
 from thetahat.report.table import Table
 
 MOST_POINTS = 1000  # combinations of the values in --at
@@ -86,9 +85,13 @@ class Regression:
             example = "'y ~ x'" if observed.lower is None else "'~ x', since --lower and --upper are the response"
             raise DataError(f"The formula should be like {example}, in quotes, but it is {formulas[0]!r}.")
         self.formulas = [main, *(f"{name} {right}" for name, right in seconds.items())]
-        beside = {**source.beside(observed), "offset": source.numbers("offset", offset)}
+        if offset is not None:
+            offset = source.sheet.find(offset) if source.has(offset) else spelled(offset, names)
+        self.exposures = [] if offset is None else [name for name, _ in offset_factor(offset, names).sources]
+        exposures = {name: source.numbers("offset", name) for name in self.exposures}
+        beside = {**source.beside(observed), "offset": offset}
         if observed.lower is None and observed.detected is None:
-            response = parse(f"{sides[1]} ~ 1", ())[0]
+            response = parse_response(main)
             assert response is not None
             left = _read_by([response], source)
             source.roles["column"], beside["event"] = list(left), source.event(observed)
@@ -98,12 +101,13 @@ class Regression:
             y = source.response([sides[1].strip("` ")] if observed.lower is None else None, observed)
             main, self.data = f"Censored(`[low]`, `[high]`) ~ {sides[2]}", {"[low]": y.lower, "[high]": y.upper}
             model["family"] = model["family"] or "normal"
-        others = tuple(name for name in names if name not in source.taken)
-        terms = (term for text in (main, *seconds.values()) for term in parse(text, others)[1])
-        self.covariates = _read_by((key for term in terms for key in term), source)
-        self.data = _frame(source, self.covariates) | self.data
+        rights = [parse_terms(text, tuple(names), tuple(source.taken)) for text in (main, *seconds.values())]
+        self.covariates = _read_by((key for right in rights for term in right.terms for key in term), source)
+        removed = (name for right in rights for name in right.removed)
+        unread: dict[str, Any] = dict.fromkeys(removed, 0)  # in ". - id", id need only exist
+        self.data = unread | exposures | _frame(source, self.covariates) | self.data
         self.arguments = {"formula": main, "formulas": seconds, **beside, **model}
-        self.extras = {"offset": offset, "trials": observed.trials}
+        self.trials = observed.trials
 
     def fit(self, **changes: Any) -> th.Fit:
         with self.source.locating():
@@ -147,10 +151,11 @@ class Regression:
                 raise DataError(f"--at takes NAME=VALUE, such as year=2030 or year=1950,2030; got {part!r}.")
             current = self.source.sheet.find(name) if equals else current
             lists.setdefault(current, []).append(text)
-        roles = {self.source.roles[role][0]: role for role in self.extras if role in self.source.roles}
-        if strangers := [name for name in lists if name not in self.covariates and name not in roles]:
+        trials = self.source.roles.get("trials", [])
+        needed = dict.fromkeys([*self.covariates, *self.exposures, *trials])
+        if strangers := [name for name in lists if name not in needed]:
             raise DataError(f"--at names {strangers[0]!r}, which is not a covariate of the model.")
-        if lacking := [name for name in (*self.covariates, *roles) if name not in lists]:
+        if lacking := [name for name in needed if name not in lists]:
             listed = " ".join(f"--at '{name}=VALUE'" for name in lacking[:10])
             raise DataError(f"In a regression, a mean or a quantile depends on the covariates. Give them: {listed}.")
         if np.prod([float(len(texts)) for texts in lists.values()]) > MOST_POINTS:
@@ -158,10 +163,8 @@ class Regression:
         points = []
         for texts in itertools.product(*lists.values()):
             pairs = dict(zip(lists, texts, strict=True))
-            at = {name: self._value(name, pairs[name]) for name in self.covariates}
-            extras = {role: values.number(pairs[name], f"--at {name}") for name, role in roles.items()}
-            if self.source.logged(self.extras["offset"] or ""):
-                extras["offset"] = np.log(max(extras["offset"], 0))
+            at = {name: self._value(name, pairs[name]) for name in (*self.covariates, *self.exposures)}
+            extras = {"trials": values.number(pairs[trials[0]], f"--at {trials[0]}")} if trials else {}
             place = ", ".join(f"{name} = {text}" for name, text in pairs.items())
             points.append((place and f" at {place}", {"at": at or {"": 0}, **extras}))
         return points
@@ -169,8 +172,9 @@ class Regression:
     def predictions(self, fit: th.Fit, new: Source, asked: Asked) -> Table:
         """For each row of another file: its covariates, and what the model expects of its response."""
         frame = _frame(new, self.covariates)
-        extras = {role: new.numbers(role, name, role == "trials") for role, name in self.extras.items() if name}
-        rows = frame or {"": np.zeros(len(new.sheet))}
+        extras = {"trials": new.numbers("trials", self.trials, constant=True)}
+        exposures = {name: new.numbers("offset", name) for name in self.exposures}
+        rows = exposures | frame or {"": np.zeros(len(new.sheet))}
         with new.locating():
             if fit.classes:
                 chances = fit.predict(rows, "probabilities", **extras)

@@ -30,14 +30,14 @@ class Source:
         self.roles.setdefault(role, []).append(found := self.sheet.find(name))
         return found
 
-    def _has(self, name: str) -> bool:
+    def has(self, name: str) -> bool:
         with contextlib.suppress(DataError):
             return bool(self.sheet.find(name))
         return False
 
     def names(self, given: list[str] | None) -> list[str]:
         """The columns named by an option that is repeated, or has commas that are not part of a name."""
-        return [part for text in given or () for part in ([text] if self._has(text) else values.split(text))]
+        return [part for text in given or () for part in ([text] if self.has(text) else values.split(text))]
 
     def numbers(self, role: str, name: str | None, constant: bool = False) -> Any:
         """A column, or None if none is named. If `constant`, a number stands for itself."""
@@ -45,13 +45,7 @@ class Source:
             return None
         if constant and is_number(name):
             return values.number(name, role)
-        if role == "offset" and (exposure := self.logged(name)):  # the library refuses the -inf of one not above 0
-            return np.log(np.maximum(self.sheet.numbers(self._use(role, exposure)), 0))
         return self.sheet.numbers(self._use(role, name))
-
-    def logged(self, text: str) -> str | None:
-        """The NAME in log(NAME), unless the whole is a column's name."""
-        return match[1] if (match := re.fullmatch(r"log\((.+)\)", text)) and not self._has(text) else None
 
     def labels(self, name: str) -> np.ndarray:
         return self.sheet.categories(name)
@@ -69,7 +63,7 @@ class Source:
         return np.column_stack([first.astype(object), *others]) if others else first
 
     def _flags(self, role: str, text: str) -> np.ndarray:
-        name, _, label = (text, "", "") if self._has(text) or "=" not in text else text.rpartition("=")
+        name, _, label = (text, "", "") if self.has(text) or "=" not in text else text.rpartition("=")
         name = self._use(role, name)
         if label:
             labels = self.sheet.labels(name)

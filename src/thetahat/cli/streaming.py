@@ -219,7 +219,7 @@ class StreamedSource(Source):
 
     def _flags(self, role: str, text: str) -> Any:
         name, _, label = text.rpartition("=")
-        if self._has(text) or not (name and label):
+        if self.has(text) or not (name and label):
             return super()._flags(role, text)
         return self.sheet.by_label(name, self._few(name)._flags(role, text))
 

@@ -3,17 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from thetahat.errors import DataError
 from thetahat.families.links import Predictors
 from thetahat.fitting.outcomes import MOST_PARAMETERS, Columns, Outcome, linking
 from thetahat.fitting.result import Fit
-from thetahat.inputs.columns import any_lazy
+from thetahat.inputs.columns import any_lazy, per_row
 from thetahat.inputs.covariates import FormulaReader, MatrixReader, default_names, read_matrix
-from thetahat.inputs.factors import Coded, Factor
-from thetahat.inputs.formulas import Key, Terms, parse
-from thetahat.inputs.frames import Frame, Labels
+from thetahat.inputs.formulas import Factor, Key, Terms, offset_column, offset_factor, parse_response, parse_terms
+from thetahat.inputs.frames import Frame
 from thetahat.likelihood.regression.fingerprint import Fingerprint
 from thetahat.likelihood.regression.model import RegressionModel
 from thetahat.solve.regression import Separated, maximum, threading_for
@@ -33,51 +30,41 @@ def _solved(outcome: Outcome, columns: Columns, read: Any, fixed: Any, prior: An
         raise separation_error(model, evidence) from None
 
 
-def _response(key: Key, frame: Frame) -> Any:
-    factor = Factor(*key)
-    y = factor.evaluate(frame)
-    y = y.labels if isinstance(y, Coded) else y
-    if not factor.computed:
-        return y if isinstance(y, Labels) else frame.raw(factor.text)
-    if isinstance(y, np.ndarray) and y.shape == (frame.size,):
-        missing = frame.missing(factor.sources)
-        if (undefined := np.isnan(y) & ~missing).any():
-            row = int(undefined.argmax())
-            raise DataError(f"{factor.text} is undefined in row {row}. Remove the row or change the response.", row)
-        return np.where(missing, np.nan, y) if missing.any() else y
-    return y
-
-
-def named_columns(given: Given) -> list[str]:
-    """The columns that the weights, offset and so on are taken from."""
+def named_columns(given: Given, names: Sequence[str]) -> list[str]:
+    """Those of the data's columns that the weights, offset and so on are taken from."""
     ends = given["truncation"] if isinstance(given["truncation"], tuple | list) else ()
-    return [value for value in (*given.values(), *ends) if isinstance(value, str)]
+    others = [value for name, value in given.items() if name != "offset"]
+    offset = offset_factor(given["offset"], names).sources if isinstance(given["offset"], str) else []
+    return [*(value for value in (*others, *ends) if isinstance(value, str)), *(name for name, _ in offset)]
 
 
 def formula_terms(
     formula: str, formulas: Mapping[str, str], form: Predictors | None, names: Sequence[str], given: Given
 ) -> tuple[Key, list[Terms]]:
     """The response, and the terms of each formula, for a frame with these columns."""
-    key = parse(formula, ("_",))[0]  # the response first, since it is no part of "."
+    key = parse_response(formula)
     if key is None:
         raise DataError(f"The formula needs a response on the left, such as 'y ~ x', but it is {formula[:200]!r}.")
-    taken = {*named_columns(given), *(name for name, _ in Factor(*key).sources)}
-    others = tuple(name for name in names if name not in taken)
-    terms = [Terms(parse(formula, others)[1])]
+    taken = (*named_columns(given, names), *(name for name, _ in Factor(*key).sources))
+    terms = [Terms(parse_terms(formula, tuple(names), taken))]
     for name in list(form.links)[1:] if form else ():
-        response, own = parse(formulas[name], others)
-        if response not in (None, (name, False)):
+        if parse_response(formulas[name]) not in (None, (name, False)):
             raise DataError(f"The formula of {name} takes nothing on its left. Write it as '~ x'.")
-        terms.append(Terms(own))
+        terms.append(Terms(parse_terms(formulas[name], tuple(names), taken)))
     return key, terms
 
 
 def formula_response(key: Key, frame: Frame, given: Given) -> tuple[Any, Given]:
     """The response, and what is given with columns in place of their names."""
     ends = given["truncation"] if isinstance(given["truncation"], tuple | list) else ()
+    if isinstance(given["offset"], str):
+        given = given | {"offset": offset_column(given["offset"], frame)}
     extras = {name: frame.raw(value) if isinstance(value, str) else value for name, value in given.items()}
     extras["truncation"] = [frame.raw(end) if isinstance(end, str) else end for end in ends] or given["truncation"]
-    return _response(key, frame), extras
+    response = Factor(*key)
+    counts_rows = response.learners and extras["weights"] is not None
+    weights = per_row(extras["weights"], "weights", frame.size) if counts_rows else None
+    return response.column("response", frame, weights), extras
 
 
 def from_formula(
@@ -88,7 +75,7 @@ def from_formula(
     if outcome.size != frame.size:
         raise DataError(f"The response {key[0]} is not a column.")
     frame.rows = outcome.keep(frame.missing(source for one in terms for source in one.sources))
-    columns = [(one.matrix(frame), one.names) for one in terms]
+    columns = [(one.matrix(frame, outcome.sample.weights), one.names) for one in terms]
     return outcome, columns, FormulaReader(terms, given)
 
 
@@ -136,7 +123,7 @@ def regress(
     link: of the main parameter: "identity", "log", "logit", "probit", "cloglog" or "inverse".
     formulas: for other parameters, such as {"sigma": "~ x"}.
     weights, offset, trials, event: each a column's name or an array. `event` is false where the response is
-        right-censored.
+        right-censored. The offset may be arithmetic on columns, such as "log(exposure)".
     truncation: (low, high), as in `th.fit`; an end may be a column's name.
     fixed: known values of coefficients or other parameters, by name.
     prior: one `th.dist` for every slope, or a dict of them by name. Normal is L2, and Laplace is L1.

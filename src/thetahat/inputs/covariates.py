@@ -11,6 +11,7 @@ import numpy as np
 
 from thetahat.errors import DataError, refuse_lazy
 from thetahat.inputs.columns import decoded, floats, per_row
+from thetahat.inputs.formulas import offset_column, offset_factor
 from thetahat.inputs.frames import Frame, column_keys
 from thetahat.likelihood.regression.fingerprint import Fingerprint
 from thetahat.likelihood.regression.matrix import Matrix
@@ -19,8 +20,17 @@ from thetahat.likelihood.regression.setting import Covariates
 _COPIED = 1 << 15  # cells up to which a copy is cheaper than watching the user's array
 
 
+def _offset(text: str, frame: Frame) -> Any:
+    """That of new rows, or () if they lack a column for it."""
+    try:
+        factor = offset_factor(text, frame.names)
+    except DataError:
+        return ()
+    return offset_column(text, frame) if all(name in frame.names for name, _ in factor.sources) else ()
+
+
 class Reader:
-    """`extras` holds how the fit was given its offset and its trials: a column's name, a number, or () for an array."""
+    """`extras` holds how the fit was given its offset and its trials: as text, as a number, or () for an array."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.extras = {
@@ -35,7 +45,9 @@ class Reader:
                 raise DataError(f"The model was fitted without {name}.")
             return None
         value = self.extras[name] if given is None else given
-        if isinstance(value, str):
+        if isinstance(value, str) and name == "offset" and frame:
+            value = _offset(value, frame)
+        elif isinstance(value, str):
             value = frame.raw(value) if frame and value in frame.names else ()
         if isinstance(value, tuple) and not value:
             if name == "trials":  # only some questions need them

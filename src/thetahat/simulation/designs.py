@@ -14,8 +14,10 @@ from thetahat.families.base import REAL
 from thetahat.families.links import Predictors
 from thetahat.fitting.fit import dist
 from thetahat.fitting.outcomes import Outcome, linking
+from thetahat.fitting.regress import named_columns
 from thetahat.inputs.columns import per_row
 from thetahat.inputs.covariates import FormulaReader, MatrixReader, default_names, read_matrix
+from thetahat.inputs.formulas import Factor, Terms, offset_column, parse_response, parse_terms
 from thetahat.inputs.frames import Frame
 from thetahat.kernels.blas import one_thread
 from thetahat.kernels.rows import evaluate
@@ -68,16 +70,15 @@ class Regression:
             columns: list[Any] = [(matrix, names)]
             extras = dict(self.extras)
         else:
-            from thetahat.inputs.formulas import Terms, parse
-
-            frame, taken = Frame(self.data), [one for one in self.extras.values() if isinstance(one, str)]
-            left = self.formula.partition("~")[0].strip().strip("`")
-            others = tuple(name for name in frame.names if name not in (left, *taken))
+            frame, response = Frame(self.data), parse_response(self.formula)
+            taken = named_columns({**self.extras, "truncation": None}, frame.names)
+            taken += [name for name, _ in Factor(*response).sources] if response else []
             texts = [self.formula, *(self.formulas[name] for name in list(form.links if form else ())[1:])]
-            terms = [Terms(parse(text, others)[1]) for text in texts]
+            terms = [Terms(parse_terms(text, tuple(frame.names), tuple(taken))) for text in texts]
             _refuse_missing(frame.missing(source for one in terms for source in one.sources))
             columns, read = [(one.matrix(frame), one.names) for one in terms], FormulaReader(terms, self.extras)
-            extras = {name: frame.raw(one) if isinstance(one, str) else one for name, one in self.extras.items()}
+            by_text = {"offset": lambda text: offset_column(text, frame), "trials": frame.raw}
+            extras = {name: by_text[name](one) if isinstance(one, str) else one for name, one in self.extras.items()}
         for name, values in extras.items():
             _refuse_missing(None if values is None else np.isnan(per_row(values, name, columns[0][0].size)))
         return columns, read, extras

@@ -23,8 +23,7 @@ from thetahat.fitting.regress import formula_terms, from_formula, from_matrix, n
 from thetahat.fitting.result import Fit
 from thetahat.fitting.separated import separation_error
 from thetahat.inputs.checks import warn_missing
-from thetahat.inputs.factors import Factor
-from thetahat.inputs.formulas import Terms
+from thetahat.inputs.formulas import Factor, Terms
 from thetahat.inputs.frames import Frame
 from thetahat.integrations.dask import pilot, regression_rows
 from thetahat.integrations.dask.partitions import Partition, Partitions, Values, filled
@@ -43,7 +42,6 @@ from thetahat.solve.separation import shortfalls
 _MOST_ROUNDS = 60  # of adding rows to the pilot
 _DEPENDENT = 1e-9  # an eigenvalue of the columns' correlations that may be 0
 _ROUNDING = 1e-8  # of a predictor, in columns scaled to about 1
-_DDOF = {"center": None, "scale": 1, "standardize": 0}
 
 Assemble = Callable[[Values], tuple[Recipe, Outcome, Columns, Any]]
 
@@ -175,30 +173,21 @@ def _check_family(form: Predictors | None) -> None:
 
 
 def _set_transforms(terms: Sequence[Terms], survey: Survey) -> None:
-    """Centre and scale by the moments of all the rows."""
+    """Teach each transform from all the rows, as the partitions have condensed them."""
     for factor in (factor for one in terms for factor in one.factors.values()):
-        for call in factor.transforms:
-            if found := [one.sums[call.argument] for one in survey.parts.values() if call.argument in one.sums]:
-                counts, means, squares = np.transpose(found)
-                mean, ddof = means[0] + counts @ (means - means[0]) / counts.sum(), _DDOF[call.name]
-                total = squares.sum() + counts @ (means - mean) ** 2
-                scale = None if ddof is None else np.sqrt(total / (counts.sum() - ddof))
-                factor.states[call.key] = {"center": mean, "scale": scale}
+        for learner in factor.learners:
+            if found := [one.sums[learner.text] for one in survey.parts.values() if learner.text in one.sums]:
+                factor.states[learner.text] = learner.learn(*map(np.concatenate, zip(*found, strict=True)))
 
 
 def _check_transforms(response: Factor, terms: Sequence[Terms]) -> None:
     for factor in (response, *(factor for one in terms for factor in one.factors.values())):
-        for call in factor.transforms:
-            if (
-                factor is response
-                or call.name not in _DDOF
-                or call.has_options
-                or Factor(call.argument, True).transforms
-            ):
+        for learner in factor.learners:
+            if factor is response or not learner.transform.learns_in_parts or Factor(learner.argument, True).learners:
                 raise DataError(
-                    f"{factor.text} learns from all the rows at once. With Dask data a formula takes only center(x), "
-                    f"scale(x) and standardize(x) of that kind, on its right. Write powers as I(x**2), or compute "
-                    f"the term as columns of the frame."
+                    f"{factor.text} learns from all the rows at once. With Dask data a spline takes knots=[...] in "
+                    f"place of df, and no constraints='center'; and center, scale, poly and the splines cannot be in "
+                    f"the response or inside one another."
                 )
 
 
@@ -214,7 +203,7 @@ def regress(formula: str, formulas: Any, form: Predictors | None, data: Any, giv
     response, terms = parsed()
     _check_transforms(Factor(*response), terms)
     sources = [*Factor(*response).sources, *(source for one in terms for source in one.sources)]
-    names = list(dict.fromkeys([*(name for name, _ in sources), *named_columns(given)]))
+    names = list(dict.fromkeys([*(name for name, _ in sources), *named_columns(given, list(keys))]))
     for name in names:
         if name not in keys:
             raise unknown("column", name, keys)

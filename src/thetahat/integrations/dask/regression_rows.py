@@ -13,8 +13,9 @@ from thetahat.fitting.outcomes import Outcome
 from thetahat.fitting.regress import formula_response
 from thetahat.inputs.checks import on_circle, unused_rows
 from thetahat.inputs.covariates import read_matrix
-from thetahat.inputs.factors import Coded, Factor
-from thetahat.inputs.formulas import Key, Terms
+from thetahat.inputs.formulas import Coded, Factor, Key, Terms
+from thetahat.inputs.formulas.factors import usable
+from thetahat.inputs.formulas.transforms import Weighted
 from thetahat.inputs.frames import Frame, Labels
 from thetahat.integrations.dask import pilot
 from thetahat.integrations.dask.partitions import Partition, Values
@@ -23,8 +24,6 @@ from thetahat.likelihood.regression.design import Design, constant
 from thetahat.likelihood.regression.matrix import Matrix
 from thetahat.likelihood.regression.passes import Passes
 from thetahat.likelihood.regression.responses import FamilyResponse, SoftmaxResponse
-
-Moments = tuple[int, float, float]  # a count, a mean, and the sum of squares about it
 
 
 class _Outcome(Outcome):
@@ -118,9 +117,11 @@ class Rows:
             for source in factor.sources if factor.computed else ():
                 if isinstance(labels := self.frame.get(*source), Labels):
                     yield source, labels
+            if factor.learners:
+                continue
             if isinstance(value := factor.evaluate(self.frame), Labels | Coded):
                 yield key, value.labels if isinstance(value, Coded) else value
-            elif not factor.transforms and np.ndim(value):
+            elif isinstance(value, np.ndarray) and value.ndim:
                 yield key, np.asarray(value, dtype=float).reshape(len(self.rows), -1)
 
 
@@ -153,15 +154,18 @@ def _claims(rows: Rows) -> tuple[dict[Hashable, int], list[Any]]:
     return found, faulty
 
 
-def _moments(rows: Rows) -> tuple[dict[str, Moments], list[Any]]:
-    """Of what each transform takes, with the rows of its extremes."""
+def _condensed(rows: Rows) -> tuple[dict[str, Weighted], list[Any]]:
+    """What each transform needs to know of these rows, and the rows of the extremes of what it takes."""
     found, witnesses = {}, []
-    for argument in {
-        one.argument for terms in rows.recipe.terms for f in terms.factors.values() for one in f.transforms
-    }:
-        if isinstance(x := Factor(argument, True, learned=True).evaluate(rows.frame), np.ndarray):
-            found[argument] = len(x), x.mean(), len(x) * x.var()
+    factors = (factor for terms in rows.recipe.terms for factor in terms.factors.values())
+    for learner in (learner for factor in factors for learner in factor.learners):
+        x = Factor(learner.argument, True, learned=True).evaluate(rows.frame)
+        if isinstance(x, np.ndarray) and x.ndim:
+            x = x.astype(float, copy=False)
             witnesses += pilot.extremes(x)
+            values, weights = usable(x, rows.sample.weights)
+            if len(values):
+                found[learner.text] = learner.transform.condensed(values, weights)
     return found, witnesses
 
 
@@ -170,7 +174,7 @@ def survey(recipe: Recipe, fixed: Mapping[str, float], quota: int, part: Partiti
     if not len(rows.rows):
         return Surveyed(rows.n_missing)
     claims, witnesses = _claims(rows)
-    moments, ends = _moments(rows)
+    condensed, ends = _condensed(rows)
     witnesses += ends + pilot.sample_witnesses(rows.sample)
     for column in (rows.offset, rows.sample.weights):
         witnesses += [] if column is None else pilot.extremes(column)
@@ -179,4 +183,4 @@ def survey(recipe: Recipe, fixed: Mapping[str, float], quota: int, part: Partiti
     some, shares = pilot.picked(len(rows.rows), quota, witnesses)
     drawn = Drawn.of(part, rows.rows[some], shares)
     claimed = Claims.of(part, {key: rows.rows[row] for key, row in claims.items()})
-    return Surveyed(rows.n_missing, float(rows.sample.summary.n[0]), len(rows.rows), drawn, moments, claimed)
+    return Surveyed(rows.n_missing, float(rows.sample.summary.n[0]), len(rows.rows), drawn, condensed, claimed)
