@@ -229,3 +229,32 @@ def test_the_command_reads_formulas_alike(tmp_path, capsys, stream):
         ("w ~ offset(log(z))", "log(z) in --offset"),
     ]:
         assert advice in command(tmp_path, capsys, frame, formula, *stream)
+
+
+@pytest.mark.parametrize("name", ["mean", "p", "median", "sd"])
+def test_a_covariate_does_not_hijack_a_quantity(name):
+    frame = FRAME.assign(y=FRAME.x + FRAME.z > 10)
+    fit = th.regress(f"y ~ {name}", frame.rename(columns={"x": name}), "bernoulli")
+    p = 1 / (1 + np.exp(-values(fit) @ [1, 6]))
+    for quantity, expected in {"mean": p, "p": p, "p / (1 - p)": p / (1 - p), "sd": np.sqrt(p * (1 - p))}.items():
+        assert fit.derived(quantity, at={name: 6}, method="wald").value == pytest.approx(expected)
+    assert fit.derived(f"exp({name})", method="wald").value == pytest.approx(np.exp(fit.params[name]))
+
+
+@pytest.mark.parametrize("codes", [(0, 1), (False, True), (1, 2), (-1, 1), ("no", "yes")])
+def test_the_logistic_distribution_is_not_logistic_regression(tmp_path, capsys, codes):
+    frame = FRAME.assign(y=np.where(FRAME.x + FRAME.z > 10, *codes))
+    for data in (frame, dd.from_pandas(frame, 3)):
+        with pytest.raises(th.DataError, match="bernoulli"):
+            th.regress("y ~ x", data, "logistic")
+    with pytest.raises(th.DataError, match="bernoulli"):
+        th.regress_xy(frame[["x"]], frame.y == codes[0], "logistic")
+    assert "bernoulli" in command(tmp_path, capsys, frame, "y ~ x", "-f", "logistic")
+
+
+def test_binomial_without_trials_points_to_bernoulli(tmp_path, capsys):
+    frame = FRAME.assign(y=1 * (FRAME.x + FRAME.z > 10))
+    for data in (frame, dd.from_pandas(frame, 3)):
+        with pytest.raises(th.DataError, match=r"needs trials.*bernoulli"):
+            th.regress("y ~ x", data, "binomial")
+    assert re.search("--trials.*bernoulli", command(tmp_path, capsys, frame, "y ~ x", "-f", "binomial"))

@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import itertools
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 ROW = re.compile(r"\b([Rr]ow) (\d+)\b")  # how a message names one
 NO_ROWS = "There is nothing to fit: the data are empty."
 NOTHING_TO_FIT = "There is nothing to fit: every row is missing or has weight 0."
+_OTHER_METHODS = ("wild", "quartile")  # each is spelt almost like one of ours
 
 
 class ThetahatError(Exception):
@@ -57,12 +59,45 @@ class MissingDataWarning(UserWarning):
     """Rows with missing values were left out."""
 
 
+def _edits(a: str, b: str) -> int:
+    """How many letters must be added, dropped, changed or swapped with a neighbour to turn a into b."""
+    table = [[i + j for j in range(len(b) + 1)] for i in range(len(a) + 1)]
+    for i, j in itertools.product(range(len(a)), range(len(b))):
+        ways = [table[i][j + 1] + 1, table[i + 1][j] + 1, table[i][j] + (a[i] != b[j])]
+        if i and j and (a[i - 1], a[i]) == (b[j], b[j - 1]):
+            ways.append(table[i - 1][j - 1] + 1)
+        table[i + 1][j + 1] = min(ways)
+    return table[-1][-1]
+
+
+def _is_slip(typed: str, choice: str) -> bool:
+    """Whether it reads as a misspelling. A prefix, a suffix or a digit makes another name: lmoments, waic, weibull2."""
+    if typed == choice:
+        return True
+    if min(len(typed), len(choice)) < 4 or typed in _OTHER_METHODS:
+        return False
+    if re.findall(r"\d", typed) != re.findall(r"\d", choice):
+        return False
+    if choice.startswith(typed) or typed[:-1] == choice:
+        return True
+    if choice in typed or typed in choice or len(typed) > len(choice) + 1:
+        return False
+    return _edits(typed, choice) <= (2 if len(choice) >= 8 and typed[0] == choice[0] else 1)
+
+
+def _letters(name: object) -> str:
+    """Without case or separators, except the one that marks a variant, as in bootstrap-t."""
+    return re.sub(r"[\s_.-](?!.$)", "", str(name).casefold())[:100]
+
+
 def unknown(kind: str, name: object, choices: Iterable[object]) -> DataError:
-    """The error for a name that is not among `choices`, with the nearest one suggested."""
-    names = {str(choice).casefold(): str(choice) for choice in choices}
-    if close := difflib.get_close_matches(str(name).casefold(), names, n=1):
-        return DataError(f"Unknown {kind} {name!r}. Did you mean {names[close[0]]!r}?")
-    return DataError(f"Unknown {kind} {name!r}. Choose from: {some([*names.values()], 50)}.")
+    """The error for a name that is not among `choices`. One is suggested only if the name is a misspelling of it."""
+    names = list(dict.fromkeys(map(str, choices)))
+    typed, spellings = _letters(name), {_letters(choice): choice for choice in names}
+    slips = [close for close in difflib.get_close_matches(typed, spellings, n=5) if _is_slip(typed, close)]
+    if slips:
+        return DataError(f"Unknown {kind} {name!r}. Did you mean {spellings[slips[0]]!r}?")
+    return DataError(f"Unknown {kind} {name!r}. Choose from: {some(names, 50)}.")
 
 
 def missing_notes(count: int) -> list[str]:

@@ -136,6 +136,7 @@ class Family:
     spike: Expr = ZERO  # true where the likelihood has degenerate spikes, which a regular peak overrules
     limit: Expr = ZERO  # true where an ascent has all but reached a limit that it approaches too slowly to detect
     no_maximum: str = ""  # why a sample can have no maximum, and what to do
+    not_for_binary: str = ""  # if its name invites a regression of a yes-or-no response: what to use instead
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(self.params)})"

@@ -29,6 +29,7 @@ from thetahat.likelihood.sample import Sample
 
 MOST_CLASSES = 100
 MOST_PARAMETERS = 5_000_000
+_BINARY_CODES = ({0, 1}, {1, 2}, {-1, 1})
 
 Columns = Sequence[tuple[Matrix, Sequence[str]]]
 
@@ -148,6 +149,11 @@ class Outcome:
     def _checked(self, fixed: Mapping[str, float]) -> Sample:
         family = self.form.family if self.form else lookup("poisson")  # class numbers are counts
         sample = on_circle(family, self.sample)
+        if family.not_for_binary and sample.upper is None and set(np.unique(sample.x)[:3]) in _BINARY_CODES:
+            raise DataError(
+                f"{self.name} has only two values, but the {family.name} distribution is for measurements. "
+                f"{family.not_for_binary}"
+            )
         check(family, sample, {name: value for name, value in fixed.items() if name in family.params}, self.rows)
         return sample
 

@@ -109,9 +109,12 @@ class _Scope:
 
 
 def _from_text(scope: _Scope, text: str, own_names: Sequence[str]) -> Target:
-    names = scope.model.names
+    names = list(scope.model.names)
+    if scope.conditional:  # at given covariates, `mean` or `p` is the quantity, and not a coefficient of that name
+        plain = getattr(scope.model, "domains", ())
+        names = [name for j, name in enumerate(names) if j in plain or name not in (*own_names, *FEATURES)]
     if text in names and text not in scope.model.fixed:
-        return parameter(scope.model, names.index(text))
+        return parameter(scope.model, scope.model.names.index(text))
     calls: list[str] = []
 
     def call(name: str, at: Expr) -> Expr:

@@ -207,10 +207,11 @@ def _shown(sample: Sample, i: int) -> str:
 def faults(family: Family, sample: Sample, fixed: Mapping[str, float]) -> Iterator[Fault]:
     """Each rule that the rows of one sample may break. A mask can be empty."""
     x, weights, trials = sample.x, sample.weights, sample.trials
-    if family.has_trials != (trials is not None):
-        raise DataError(
-            f"{family.name} {'needs' if family.has_trials else 'takes no'} trials, the number of attempts a row."
-        )
+    if family.has_trials and trials is None:
+        advice = "If each row is one attempt, with a yes or a no, use the family bernoulli."
+        raise DataError(f"{family.name} needs trials, the number of attempts a row. {advice}")
+    if trials is not None and not family.has_trials:
+        raise DataError(f"{family.name} takes no trials, the number of attempts a row.")
     if weights is not None:
         yield Fault(
             (weights < 0) | (weights == np.inf),

@@ -17,4 +17,5 @@ family = Family(
     quantile=loc + scale * (log(q) - log1p(-q)),
     moments=[loc, (pi * scale) ** 2 / 3],
     scipy=lambda stats, loc, scale: stats.logistic(loc, scale),
+    not_for_binary="For logistic regression use the family bernoulli, or binomial with trials=.",
 )
