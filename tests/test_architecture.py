@@ -14,6 +14,9 @@ LAYERS = [
     "display",
     "symbolic",
     "kernels",
+    "inputs.containers",  # the readers of plain columns know no family, so that distributions can use them
+    "inputs.pairing",
+    "inputs.columns",
     "families",
     "likelihood",
     "solve",
@@ -30,21 +33,26 @@ LAYERS = [
 HANDOVERS = {("fitting", "integrations")}
 
 
+def layer_of(module):
+    """The narrowest layer that holds a module, which is named from inside the package."""
+    return max((layer for layer in LAYERS if f"{module}.".startswith(f"{layer}.")), key=len, default=None)
+
+
 def imports(path):
-    """(module, whether the import runs when the file is loaded)."""
+    """(layer, whether the import runs when the file is loaded)."""
     tree = ast.parse(path.read_text(encoding="utf-8"))
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("thetahat."):
-            yield node.module.split(".")[1], node in tree.body
+            yield layer_of(node.module.removeprefix("thetahat.")), node in tree.body
 
 
 def test_imports_point_down():
     upward = [
         f"{path.relative_to(ROOT)} imports {target}"
-        for rank, layer in enumerate(LAYERS)
-        for path in (ROOT / layer).rglob("*.py")
+        for path in ROOT.rglob("*.py")
+        if (layer := layer_of(".".join(path.relative_to(ROOT).with_suffix("").parts)))
         for target, at_load in imports(path)
-        if LAYERS.index(target) > rank and (at_load or (layer, target) not in HANDOVERS)
+        if LAYERS.index(target) > LAYERS.index(layer) and (at_load or (layer, target) not in HANDOVERS)
     ]
     assert not upward
 
@@ -52,4 +60,4 @@ def test_imports_point_down():
 def test_a_first_small_fit_imports_nothing_heavy():
     script = "import sys, thetahat; thetahat.fit([1, 2, 4], 'weibull'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert set(loaded).isdisjoint({"numba", "sympy", "pandas", "scipy", "matplotlib"})
+    assert set(loaded).isdisjoint({"numba", "sympy", "pandas", "scipy", "matplotlib", "narwhals"})

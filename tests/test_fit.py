@@ -189,7 +189,7 @@ def test_no_spread_has_no_maximum(name, x):
         ([1, 2, -3], "weibull", {}, "positive, but row 2 is -3"),
         ([1, 2.5], "poisson", {}, "whole numbers, but row 1 is 2.5"),
         ([0.5, 1], "beta", {}, "strictly between 0 and 1"),
-        ([0, 2], "bernoulli", {}, "from 0 to 1"),
+        ([0, 1, 2], "bernoulli", {}, "from 0 to 1"),
         ([1, 5], "uniform", {"fixed": {"high": 4}}, "at most 4"),
         ([1, "2", 3], "normal", {}, "row 1 is '2'"),
         ([1j, 2], "normal", {}, "must hold numbers"),

@@ -112,7 +112,7 @@ def _groups(source: Source, data: Any, keys: np.ndarray, model: dict[str, Any], 
     del own["reason"]
     notes = [f"Columns that end in _low and _high hold {100 * asked.level:.10g}% intervals."]
     notes = [*table.notes, *notes * any(name.endswith("_low") for name in more)]
-    table = Table(own | {"group": names} | more | ending, title=table.title, notes=notes)
+    table = Table(own | {"group": names} | more | ending, title=table.title, notes=notes, account=table.account)
     name = getattr(model["family"], "name", model["family"])
     return Answer([table], lambda: table_record(table, family=name, by=source.roles["by"]), table)
 

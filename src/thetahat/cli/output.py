@@ -52,7 +52,9 @@ def check(outputs: Outputs, inputs: Iterable[str | None] = (), suffixes: Sequenc
 def worded(table: Table, **columns: Any) -> Table:
     """The table with its notes as the command words them, and with these columns replaced or added."""
     own = {name: table[name] for name in table.columns}
-    return Table(own | columns, title=table.title, notes=[for_command(note) for note in table.notes])
+    return Table(
+        own | columns, title=table.title, notes=[for_command(note) for note in table.notes], account=table.account
+    )
 
 
 def as_text(table: Table, without: Sequence[str] = ()) -> str:
@@ -63,11 +65,13 @@ def as_text(table: Table, without: Sequence[str] = ()) -> str:
         more = len(failed) - MAX_PRINTED_ROWS
         notes += failed[:MAX_PRINTED_ROWS] + [f"And {more:,} more."] * (more > 0)
     shown = {name: table[name] for name in table.columns if name not in ("reason", *without)}
-    return str(Table(shown, title=table.title, notes=notes)).replace("to_pandas() has", "--output and --json have")
+    text = str(Table(shown, title=table.title, notes=notes, account=table.account))
+    return text.replace("to_pandas() has", "--output and --json have")
 
 
 def table_record(table: Table, **more: Any) -> dict[str, Any]:
-    return {"format": FORMAT, **more, "rows": table.to_dicts(), "notes": list(table.notes)}
+    account = {"observations": table.account.to_dict()} if table.account else {}
+    return {"format": FORMAT, **account, **more, "rows": table.to_dicts(), "notes": list(table.notes)}
 
 
 def _subject(text: str | None) -> Any:

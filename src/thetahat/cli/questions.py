@@ -69,7 +69,7 @@ def _shown(table: Table) -> Table:
     """Without a column of methods that its note has given already."""
     uniform = len(set(table["interval"])) <= 1
     columns = {name: table[name] for name in table.columns if name != "interval" or not uniform}
-    return Table(columns, title=table.title, notes=table.notes)
+    return Table(columns, title=table.title, notes=table.notes, account=table.account)
 
 
 def _stacked(*tables: Table) -> Table:

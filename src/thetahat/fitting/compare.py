@@ -14,7 +14,7 @@ from thetahat.families.base import Family
 from thetahat.families.from_scipy import ScipyFamily, is_scipy
 from thetahat.fitting.fit import fit, fit_sample
 from thetahat.fitting.result import Fit
-from thetahat.inputs.checks import check, faults, observations, without_missing
+from thetahat.inputs.checks import check, faults, read_sample
 from thetahat.inputs.columns import any_lazy
 from thetahat.kernels.tiers import compiling
 from thetahat.likelihood.sample import Sample
@@ -126,6 +126,7 @@ def ranked(
     columns["reason"] = ["" if name in fits else str(outcomes[name]) for name in names]
     table = Comparison(columns, title=f"Families ranked by {criterion.upper().replace('CC', 'Cc')}", notes=notes)
     table.fits, table.criterion = fits, criterion
+    table.account = next((one.account for one in fits.values()), None)
     return table
 
 
@@ -165,21 +166,21 @@ def compare(
         from thetahat.integrations.dask import samples
 
         return samples.compare(x, families, criterion, kind, gof, weights=weights, trials=trials, truncation=truncation)
-    sample, rows, n_missing = without_missing(observations(x, weights, trials, truncation))
-    notes = missing_notes(n_missing)
+    sample, account = read_sample(x, weights, trials, truncation)
+    notes = missing_notes(account.n_missing)
     outcomes: dict[str, Fit | ThetahatError] = {}
     # Dozens of kernels are each used briefly, so they repay compiling only in a program that compares large data often.
     often = len(sample.x) >= _LARGE and next(_large_comparisons) > 0
     with contextlib.nullcontext() if often else compiling("patient"):
         if families is None:
-            families, remarks = candidates(sample, rows, kind)
+            families, remarks = candidates(sample, account.used, kind)
             notes += remarks
         named = named_families(families)
         with progress("Fitting families", len(named)) as advance:
             for name, family in named.items():
                 try:
                     if isinstance(family, Family):
-                        outcomes[name] = fit_sample(family, sample, family.defaults, {}, "mle", rows, n_missing)
+                        outcomes[name] = fit_sample(family, sample, family.defaults, {}, "mle", account)
                     else:
                         with warnings.catch_warnings(action="ignore", category=MissingDataWarning):
                             outcomes[name] = fit(x, family, weights=weights, truncation=truncation, trials=trials)

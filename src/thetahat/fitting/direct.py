@@ -10,6 +10,7 @@ from thetahat.families.base import Family
 from thetahat.fitting.result import Fit
 from thetahat.inputs.checks import is_out_of_scale, known_support, observations
 from thetahat.inputs.columns import Censored
+from thetahat.inputs.pairing import Indexes
 from thetahat.kernels.tiers import Tier
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.sample import Sample
@@ -61,7 +62,7 @@ class _Fitter:
 
         return Direct(self._family, self._fixed, self._censored)
 
-    def __call__(self, data: Any, fixed: Mapping[str, float]) -> Fit | None:
+    def __call__(self, data: Any, fixed: Mapping[str, float], indexes: Indexes | None) -> Fit | None:
         column, upper = (data.lower, data.upper) if self._censored else (data, _NOTHING)
         n = len(column)
         if not self._fewest < n < self._most or column.dtype.kind not in "biuf":
@@ -87,12 +88,14 @@ class _Fitter:
         if self._family.peaks in se and is_adrift(self._family, fixed, se[self._family.peaks], n, most - least):
             return None
         behind = functools.partial(_behind, self._family, fixed, data if self._censored else x, out)
-        return Fit.deferred(behind, self._family.name, params, se, loglik, status, n)
+        return Fit.deferred(behind, self._family.name, params, se, loglik, status, n, indexes)
 
 
 _fitter = functools.lru_cache(maxsize=256)(_Fitter)
 
 
-def fit_directly(data: np.ndarray | Censored, family: Family, fixed: Mapping[str, float]) -> Fit | None:
+def fit_directly(
+    data: np.ndarray | Censored, family: Family, fixed: Mapping[str, float], indexes: Indexes | None = None
+) -> Fit | None:
     """The fit, unless the kernel is not yet worth compiling, or the data or the outcome need the general search."""
-    return _fitter(family, tuple(fixed), isinstance(data, Censored))(data, fixed)
+    return _fitter(family, tuple(fixed), isinstance(data, Censored))(data, fixed, indexes)

@@ -1,20 +1,22 @@
 """th.fit_groups: one fit for each group, solved as batches."""
 
 import functools
-import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from thetahat.errors import NOTHING_TO_FIT, DataError, MissingDataWarning, ThetahatError, missing_notes
+from thetahat.errors import NOTHING_TO_FIT, DataError, ThetahatError, missing_notes
 from thetahat.families import vector_name
 from thetahat.families.base import Family
-from thetahat.fitting.fit import check_method, fit, single_number_family
+from thetahat.fitting.fit import check_categories, check_method, fit, is_binary, single_number_family
 from thetahat.fitting.result import Fit
-from thetahat.inputs.checks import faults, fixed_values, observations, on_circle, warn_missing, without_missing
-from thetahat.inputs.columns import Censored, any_lazy, floats, is_scipy_censored, per_row, rows_of
+from thetahat.inputs.account import Account, Missing
+from thetahat.inputs.checks import announce, faults, fixed_values, observations, outcomes, screened, tidied
+from thetahat.inputs.columns import VALUES, Censored, any_lazy, refuse_unordered, rows_of
 from thetahat.inputs.keys import by_group, factorise, members_of
+from thetahat.inputs.pairing import paired
 from thetahat.likelihood.priors import checked_priors
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.univariate import SampleModel
@@ -56,11 +58,11 @@ class Results:
     def fail(self, group: int, error: ThetahatError) -> None:
         self.status[group], self.reason[group] = error.status, str(error)
 
-    def table(self, title: str, n_missing: int) -> Table:
+    def table(self, title: str, account: Account) -> Table:
         n = self.n.astype(np.int64) if (self.n == np.floor(self.n)).all() else self.n
         columns = {"group": self.keys, "n": n, **self.estimates, "loglik": self.loglik, "status": self.status}
-        notes = missing_notes(n_missing)
-        return Table({**columns, "reason": self.reason}, title=f"{title} by group", notes=notes)
+        notes = missing_notes(account.n_missing)
+        return Table({**columns, "reason": self.reason}, title=f"{title} by group", notes=notes, account=account)
 
 
 def _sorted(sample: Sample, codes: np.ndarray, count: int) -> tuple[Sample, np.ndarray]:
@@ -86,13 +88,23 @@ def _solve(model: SampleModel, method: str, groups: np.ndarray, results: Results
         results.fail(groups[i], no_match(model) if solution is None else failure(model, solution, int(i)))
 
 
-def _in_batches(x: Any, family: Family, by: Any, method: str, fixed: Any, prior: Any, **columns: Any) -> Table:
-    fixed = fixed_values(family, fixed)
-    priors = checked_priors(family, prior, fixed)
+def _keyed(x: Any, by: Any, columns: dict[str, Any]) -> tuple[Sample, Account, np.ndarray, np.ndarray]:
+    """The rows that count, the account of them all, the group of each that counts, and the keys."""
     sample = observations(x, **columns)
     codes, keys = factorise(by, len(sample.x))
-    sample, rows, n_missing = without_missing(sample, codes < 0 if codes.min() < 0 else None)
-    sample, codes, results = on_circle(family, sample), codes if rows is None else codes[rows], Results(keys)
+    sample, account = screened(sample, Missing.of("by", codes < 0), x)
+    announce(account)
+    return sample, account, codes if account.used is None else codes[account.used], keys
+
+
+def _in_batches(
+    x: Any, family: Family, by: Any, columns: dict[str, Any], options: dict[str, Any]
+) -> tuple[Results, Account]:
+    fixed, method = fixed_values(family, options["fixed"]), options["method"]
+    priors = checked_priors(family, options["prior"], fixed)
+    x, labels = outcomes(x, options["categories"]) if is_binary(family) else (x, ())
+    sample, account, codes, keys = _keyed(x, by, columns)
+    sample, account, results = tidied(family, sample), replace(account, labels=labels), Results(keys)
     names = [name for name in family.params if name not in fixed]
     results.record([], names, np.empty((0, len(names))), np.empty((0, len(names))))
     bad = np.zeros(len(keys), dtype=bool)
@@ -101,49 +113,50 @@ def _in_batches(x: Any, family: Family, by: Any, method: str, fixed: Any, prior:
         for group, first in zip(*np.unique(codes[at_fault], return_index=True), strict=True):
             if not bad[group]:
                 bad[group] = True
-                results.fail(group, fault.error(at_fault[first], rows))
+                results.fail(group, fault.error(at_fault[first], account.used))
     if bad.any():
         results.n = np.bincount(codes, sample.weights, len(keys)).astype(float)
         if not (good := np.flatnonzero(~bad[codes])).size:
-            return results.table(family.name, n_missing)
+            return results, account
         sample, codes = sample.take(good), codes[good]
     with progress("Fitting groups", len(keys)) as advance:
         for batch, groups in _batches(*_sorted(sample, codes, len(keys))):
             _solve(SampleModel(family, batch, fixed, priors), method, groups, results)
             advance(len(groups))
-    return results.table(family.name, n_missing)
+    return results, account
 
 
 def _column_fits(
-    x: Any, family: Any, columns: dict[str, Any], options: dict[str, Any], members: list[np.ndarray]
+    sample: Sample, account: Account, family: Any, options: dict[str, Any], members: list[np.ndarray]
 ) -> Iterator[Fit | ThetahatError]:
-    named = [("weights", columns["weights"]), ("trials", columns["trials"])]
-    named += [("truncation", end) for end in columns["truncation"] or (None, None)]
-    given = [c if c is None or np.ndim(c) == 0 else per_row(c, name, len(x)) for name, c in named]
+    x = sample.x if sample.upper is None else Censored(sample.x, sample.upper)
+    columns = {"x": x, "weights": sample.weights, "trials": sample.trials, "truncation": sample.window}
     for rows in members:
-        weights, trials, *limits = (rows_of(value, rows) for value in given)
-        truncation = None if all(end is None for end in limits) else limits
+        numbers = rows if account.used is None else account.used[rows]
         try:
-            yield fit(rows_of(x, rows), family, weights=weights, trials=trials, truncation=truncation, **options)
+            yield fit(family=family, **rows_of(columns, rows), **options) if len(rows) else DataError(NOTHING_TO_FIT)
         except ThetahatError as error:
-            yield error.renumbered(rows.__getitem__) if isinstance(error, DataError) else error
+            yield error.renumbered(numbers.__getitem__) if isinstance(error, DataError) else error
 
 
-def _one_by_one(x: Any, family: Any, by: Any, columns: dict[str, Any], options: dict[str, Any]) -> Table:
+def _one_by_one(
+    x: Any, family: Any, by: Any, columns: dict[str, Any], options: dict[str, Any]
+) -> tuple[Results, Account]:
     """For the families that have no batch form."""
     if name := vector_name(family):
         from thetahat.fitting.vectors import VectorProblem
 
         problem = VectorProblem(x, name, **columns, **options)
-        size, fit_each = len(problem.rows.x), problem.fit_each
+        codes, keys = factorise(by, len(problem.rows.x))
+        paired({"by": by}, problem.rows.indexes)
+        account = problem.rows.account(Missing.of("by", codes < 0))
+        announce(account)
+        fit_each = problem.fit_each
     else:
-        x = x if isinstance(x, Censored) else floats(x, "The data")
-        size, fit_each = len(x), functools.partial(_column_fits, x, family, columns, options)
-    codes, keys = factorise(by, size)
-    results, n_missing = Results(keys), int((codes < 0).sum())
-    members = members_of(codes, len(keys))
-    with progress("Fitting groups", len(keys)) as advance, warnings.catch_warnings():
-        warnings.simplefilter("ignore", MissingDataWarning)
+        sample, account, codes, keys = _keyed(x, by, columns)
+        fit_each = functools.partial(_column_fits, sample, account, family, options)
+    results, members = Results(keys), members_of(codes, len(keys))
+    with progress("Fitting groups", len(keys)) as advance:
         for group, one in enumerate(fit_each(members)):
             results.n[group] = len(members[group])
             if isinstance(one, ThetahatError):
@@ -152,11 +165,8 @@ def _one_by_one(x: Any, family: Any, by: Any, columns: dict[str, Any], options: 
                 free = one.model.estimated
                 results.record(group, one.names, one.estimates.values[0, free], one.estimates.se[0, free])
                 results.n[group], results.loglik[group], results.status[group] = one.n, one.loglik, one.status
-                n_missing += one.n_missing
             advance(1)
-    if n_missing:
-        warn_missing(n_missing)
-    return results.table(getattr(family, "name", family), n_missing)
+    return results, account
 
 
 def fit_groups(
@@ -179,13 +189,18 @@ def fit_groups(
     """
     check_method(method)
     columns = {"weights": weights, "trials": trials, "truncation": truncation}
-    if is_scipy_censored(x):
-        raise DataError("CensoredData forgets the order of its rows, so it cannot be grouped. Use th.Censored.")
+    refuse_unordered(x, "by")
+    if categories is not None:
+        check_categories(family)
     options = {"fixed": fixed, "prior": prior, "method": method, "categories": categories}
     if any_lazy(x, by, *columns.values()):
         from thetahat.integrations.dask import groups
 
         return groups.fit_groups(x, family, by, columns, options)
-    if categories is None and (single := single_number_family(family)):
-        return _in_batches(x, single, by, method, fixed, prior, **columns)
-    return _one_by_one(x, family, by, columns, options)
+    given = {VALUES: x, "by": by, **columns}
+    paired(given)
+    if single := single_number_family(family):
+        results, account = _in_batches(x, single, by, columns, options)
+    else:
+        results, account = _one_by_one(x, family, by, columns, options)
+    return results.table(getattr(single or family, "name", family), replace(account.describing(given), used=None))

@@ -5,13 +5,12 @@ import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 from thetahat.errors import DataError, unknown
 from thetahat.families.base import REAL_LINE, Domain
 from thetahat.families.from_scipy import ScipyFamily, outline
 from thetahat.fitting.result import Fit
-from thetahat.inputs.checks import check, fixed_values
+from thetahat.inputs.account import Account
+from thetahat.inputs.checks import check, fixed_values, tidied
 from thetahat.likelihood.numerical import FunctionModel
 from thetahat.likelihood.priors import checked_priors
 from thetahat.likelihood.sample import Sample
@@ -74,11 +73,10 @@ def maximize(
     return fit
 
 
-def fit_scipy(
-    generator: Any, sample: Sample, fixed: Any, prior: Any, method: str, rows: np.ndarray | None, n_missing: int
-) -> Fit:
-    """Fit a sample without missing values, whose rows the user knows by the numbers `rows`."""
-    family = ScipyFamily(generator)
+def fit_scipy(generator: Any, sample: Sample, fixed: Any, prior: Any, method: str, account: Account) -> Fit:
+    """Fit a sample without missing values."""
+    family, rows = ScipyFamily(generator), account.used
+    sample = tidied(family.outline, sample)
     if method != "mle":
         raise DataError("The method of moments is for the built-in families and those of th.family, not SciPy's.")
     fixed = fixed_values(family.outline, fixed)
@@ -91,7 +89,7 @@ def fit_scipy(
     check(family.outline, sample, fixed, rows)
     try:
         model = ScipyModel(family, sample, fixed, priors)
-        return Fit(model, search(model), n_missing)
+        return Fit(model, search(model), account)
     except DataError as error:
         if error.row is None:
             raise

@@ -13,9 +13,11 @@ import numpy as np
 from thetahat.errors import DataError, NoMaximumError, fixed_by_name, unknown
 from thetahat.families import lookup, vector_name
 from thetahat.families.links import Predictors, predictors
-from thetahat.inputs.checks import check, observations, on_circle, without_missing
-from thetahat.inputs.columns import Censored, per_row
-from thetahat.inputs.frames import Labels, as_labels, as_numbers
+from thetahat.inputs.account import Account, Missing
+from thetahat.inputs.checks import announce, check, observations, screened, tidied
+from thetahat.inputs.columns import VALUES, Censored, per_row, refuse_unordered
+from thetahat.inputs.labels import Labels, as_labels, binary
+from thetahat.inputs.pairing import Indexes, paired
 from thetahat.likelihood.regression.answers import MOST_WITH_ERRORS
 from thetahat.likelihood.regression.design import MOST_DENSE, Design, conditioned, constant
 from thetahat.likelihood.regression.firth import CANONICAL
@@ -71,8 +73,13 @@ def _fixed(fixed: Any, form: Predictors | None, names: Sequence[str]) -> dict[st
 class Outcome:
     """The responses, with their weights, trials and offset. `keep` then leaves out the rows that are missing."""
 
-    def __init__(self, form: Predictors | None, name: str, y: Any, extras: Mapping[str, Any]) -> None:
+    def __init__(
+        self, form: Predictors | None, name: str, y: Any, extras: Mapping[str, Any], indexes: Indexes | None = None
+    ) -> None:
+        """`indexes` are those of the covariates."""
+        refuse_unordered(y, "covariates")
         self.form, self.name = form, name
+        self._indexes, self._extras = paired({name: y, **extras}, indexes), extras
         self.labels: tuple[Any, ...] = ()
         if form is None or form.family.built_in == "bernoulli":
             if isinstance(y, Censored) or any(extras[key] is not None for key in ("event", "trials", "truncation")):
@@ -87,52 +94,42 @@ class Outcome:
             if isinstance(y, Censored):
                 raise DataError("Give either Censored values or event=, not both.")
             y = Censored.right(y, extras["event"])
+        self._y = y
         self.sample = observations(y, extras["weights"], extras["trials"], extras["truncation"])
         self.size = len(self.sample.x)
         self.offset = None if extras["offset"] is None else per_row(extras["offset"], "offset", self.size)
         if self.offset is not None and form is None:
             raise DataError("A categorical regression takes no offset.")
         self.rows: np.ndarray | None = None
-        self.n_missing = 0
+        self.account = Account()
 
     def _coded(self, labels: Labels) -> np.ndarray:
         self.labels = tuple(labels.levels)
-        return np.where(labels.codes < 0, np.nan, labels.codes)
+        return labels.numbered()
 
     def _classes(self, y: Any) -> np.ndarray:
         refusal = (
             f"{self.name} has more than {MOST_CLASSES} classes, which is the limit. If it is a measurement or a "
             f"count, choose a family for numbers, such as normal or poisson; otherwise merge rare classes."
         )
-        labels = y.seen() if isinstance(y, Labels) else as_labels(y, MOST_CLASSES, refusal).seen()
-        if len(labels.levels) > MOST_CLASSES:
-            raise DataError(refusal)
-        return self._coded(labels)
+        return self._coded(as_labels(y, MOST_CLASSES, refusal).seen())
 
     def _binary(self, y: Any) -> np.ndarray:
-        numbers = None if isinstance(y, Labels) else as_numbers(y, self.name)
-        self.labels = (False, True) if numbers is not None and np.asarray(y[:1]).dtype == bool else (0, 1)
-        if numbers is not None:
-            if not len(numbers) or not (np.fmin.reduce(numbers) < 0 or np.fmax.reduce(numbers) > 1):
-                return numbers
-            distinct = np.unique(numbers[~np.isnan(numbers)])
-            if len(distinct) != 2 or (distinct % 1 != 0).any():  # two whole numbers are labels
-                return numbers
-        refusal = f"A bernoulli response has two labels, but {self.name} has more. Use categorical."
-        labels = y if isinstance(y, Labels) else as_labels(y, 2, refusal)
-        if len(labels.levels) > 2 and len((labels := labels.seen()).levels) > 2:
-            raise DataError(refusal)
-        return self._coded(labels)
+        values, self.labels = binary(y, self.name)
+        return values
 
-    def lacking(self, missing: np.ndarray | None) -> np.ndarray | None:
-        """A mask of the rows that are marked already or have no offset, if there are any."""
+    def screen(self, missing: Missing | None) -> tuple[Sample, Account]:
+        """The rows that lack neither a covariate nor anything else, which may be none, and the account of them all."""
         if self.offset is not None:
-            missing = np.isnan(self.offset) | (False if missing is None else missing)
-        return missing if missing is not None and missing.any() else None
+            missing = Missing.joined([missing, Missing.of("offset", np.isnan(self.offset))])
+        sample, account = screened(self.sample, missing, self._y)
+        return sample, account.describing({**self._extras, VALUES: self.name}, self._indexes)
 
-    def keep(self, missing: np.ndarray | None) -> np.ndarray | None:
+    def keep(self, missing: Missing | None) -> np.ndarray | None:
         """Leave out rows that lack a covariate or anything else, with one warning. Return the rest, if not all."""
-        self.sample, self.rows, self.n_missing = without_missing(self.sample, self.lacking(missing))
+        self.sample, self.account = self.screen(missing)
+        announce(self.account)
+        self.rows = self.account.used
         if self.offset is not None:
             self.offset = self.offset if self.rows is None else self.offset[self.rows]
             if np.isinf(self.offset).any():
@@ -148,7 +145,7 @@ class Outcome:
 
     def _checked(self, fixed: Mapping[str, float]) -> Sample:
         family = self.form.family if self.form else lookup("poisson")  # class numbers are counts
-        sample = on_circle(family, self.sample)
+        sample = tidied(family, self.sample)
         if family.not_for_binary and sample.upper is None and set(np.unique(sample.x)[:3]) in _BINARY_CODES:
             raise DataError(
                 f"{self.name} has only two values, but the {family.name} distribution is for measurements. "

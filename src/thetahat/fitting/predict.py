@@ -131,11 +131,22 @@ def _spread_out(values: Any, present: np.ndarray) -> Any:
     if isinstance(values, dict):
         return {name: _spread_out(value, present) for name, value in values.items()}
     full = np.full((len(present), *values.shape[1:]), None if values.dtype == object else np.nan)
-    full[present] = values
+    if present.any():  # otherwise the values are those of a stand-in
+        full[present] = values
     return full
 
 
-def predict(fit: Fit, new: Any, what: str, q: Any, level: float, offset: Any, trials: Any) -> Any:
+def used_rows(fit: Fit) -> np.ndarray:
+    account = fit.account
+    if account is None or (account.used is None and account.rows < account.given):
+        raise DataError("This fit does not know which rows it used, since it only counted them.")
+    fit.model.require_rows("A list of the rows used")
+    mask = np.zeros(account.given, dtype=bool)
+    mask[slice(None) if account.used is None else account.used] = True
+    return mask
+
+
+def predict(fit: Fit, new: Any, what: str, q: Any, level: float, offset: Any, trials: Any, aligned: bool) -> Any:
     model = _regression(fit, "predictions")
     if what not in KINDS:
         raise unknown("kind of prediction", what, KINDS)
@@ -144,6 +155,8 @@ def predict(fit: Fit, new: Any, what: str, q: Any, level: float, offset: Any, tr
     if new is None and (offset is not None or trials is not None):
         raise DataError("offset and trials describe new rows. Pass those too.")
     at = model.fitted_rows() if new is None else model.setting.read(new, offset, trials)
+    if aligned and new is None and not (used := used_rows(fit)).all():
+        at = at._replace(present=used)
     with np.errstate(all="ignore"):
         found = _predicted(fit, model, at, what if q is None else "quantile", q, level)
     found = found if at.present is None else _spread_out(found, at.present)
@@ -167,7 +180,12 @@ def quantile_residuals(sample: Sample, family: Family, values: Values, seed: Any
     return np.where(log_cdf < log_sf, ndtri_exp(log_cdf), -ndtri_exp(log_sf))
 
 
-def residuals(fit: Fit, kind: str, seed: Any) -> np.ndarray:
+def residuals(fit: Fit, kind: str, seed: Any, aligned: bool) -> np.ndarray:
+    found = _residuals(fit, kind, seed)
+    return _spread_out(found, used_rows(fit)) if aligned else found
+
+
+def _residuals(fit: Fit, kind: str, seed: Any) -> np.ndarray:
     model = _regression(fit, "residuals")
     if kind not in RESIDUALS:
         raise unknown("kind of residual", kind, RESIDUALS)

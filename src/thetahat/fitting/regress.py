@@ -23,7 +23,7 @@ def _solved(outcome: Outcome, columns: Columns, read: Any, fixed: Any, prior: An
     try:
         with threading_for(len(outcome.sample.x) * width, width):
             model = outcome.model(columns, read, fixed, prior, method)
-            return Fit(model, maximum(model), outcome.n_missing, method)
+            return Fit(model, maximum(model), outcome.account, method)
     except Separated as evidence:
         from thetahat.fitting.separated import separation_error
 
@@ -71,20 +71,22 @@ def from_formula(
     form: Predictors | None, key: Key, terms: list[Terms], frame: Frame, given: Given
 ) -> tuple[Outcome, Columns, FormulaReader]:
     """The complete rows of a frame, and the reader of new ones."""
-    outcome = Outcome(form, key[0], *formula_response(key, frame, given))
+    missing = frame.lacking(source for one in terms for source in one.sources)
+    outcome = Outcome(form, key[0], *formula_response(key, frame, given), frame.indexes)
     if outcome.size != frame.size:
         raise DataError(f"The response {key[0]} is not a column.")
-    frame.rows = outcome.keep(frame.missing(source for one in terms for source in one.sources))
+    frame.rows = outcome.keep(missing)
+    outcome.account = outcome.account.describing(given)
     columns = [(one.matrix(frame, outcome.sample.weights), one.names) for one in terms]
-    return outcome, columns, FormulaReader(terms, given)
+    return outcome, columns, FormulaReader(terms, given, frame)
 
 
 def from_matrix(
     form: Predictors | None, X: Any, y: Any, intercept: bool, names: Any, given: Given
 ) -> tuple[Outcome, Columns, MatrixReader, Fingerprint | None]:
     """`from_formula` for a matrix, with its fingerprint if it was not copied."""
-    outcome = Outcome(form, "y", y, given)
-    matrix, missing, fingerprint = read_matrix(X, intercept)
+    read = read_matrix(X, intercept)
+    outcome, matrix = Outcome(form, "y", y, given, read.indexes), read.matrix
     width = matrix.width - matrix.intercept
     if matrix.size != outcome.size:
         raise DataError(f"The lengths differ: X has {matrix.size} rows and y has {outcome.size}.")
@@ -93,10 +95,10 @@ def from_matrix(
     own = default_names(width) if names is None else tuple(map(str, names))
     if len(own) != width:
         raise DataError(f"X has {width} columns, but there are {len(own)} names.")
-    rows = outcome.keep(missing)
+    rows = outcome.keep(read.missing)
     count = len(form.links) if form else 1
     columns = [(matrix if rows is None else matrix.take(rows), ("Intercept",) * matrix.intercept + own)] * count
-    return outcome, columns, MatrixReader(intercept, matrix.width, MatrixReader.headings_of(X), given), fingerprint
+    return outcome, columns, MatrixReader(read, given, own), read.fingerprint
 
 
 def regress(

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.errors import missing_notes, some
+from thetahat.inputs.account import Account
+from thetahat.inputs.pairing import Indexes
 from thetahat.likelihood.model import Model
 from thetahat.report.values import jsonable
 from thetahat.solve.estimates import Estimates, estimates, failure
@@ -32,9 +34,11 @@ class Fit:
     """
 
     _behind: Callable[[], tuple[Model, Estimates]]
+    _indexes: Indexes | None = None
 
-    def __init__(self, model: Model, found: Estimates, n_missing: int = 0, method: str = "mle") -> None:
-        self.model, self.estimates, self.n_missing = model, found, n_missing
+    def __init__(self, model: Model, found: Estimates, account: Account | None = None, method: str = "mle") -> None:
+        self.model, self.estimates, self.account = model, found, account
+        self.n_missing = account.n_missing if account else 0
         self.method = "map" if model.priors and method == "mle" else method
         self.family = model.title
         self.params = model.pack(found.values[0])
@@ -48,7 +52,7 @@ class Fit:
     def deferred(cls, behind: Callable[[], tuple[Model, Estimates]], *fields: Any) -> "Fit":
         """A fit of whole data by maximum likelihood, whose model and estimates are built if a question needs them."""
         fit = cls.__new__(cls)
-        fit.family, fit.params, fit.se, fit.loglik, fit.status, fit.n = fields
+        fit.family, fit.params, fit.se, fit.loglik, fit.status, fit.n, fit._indexes = fields
         fit._behind, fit._degrees, fit.n_missing, fit.method = behind, len(fit.params), 0, "mle"
         return fit
 
@@ -61,6 +65,21 @@ class Fit:
     def estimates(self) -> Estimates:
         self.model, found = self._behind()
         return found
+
+    @functools.cached_property
+    def account(self) -> Account | None:
+        """What became of the rows that were given. A fit of a bare function has none."""
+        if not self.model.has_sample:
+            return None
+        used = getattr(getattr(self.model, "setting", None), "used_rows", None)
+        return Account.of(self.model.sample, n_missing=self.n_missing, used=used, indexes=self._indexes or {})
+
+    @property
+    def used(self) -> np.ndarray:
+        """For each row that was given, whether it was fitted: it had no missing value, and a weight above 0."""
+        from thetahat.fitting.predict import used_rows
+
+        return used_rows(self)
 
     @functools.cached_property
     def _degrees(self) -> int:
@@ -145,28 +164,35 @@ class Fit:
         level: float = 0.95,
         offset: Any = None,
         trials: Any = None,
+        aligned: bool = False,
     ) -> Any:
         """A regression's predictions for new covariates, or else for the fitted rows.
 
         what: "mean" (the event's probability for bernoulli, and each class's for categorical), "variance",
         "probabilities", "class", "quantile" (at q), "interval" (for a new response, at `level`), "parameters",
         "distribution" or "link". A row with a missing covariate gets NaN.
+        aligned: without `new`, give NaN for each row that the fit left out, so that the result lines up with its data.
         """
         from thetahat.fitting.predict import predict
 
-        return predict(self, new, what, q, level, offset, trials)
+        return predict(self, new, what, q, level, offset, trials, aligned)
 
-    def residuals(self, kind: str = "response", seed: Any = 0) -> np.ndarray:
-        """Of a regression's fitted rows: "response", "pearson", "deviance", or "quantile", which `seed` randomises."""
+    def residuals(self, kind: str = "response", seed: Any = 0, *, aligned: bool = False) -> np.ndarray:
+        """Of a regression's fitted rows: "response", "pearson", "deviance", or "quantile", which `seed` randomises.
+
+        aligned: give NaN for each row that the fit left out, so that the result lines up with its data.
+        """
         from thetahat.fitting.predict import residuals
 
-        return residuals(self, kind, seed)
+        return residuals(self, kind, seed, aligned)
 
     @property
     def classes(self) -> tuple[Any, ...]:
-        """A regression's labels, in the order of its probabilities. For bernoulli the second is the event."""
+        """The labels of the response, in the order of its probabilities. For bernoulli the second is the event."""
         model: Any = self.model
-        return model.setting.labels if model.kind == "regression" else ()
+        if model.kind == "regression":
+            return model.setting.labels
+        return self.account.labels if self.account else ()
 
     def robust_cov(self, clusters: Any = None) -> np.ndarray:
         """The sandwich estimate of `cov`. `clusters` is a column that groups rows which may be correlated."""
@@ -268,12 +294,13 @@ class Fit:
         fields = ("family", "method", "status", "params", "se", "loglik", "aic", "bic", "n", "n_missing", "notes")
         priors = {name: repr(prior) for name, prior in self.model.priors.items()}
         extra = {"fixed": dict(self.model.fixed), "prior": priors}
-        return jsonable({"format": FORMAT, **{field: getattr(self, field) for field in fields}, **extra})
+        opening = {"format": FORMAT, "observations": self.account.to_dict() if self.account else None}
+        return jsonable({**opening, **{field: getattr(self, field) for field in fields}, **extra})
 
 
-def solved(model: Model, n_missing: int = 0) -> Fit:
+def solved(model: Model, account: Account | None = None) -> Fit:
     """The fit of a batch of one, or the error that says why there is none."""
     solution = find(model)
     if solution.outcome[0]:
         raise failure(model, solution)
-    return Fit(model, estimates(model, solution), n_missing)
+    return Fit(model, estimates(model, solution), account)

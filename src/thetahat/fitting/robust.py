@@ -8,7 +8,9 @@ import numpy as np
 
 from thetahat.errors import DataError, refuse_lazy
 from thetahat.inference.peak import Peak
-from thetahat.inputs.keys import factorise
+from thetahat.inputs.account import Account
+from thetahat.inputs.keys import factorise, key_columns
+from thetahat.inputs.pairing import paired
 from thetahat.likelihood.regression.model import RegressionModel
 
 if TYPE_CHECKING:
@@ -18,14 +20,18 @@ _MOST_CELLS = 1 << 22  # clusters times parameters held at once
 
 
 def _cluster_codes(fit: Fit, clusters: Any, size: int) -> np.ndarray:
-    """For each fitted row. `clusters` has an entry for each of them or, in a regression, for each row given."""
+    """For each fitted row. `clusters` has an entry for each of them, or for each row that was given."""
     refuse_lazy(clusters, "clusters")
     if isinstance(clusters, str):
         raise DataError(f"A fit keeps no frame, so pass the column itself: clusters=data[{clusters!r}].")
-    if isinstance(fit.model, RegressionModel) and len(clusters) != size:
-        codes = factorise(clusters, fit.model.setting.given_rows)[0][fit.model.setting.used_rows]
-    else:
-        codes = factorise(clusters, size)[0]
+    account = fit.account or Account(size)
+    indexes, given = account.indexes, account.given
+    if account.used is not None and len(key_columns(clusters)[0]) == size:
+        indexes, given = {name: index[account.used] for name, index in indexes.items()}, size
+    paired({"clusters": clusters}, indexes)
+    codes = factorise(clusters, given, "clusters")[0]
+    if account.used is not None and given != size:
+        codes = codes[account.used]
     if codes.min() < 0:
         raise DataError("A fitted row has no cluster. Give every row one, or fit without those that lack it.")
     codes = np.unique(codes, return_inverse=True)[1]

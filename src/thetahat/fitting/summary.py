@@ -66,7 +66,7 @@ def coefficients(fit: "Fit", intervals: tuple[dict[str, Any], list[str]] | None 
     quality = f"Log-likelihood {fit.loglik:.4f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}."
     size = f", n = {fit.n:,}" if fit.n > 0 else ""  # th.maximize may not know it
     title = f"{fit.family} by {_METHODS[fit.method]}{size} ({fit.status})"
-    return Table(columns, title=title, notes=[quality, *about_ends, *given, *fit.notes])
+    return Table(columns, title=title, notes=[quality, *about_ends, *given, *fit.notes], account=fit.account)
 
 
 def summary(fit: "Fit") -> str:

@@ -8,8 +8,8 @@ import numpy as np
 
 from thetahat.errors import NOTHING_TO_FIT, ConvergenceError, DataError, NoMaximumError, ThetahatError
 from thetahat.fitting.result import Fit, solved
-from thetahat.inputs.checks import warn_missing
-from thetahat.inputs.columns import Censored, is_scipy_censored
+from thetahat.inputs.account import Account
+from thetahat.inputs.columns import VALUES, Censored, is_scipy_censored, warn_missing
 from thetahat.inputs.vectors import (
     Rows,
     constraints,
@@ -184,18 +184,18 @@ class VectorProblem:
         whole = ("mu", every) if hasattr(fixed, "keys") and "covariance" in fixed else None
         return constraints(self.family, fixed, prior, multinormal_groups(names, asked), whole)
 
-    def _fit(self, given: Constraints, rows: Rows, n_missing: int) -> Fit:
+    def _fit(self, given: Constraints, rows: Rows, account: Account) -> Fit:
         if not len(rows.x):
             raise DataError(NOTHING_TO_FIT)
-        return Fit(*_SOLVERS[self.family](rows, given, self.method), n_missing, self.method)
+        return Fit(*_SOLVERS[self.family](rows, given, self.method), account, self.method)
 
     def fit(self) -> Fit:
         countable = self.family == "categorical" and self._weights is None
-        rows, n_missing = (tallied(self._data, self._categories) if countable else None) or self.rows.usable()
+        rows, account = (tallied(self._data, self._categories) if countable else None) or self.rows.usable()
         given = self._constraints(rows.names)
-        if n_missing and len(rows.x):
-            warn_missing(n_missing)
-        return self._fit(given, rows, n_missing)
+        if account.n_missing and len(rows.x):
+            warn_missing(account.n_missing)
+        return self._fit(given, rows, account.describing({VALUES: self._data, "weights": self._weights}))
 
     def fit_each(self, samples: Iterable[np.ndarray]) -> Iterator[Fit | ThetahatError]:
         """For each array of row numbers, its fit or the error that says why there is none. Both have a `status`.

@@ -3,18 +3,29 @@
 import functools
 import math
 import numbers
-import sys
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from thetahat.errors import NO_ROWS, NOTHING_TO_FIT, DataError, MissingDataWarning, fixed_by_name
+from thetahat.errors import NO_ROWS, NOTHING_TO_FIT, DataError, fixed_by_name
 from thetahat.families.base import Family
-from thetahat.inputs.columns import Censored, floats, from_scipy, is_scipy_censored, per_row
+from thetahat.inputs.account import Account, Missing, leaving_out
+from thetahat.inputs.columns import (
+    VALUES,
+    Censored,
+    floats,
+    from_scipy,
+    is_scipy_censored,
+    per_row,
+    refuse_unordered,
+    warn_missing,
+    whole_if_nearly,
+)
+from thetahat.inputs.containers import is_single, own_name
+from thetahat.inputs.labels import binary
+from thetahat.inputs.pairing import paired
 from thetahat.kernels.rows import evaluate
 from thetahat.likelihood.sample import Sample
 
@@ -31,15 +42,6 @@ class Fault:
     def error(self, index: int, rows: np.ndarray | None) -> DataError:
         row = index if rows is None else int(rows[index])
         return DataError(self.describe(index, row), row=row)
-
-
-def warn_missing(count: int) -> None:
-    """Warn once, at the first caller outside this package."""
-    level, frame, package = 1, sys._getframe(), str(Path(__file__).parents[1])
-    while frame.f_back and frame.f_code.co_filename.startswith(package):
-        level, frame = level + 1, frame.f_back
-    what = "1 row with a missing value was" if count == 1 else f"{count} rows with missing values were"
-    warnings.warn(f"{what} left out.", MissingDataWarning, stacklevel=level)
 
 
 def _window(truncation: Any, size: int) -> tuple[Any, Any] | None:
@@ -60,10 +62,8 @@ def _window(truncation: Any, size: int) -> tuple[Any, Any] | None:
 def observations(data: Any, weights: Any = None, trials: Any = None, truncation: Any = None) -> Sample:
     """Every row as given, in one sample that owns its arrays. Nothing is left out or checked against a family."""
     if is_scipy_censored(data):
-        if not all(np.ndim(value) == 0 for value in (weights, trials, *(truncation or ()))):
-            raise DataError(
-                "CensoredData forgets the order of its rows, so it takes no column beside it. Use th.Censored."
-            )
+        if not all(map(is_single, (weights, trials, *(truncation or ())))):
+            refuse_unordered(data, "a column of weights, trials or limits")
         data = from_scipy(data)
     x, upper = (data.lower, data.upper) if isinstance(data, Censored) else (floats(data, "The data"), None)
     if len(x) == 0:
@@ -78,38 +78,66 @@ def observations(data: Any, weights: Any = None, trials: Any = None, truncation:
     )
 
 
-def missing_rows(sample: Sample) -> np.ndarray | None:
-    """The rows with a missing value, if there are any."""
-    masks = [np.isnan(column) for column in (sample.weights, sample.trials) if column is not None]
+def _lacking(sample: Sample) -> dict[str, np.ndarray]:
+    """For each column that may lack values, the rows in which it does."""
+    masks = {}
     if sample.upper is not None:
-        masks.append((sample.x == -np.inf) & (sample.upper == np.inf))
+        masks[VALUES] = (sample.x == -np.inf) & (sample.upper == np.inf)
     elif math.isnan(sample.summary.min[0]):
-        masks.append(np.isnan(sample.x))
-    return missing if masks and (missing := np.logical_or.reduce(masks)).any() else None
+        masks[VALUES] = np.isnan(sample.x)
+    beside = {"weights": sample.weights, "trials": sample.trials}
+    return masks | {name: np.isnan(column) for name, column in beside.items() if column is not None}
 
 
-def unused_rows(sample: Sample, also: np.ndarray | None = None) -> tuple[np.ndarray | None, int]:
-    """A mask of the rows that are missing or have weight 0, if there are any, and how many are missing."""
-    missing = missing_rows(sample)
-    if also is not None:
-        missing = also if missing is None else missing | also
-    count = 0 if missing is None else int(missing.sum())
-    if sample.weights is not None and (unused := sample.weights == 0).any():
-        missing = unused if missing is None else missing | unused
-    return missing, count
+def screened(sample: Sample, also: Missing | None = None, data: Any = None) -> tuple[Sample, Account]:
+    """The rows that count, which may be none, and the account of them all.
+
+    `also` is what other columns lack, and `data` is what the sample was read from.
+    """
+    found = [Missing.of(name, mask) for name, mask in _lacking(sample).items()]
+    if isinstance(data, Censored) and data.gaps and found[0]:  # it knows whether a value or a flag was missing
+        found[0] = Missing(found[0].mask, data.gaps)
+    if left_out := leaving_out(Missing.joined([*found, also]), sample.weights):
+        sample = sample.take(left_out["used"])
+    return sample, Account.of(sample, **left_out)
 
 
-def without_missing(sample: Sample, also: np.ndarray | None = None) -> tuple[Sample, np.ndarray | None, int]:
-    """The rows that count, their original numbers unless all do, and how many were missing. Warns of those."""
-    missing, count = unused_rows(sample, also)
-    if missing is None:
-        return sample, None, 0
-    if missing.all():
+def announce(account: Account) -> None:
+    """Refuse data in which no row counts, and warn of rows that were missing."""
+    if not account.rows:
         raise DataError(NOTHING_TO_FIT)
-    if count:
-        warn_missing(count)
-    rows = np.flatnonzero(~missing)
-    return sample.take(rows), rows, count
+    if account.n_missing:
+        warn_missing(account.n_missing)
+
+
+def outcomes(data: Any, categories: Any) -> tuple[Any, tuple[Any, ...]]:
+    """A bernoulli sample as numbers, and the labels that 0 and 1 stand for if they stand for any."""
+    if isinstance(data, Censored) or is_scipy_censored(data):
+        return data, ()
+    values, labels = binary(data, own_name(data) or "this column", categories)
+    if len(labels) == 1:
+        raise DataError(
+            f"Every value is {labels[0]!r}, which may or may not be the event. Give both labels in categories, with "
+            f"the event last."
+        )
+    return values, () if labels == (0, 1) else labels
+
+
+def read_sample(
+    data: Any,
+    weights: Any = None,
+    trials: Any = None,
+    truncation: Any = None,
+    is_binary: bool = False,
+    categories: Any = None,
+) -> tuple[Sample, Account]:
+    """The rows that count, from a user's arguments, and the account of them all. Binary data may be two labels."""
+    given = {VALUES: data, "weights": weights, "trials": trials, "truncation": truncation}
+    indexes = paired(given)
+    values, labels = outcomes(data, categories) if is_binary else (data, ())
+    sample, account = screened(observations(values, weights, trials, truncation), data=data)
+    announce(account)
+    return sample, (replace(account, labels=labels) if labels else account).describing(given, indexes)
 
 
 def fixed_values(family: Family, fixed: Any) -> dict[str, float]:
@@ -187,7 +215,7 @@ def _support_faults(family: Family, sample: Sample, fixed: Mapping[str, float]) 
                 f"its variance is not a float. Change the unit."
             ),
         )
-    if support.discrete:
+    if support.discrete and not sample.is_whole:
         fractional = (
             np.floor(x) != x
             if upper is None
@@ -215,13 +243,15 @@ def faults(family: Family, sample: Sample, fixed: Mapping[str, float]) -> Iterat
     if weights is not None:
         yield Fault(
             (weights < 0) | (weights == np.inf),
-            lambda i, row: f"Weights must be finite and not negative, but row {row} has {weights[i]:g}.",
+            lambda i, row: f"Weights must be finite and not negative, but row {row} has {weights[i]:.15g}.",
         )
     yield from _support_faults(family, sample, fixed)
     if trials is not None:
-        improper = (trials < 0) | (trials == np.inf) | (np.floor(trials) != trials)
-        yield Fault(improper, lambda i, row: f"trials must be whole numbers, but row {row} has {trials[i]:g}.")
-        yield Fault(x > trials, lambda i, row: f"Row {row} has {x[i]:g} successes in only {trials[i]:g} trials.")
+        improper = (trials < 0) | (trials == np.inf)
+        if not sample.is_whole:
+            improper |= np.floor(trials) != trials
+        yield Fault(improper, lambda i, row: f"trials must be whole numbers, but row {row} has {trials[i]:.15g}.")
+        yield Fault(x > trials, lambda i, row: f"Row {row} has {x[i]:.15g} successes in only {trials[i]:.15g} trials.")
     if sample.window:
         low, high = (np.broadcast_to(end, x.shape) for end in sample.window)
         top = x if sample.upper is None else sample.upper
@@ -241,8 +271,12 @@ def faults(family: Family, sample: Sample, fixed: Mapping[str, float]) -> Iterat
             )
 
 
-def on_circle(family: Family, sample: Sample) -> Sample:
-    """Angles from 0 to 2 pi as the same angles from -pi to pi."""
+def tidied(family: Family, sample: Sample) -> Sample:
+    """With counts that are a rounding error from whole made whole, and angles from 0 to 2 pi taken from -pi to pi."""
+    if family.support.discrete and not sample.is_whole:
+        x, upper, trials = (c if c is None else whole_if_nearly(c) for c in (sample.x, sample.upper, sample.trials))
+        assert x is not None
+        return replace(sample, x=x, upper=upper, trials=trials)
     if not (family.support.circular and sample.is_plain):
         return sample
     turned = (sample.x > math.pi) & (sample.x <= 2 * math.pi)

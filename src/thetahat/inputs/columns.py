@@ -1,16 +1,24 @@
 """Users' columns as arrays of floats."""
 
+import enum
 import numbers
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError, is_lazy, refuse_lazy
+from thetahat.errors import DataError, MissingDataWarning, is_lazy, some
+from thetahat.inputs.containers import as_array, column_keys, columns_of, has_time_zone, is_a
+from thetahat.inputs.pairing import Indexed, paired
 from thetahat.kernels import threads
+
+VALUES = "the values"  # what the observations are called, if their column has no name
+_ROUNDING = float(np.finfo(np.float32).eps)  # relative, since a count may have passed through single precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,51 +52,147 @@ def any_lazy(*values: Any) -> bool:
     )
 
 
-def decoded(values: Any) -> Any:
-    """An Arrow dictionary column as its values. NumPy would read one of its nulls as the first of them."""
-    is_dictionary = type(getattr(values, "type", None)).__name__ == "DictionaryType"
-    return values.cast(values.type.value_type) if is_dictionary else values
-
-
 def column(values: Any, what: str) -> np.ndarray:
     """A list, array, or pandas, Polars or Arrow column as a one-dimensional array, which may share its memory."""
     if type(values) is np.ndarray and values.ndim == 1:
         return values
-    refuse_lazy(values, what)
-    if isinstance(values, np.ma.MaskedArray):
-        values = np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
-    try:
-        array = np.asarray(decoded(values))
-    except ValueError:
-        raise DataError(f"{what} must be one column of values, but its rows differ in length.") from None
-    if array.dtype.kind == "U" and isinstance(values, list | tuple):
-        array = np.asarray(values, dtype=object)  # NumPy would turn the numbers among them to text
+    array = as_array(only_column(values, what), what)
     if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
+        return array[:, 0]
     if array.ndim != 1:
         got = f"an array of shape {array.shape}" if array.ndim else f"a {type(values).__name__}"
         raise DataError(f"{what} must be one column of values, not {got}.")
     return array
 
 
-def floats(values: Any, what: str) -> np.ndarray:
-    """A column as a new array of floats, with NaN for each missing value."""
-    array = column(values, what)
-    if array.dtype.kind in "biuf":
-        if len(array) < 1 << 19:
-            return np.array(array, dtype=float)
-        copy = np.empty(len(array))
-        threads.share(lambda first, last: np.copyto(copy[first:last], array[first:last]), len(copy), len(copy) >> 18)
-        return copy
+def only_column(values: Any, what: str) -> Any:
+    """The column of a frame that has one. Anything but a frame is taken for a column."""
+    if not hasattr(type(values), "columns") or (keys := column_keys(values)) is None:
+        return values
+    if len(keys) != 1:
+        raise DataError(f"{what} must be one column of values, not a frame of {len(keys)}. Choose from: {some(keys)}.")
+    return values[keys[0]]
+
+
+def _from_objects(array: np.ndarray, what: str) -> np.ndarray:
+    """A column that is not of a numerical type as a new array of floats, if each value is a number or is missing."""
     if array.dtype.kind in "mM":
         raise DataError(f"{what} holds dates or durations. Convert them to numbers in a unit of your choice.")
     import pandas as pd
 
     missing = pd.isna(array)
-    for row, value in enumerate(array.tolist()):
-        if not missing[row] and not isinstance(value, numbers.Real | Decimal | np.bool_):
-            raise DataError(f"{what} must hold numbers, but row {row} is {value!r}.", row=row)
+    if pd.api.types.infer_dtype(array) not in ("boolean", "integer", "floating", "mixed-integer-float", "decimal"):
+        for row, value in enumerate(array.tolist()):
+            if not missing[row] and not isinstance(value, numbers.Real | Decimal | np.bool_):
+                raise DataError(f"{what} must hold numbers, but row {row} is {value!r}.", row=row)
     return np.where(missing, np.nan, array.astype(object)).astype(float)
+
+
+def numeric(values: Any, what: str) -> np.ndarray:
+    """A column of numbers of any type, with NaN for each missing value. It may share memory."""
+    array = column(values, what)
+    return array if array.dtype.kind in "biuf" else _from_objects(array, what)
+
+
+def floats(values: Any, what: str) -> np.ndarray:
+    """A column as a new array of floats, with NaN for each missing value."""
+    array = numeric(values, what)
+    if len(array) < 1 << 19:
+        return np.array(array, dtype=float)
+    copy = np.empty(len(array))
+    threads.share(lambda first, last: np.copyto(copy[first:last], array[first:last]), len(copy), len(copy) >> 18)
+    return copy
+
+
+def numbers_in(values: Any, what: str) -> np.ndarray:
+    """`numeric` for any shape: one number, a column, a frame, or an array of more dimensions."""
+    if isinstance(values, float | int):
+        return np.asarray(values)
+    if keys := column_keys(values):
+        columns = columns_of(values, keys)
+        return np.transpose([numeric(one, f"Column {key!r}") for key, one in zip(keys, columns, strict=True)])
+    array = as_array(values, what)
+    return array if array.dtype.kind in "biuf" else _from_objects(array.ravel(), what).reshape(array.shape)
+
+
+def in_order(data: Any, names: Sequence[str] | None, fitted: str) -> Any:
+    """The columns of a frame that have these names, in their order. Without names on both sides, the data as given."""
+    keys = column_keys(data)
+    if not names or not keys or (own := list(map(str, keys))) == list(names):
+        return data
+    if not set(own).issuperset(names):
+        if _are_positions(own) or _are_positions(names):
+            return data
+        raise DataError(
+            f"The columns must be those of {fitted}: {some(names, 20)}. These lack "
+            f"{some([name for name in names if name not in own])}. To match columns by position, pass an array."
+        )
+    if len(set(names)) < len(names) or sum(map(set(names).__contains__, own)) > len(names):
+        raise DataError(f"Two columns have one name, so they must come in the order of {fitted}: {some(names, 20)}.")
+    by_name = dict(zip(own, keys, strict=True))
+    return {name: data[by_name[name]] for name in names}
+
+
+def _are_positions(names: Sequence[str]) -> bool:
+    return all(name == str(j) for j, name in enumerate(names))
+
+
+class Meaning(enum.StrEnum):
+    """What a column's values stand for."""
+
+    NUMBERS = "numbers"
+    FLAGS = "true or false"
+    DATES = "dates with no time zone"
+    MOMENTS = "dates in a time zone"
+    DURATIONS = "durations"
+    LABELS = "text or labels"
+
+    @property
+    def is_time(self) -> bool:
+        return self in (Meaning.DATES, Meaning.MOMENTS, Meaning.DURATIONS)
+
+
+def _in_seconds(array: np.ndarray, zoned: bool) -> tuple[np.ndarray, Meaning]:
+    second = np.timedelta64(1, "s")
+    if array.dtype.kind == "m":
+        return array / second, Meaning.DURATIONS
+    return (array - np.datetime64(0, "s")) / second, Meaning.MOMENTS if zoned else Meaning.DATES
+
+
+def measured(values: Any, what: str) -> tuple[np.ndarray, Meaning]:
+    """A column as numbers, with dates and durations in seconds, or else as it is if it holds text. And its meaning."""
+    array = column(values, what)
+    if array.dtype.kind in "biuf":
+        return array, Meaning.FLAGS if array.dtype == bool else Meaning.NUMBERS
+    if array.dtype.kind in "mM":
+        return _in_seconds(array, has_time_zone(values))
+    import pandas as pd
+
+    present = array[~pd.isna(array)]
+    kind = pd.api.types.infer_dtype(present)
+    if kind in ("datetime", "datetime64", "date"):
+        zoned = getattr(present[0], "tzinfo", None) is not None
+        return _in_seconds(pd.to_datetime(array, utc=True).tz_localize(None).to_numpy(), zoned)
+    if kind in ("timedelta", "timedelta64"):
+        return _in_seconds(pd.to_timedelta(array).to_numpy(), False)
+    if kind in ("string", "bytes") or (kind.startswith("mixed") and any(isinstance(one, str) for one in present)):
+        return array, Meaning.LABELS
+    return _from_objects(array, what), Meaning.FLAGS if kind == "boolean" else Meaning.NUMBERS
+
+
+def check_meaning(what: str, fitted: Meaning, given: Meaning) -> None:
+    """Refuse new values on another scale than those fitted, such as years in place of dates."""
+    if given != fitted and (given.is_time or fitted.is_time):
+        raise DataError(f"{what} held {fitted} when the model was fitted, but here it holds {given}. Give {fitted}.")
+
+
+def whole_if_nearly(values: np.ndarray) -> np.ndarray:
+    """With each value that is a rounding error from a whole number, as in 1 / 49 * 49, made that number."""
+    if values.dtype.kind != "f" or ((nearest := np.rint(values)) == values).all():
+        return values
+    with np.errstate(invalid="ignore"):
+        allowed = np.clip(_ROUNDING * np.abs(nearest), _ROUNDING / 100, 1e-4)
+        return np.where(np.abs(values - nearest) <= allowed, nearest + 0.0, values)
 
 
 def per_row(values: Any, what: str, size: int) -> np.ndarray:
@@ -102,7 +206,7 @@ def per_row(values: Any, what: str, size: int) -> np.ndarray:
 
 
 @dataclass(frozen=True, init=False, eq=False)
-class Censored:
+class Censored(Indexed):
     """Values known only to lie above `lower` and at or below `upper`.
 
     Equal ends are an exact value, and an infinite or NaN end is open. A row with two open ends is missing.
@@ -118,43 +222,47 @@ class Censored:
         low = floats(lower, "lower")
         high = per_row(upper, "upper", len(low))
         low[np.isnan(low)], high[np.isnan(high)] = -np.inf, np.inf
-        self._hold(low, high)
-
-    def _hold(self, lower: np.ndarray, upper: np.ndarray) -> "Censored":
-        object.__setattr__(self, "lower", lower)
-        object.__setattr__(self, "upper", upper)
-        return self
+        vars(self).update(lower=low, upper=high, indexes=paired({"lower": lower, "upper": upper}))
 
     def __len__(self) -> int:
         return len(self.lower)
 
+    @property
+    def gaps(self) -> Mapping[str, int] | None:
+        """If it was made from values and flags, how many of each were missing."""
+        return vars(self).get("_gaps")
+
     @classmethod
-    def _one_sided(cls, values: Any, flags: Any, what: str, open_end: float) -> tuple[np.ndarray, np.ndarray]:
+    def _one_sided(cls, values: Any, flags: Any, what: str, open_end: float) -> "Censored":
         known = floats(values, "The data")
         seen = per_row(flags, what, len(known))
-        exact = seen == 1
+        exact, gaps = seen == 1, None
         other = np.where(exact, known, open_end)
         if np.count_nonzero(exact) + np.count_nonzero(seen == 0) < len(seen) or np.count_nonzero(np.isnan(known)):
             if (wrong := ~exact & (seen != 0) & ~np.isnan(seen)).any():
                 row = int(wrong.argmax())
-                raise DataError(f"{what} must be 0/1 or True/False, but row {row} is {seen[row]:g}.", row=row)
+                raise DataError(f"{what} must be 0/1 or True/False, but row {row} is {seen[row]:.15g}.", row=row)
+            gaps = {VALUES: int(np.isnan(known).sum()), what: int(np.isnan(seen).sum())}
             missing = np.isnan(seen) | np.isnan(known)
             known[missing], other[missing] = -open_end, open_end
-        return known, other
+        lower, upper = (known, other) if open_end > 0 else (other, known)
+        made = object.__new__(cls)
+        vars(made).update(lower=lower, upper=upper, indexes=paired({VALUES: values, what: flags}), _gaps=gaps)
+        return made
 
     @classmethod
     def right(cls, time: Any, event: Any) -> Any:
         """Lifetimes: exact where `event` is true, and otherwise known to exceed `time`."""
         if any_lazy(time, event):
             return Deferred(cls.right, (time, event))
-        return cls.__new__(cls)._hold(*cls._one_sided(time, event, "event", np.inf))
+        return cls._one_sided(time, event, "event", np.inf)
 
     @classmethod
     def left(cls, value: Any, detected: Any) -> Any:
         """Measurements: exact where `detected` is true, and otherwise at or below the limit `value`."""
         if any_lazy(value, detected):
             return Deferred(cls.left, (value, detected))
-        return cls.__new__(cls)._hold(*reversed(cls._one_sided(value, detected, "detected", -np.inf)))
+        return cls._one_sided(value, detected, "detected", -np.inf)
 
 
 def rows_of(value: Any, rows: np.ndarray) -> Any:
@@ -169,7 +277,7 @@ def rows_of(value: Any, rows: np.ndarray) -> Any:
 
 
 def is_scipy_censored(data: Any) -> bool:
-    return type(data).__name__ == "CensoredData"
+    return is_a(data, "scipy.stats", "CensoredData")
 
 
 def from_scipy(data: Any) -> Censored:
@@ -177,3 +285,19 @@ def from_scipy(data: Any) -> Censored:
     exact, left, right, interval = data._uncensored, data._left, data._right, data._interval
     lower = np.concatenate([exact, np.full(len(left), -np.inf), right, interval[:, 0]])
     return Censored(lower, np.concatenate([exact, left, np.full(len(right), np.inf), interval[:, 1]]))
+
+
+def refuse_unordered(data: Any, beside: str) -> None:
+    if is_scipy_censored(data):
+        raise DataError(
+            f"CensoredData forgets the order of its rows, so it cannot be paired with {beside}. Use th.Censored."
+        )
+
+
+def warn_missing(count: int) -> None:
+    """Warn once, at the first caller outside this package."""
+    level, frame, package = 1, sys._getframe(), str(Path(__file__).parents[1])
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        level, frame = level + 1, frame.f_back
+    what = "1 row with a missing value was" if count == 1 else f"{count} rows with missing values were"
+    warnings.warn(f"{what} left out.", MissingDataWarning, stacklevel=level)

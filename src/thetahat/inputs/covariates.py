@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import functools
 import numbers
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from thetahat.errors import DataError, refuse_lazy
-from thetahat.inputs.columns import decoded, floats, per_row
+from thetahat.inputs.account import Missing
+from thetahat.inputs.columns import Meaning, check_meaning, in_order, measured, numeric, per_row
+from thetahat.inputs.containers import as_array, column_keys, columns_of, is_single, is_sparse, named_row, plain_table
 from thetahat.inputs.formulas import offset_column, offset_factor
-from thetahat.inputs.frames import Frame, column_keys
+from thetahat.inputs.frames import Frame
+from thetahat.inputs.pairing import Indexes, paired
 from thetahat.likelihood.regression.fingerprint import Fingerprint
 from thetahat.likelihood.regression.matrix import Matrix
 from thetahat.likelihood.regression.setting import Covariates
@@ -30,7 +34,12 @@ def _offset(text: str, frame: Frame) -> Any:
 
 
 class Reader:
-    """`extras` holds how the fit was given its offset and its trials: as text, as a number, or () for an array."""
+    """`extras` holds how the fit was given its offset and its trials: as text, as a number, or () for an array.
+
+    `times` holds the meaning of each column that held dates or durations.
+    """
+
+    times: Mapping[Any, Meaning] = MappingProxyType({})
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.extras = {
@@ -57,45 +66,81 @@ class Reader:
 
     def _extras(
         self, offset: Any, trials: Any, size: int, missing: np.ndarray | None, frame: Frame | None = None
-    ) -> tuple[np.ndarray | None, np.ndarray | None]:
-        """The offset and the trials of the new rows that are not `missing`."""
+    ) -> tuple[np.ndarray | None, np.ndarray | None, np.ndarray | None]:
+        """The offset and the trials of the new rows that lack nothing, and a mask of those rows unless all do."""
         both = self._extra("offset", offset, size, frame), self._extra("trials", trials, size, frame)
-        if missing is not None and missing.all():
-            raise DataError("Every new row has a missing value.")
-        offset, trials = (one if one is None or missing is None else one[~missing] for one in both)
-        return offset, trials
+        if both[0] is not None:
+            missing = np.isnan(both[0]) if missing is None else missing | np.isnan(both[0])
+        if missing is None or not missing.any():
+            return *both, None
+        present = ~missing
+        offset, trials = (one if one is None else one[present] if present.any() else np.ones(1) for one in both)
+        return offset, trials, present
+
+
+def _stand_in(intercept: bool, width: int) -> Matrix:
+    """A row to predict for when every new one has a missing value, so that the answer has its usual shape."""
+    return Matrix(intercept, np.zeros((1, width - intercept)))
 
 
 class FormulaReader(Reader):
-    def __init__(self, terms: list[Any], given: Mapping[str, Any]) -> None:
+    def __init__(self, terms: list[Any], given: Mapping[str, Any], frame: Frame) -> None:
         super().__init__(given)
         self.terms = terms
+        self.times = {name: meaning for name, meaning in frame.meanings.items() if meaning.is_time}
 
     def __call__(self, new: Any, offset: Any = None, trials: Any = None) -> Covariates:
-        frame = Frame(new)
+        frame = Frame(named_row(new) or new)
         missing = frame.missing(source for terms in self.terms for source in terms.sources)
-        extras = self._extras(offset, trials, frame.size, missing, frame)
-        if missing.any():
-            frame.rows = np.flatnonzero(~missing)
-        matrices = [terms.matrix(frame) for terms in self.terms]
-        return Covariates(matrices, *extras, None if frame.rows is None else ~missing)
+        for name, meaning in frame.meanings.items():
+            if (meaning.is_time or name in self.times) and not frame.missing([(name, False)]).all():
+                check_meaning(f"Column {name!r}", self.times.get(name, Meaning.NUMBERS), meaning)
+        paired({"offset": offset, "trials": trials}, frame.indexes)
+        offset, trials, present = self._extras(offset, trials, frame.size, missing, frame)
+        if present is not None and not present.any():
+            return Covariates([_stand_in(False, len(terms.names)) for terms in self.terms], offset, trials, present)
+        frame.rows = None if present is None else np.flatnonzero(present)
+        return Covariates([terms.matrix(frame) for terms in self.terms], offset, trials, present)
 
 
-def _table(data: Any) -> np.ndarray:
-    """X as a two-dimensional array of numbers, which shares its memory if it can."""
-    if type(data).__module__.startswith("pyarrow") and (keys := column_keys(data)):
-        data = type(data).from_arrays(list(map(decoded, data.columns)), keys)
-    try:
-        array = np.ma.filled(data.astype(float), np.nan) if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
-    except ValueError:
-        raise DataError("X must be a table, but its rows differ in length.") from None
-    array = array[:, None] if array.ndim == 1 else array
+class ReadMatrix(NamedTuple):
+    """X as it was read. `times` holds the meaning of each column of dates or durations, by position."""
+
+    matrix: Matrix
+    missing: Missing | None
+    fingerprint: Fingerprint | None = None  # if it is not a copy
+    headings: list[str] | None = None  # the names of its columns, if it has any
+    times: Mapping[int, Meaning] = MappingProxyType({})
+    indexes: Indexes = MappingProxyType({})
+
+
+def _by_column(columns: Sequence[Any], names: Sequence[Any]) -> tuple[np.ndarray, dict[int, Meaning]]:
+    arrays, times = [], {}
+    for j, (values, name) in enumerate(zip(columns, names, strict=True)):
+        array, meaning = measured(values, what := f"Column {name!r} of X")
+        arrays.append(numeric(array, what))
+        if meaning.is_time:
+            times[j] = meaning
+    if len({len(array) for array in arrays}) > 1:
+        raise DataError("The columns of X differ in length.")
+    return np.array(arrays, dtype=float).T, times
+
+
+def _table(data: Any, keys: list[Any] | None) -> tuple[np.ndarray, dict[int, Meaning]]:
+    """X as a two-dimensional array of numbers, which shares its memory if it can, and its columns of times."""
+    times: dict[int, Meaning] = {}
+    if keys is None:
+        array = as_array(data, "X")
+        if array.ndim == 1 and array.dtype.kind not in "biuf":
+            array, times = _by_column([data], [0])
+        array = array[:, None] if array.ndim == 1 else array
+    elif (plain := plain_table(data)) is not None:
+        array = plain
+    else:
+        array, times = _by_column(columns_of(data, keys), keys)
     if array.ndim != 2 or not len(array):
         raise DataError(f"X must be a table with one row an observation, but its shape is {array.shape}.")
-    if array.dtype.kind not in "biuf":
-        array = np.asarray(data, dtype=object).reshape(array.shape) if array.dtype.kind == "U" else array
-        return np.array([floats(one, f"Column {j} of X") for j, one in enumerate(array.T)]).T
-    return array
+    return (array, times) if array.dtype.kind in "biuf" else _by_column(list(array.T), range(array.shape[1]))
 
 
 def _refuse_infinite(rows: np.ndarray, columns: np.ndarray) -> None:
@@ -103,36 +148,52 @@ def _refuse_infinite(rows: np.ndarray, columns: np.ndarray) -> None:
         raise DataError(f"X is infinite in row {rows[0]}, column {columns[0]}. Remove the row.", row=int(rows[0]))
 
 
-def read_matrix(data: Any, intercept: bool) -> tuple[Matrix, np.ndarray | None, Fingerprint | None]:
-    """X as a matrix, the rows with a missing value if there are any, and its fingerprint if it is not a copy."""
-    refuse_lazy(data, "X")
-    if hasattr(data, "tocsr"):
-        from scipy.sparse import csr_array
+def _missing(mask: np.ndarray, counts: np.ndarray, headings: Sequence[str] | None) -> Missing | None:
+    places = np.flatnonzero(counts).tolist()
+    gaps = {headings[j] if headings else f"column {j} of X": int(counts[j]) for j in places}
+    return Missing(mask, gaps) if gaps else None
 
-        if data.ndim != 2 or data.dtype.kind not in "biuf" or not data.shape[0]:
-            raise DataError(f"X must be a table of real numbers, but it is {data.dtype} with shape {data.shape}.")
-        sparse = csr_array(data, dtype=float, copy=True)
-        sparse.sum_duplicates()
-        missing, bad = None, np.flatnonzero(~np.isfinite(sparse.data))
-        if len(bad):
-            rows, infinite = sparse.indptr.searchsorted(bad, "right") - 1, np.isinf(sparse.data[bad])
-            _refuse_infinite(rows[infinite], sparse.indices[bad[infinite]])
-            missing = np.bincount(rows, minlength=data.shape[0]) > 0
-            sparse.data[bad] = 0
-        return Matrix(intercept, np.empty((data.shape[0], 0)), sparse), missing, None
-    array, missing, fingerprint = _table(data), None, None
+
+def _read_sparse(data: Any, intercept: bool) -> ReadMatrix:
+    from scipy.sparse import csr_array
+
+    if data.ndim != 2 or data.dtype.kind not in "biuf" or not data.shape[0]:
+        raise DataError(f"X must be a table of real numbers, but it is {data.dtype} with shape {data.shape}.")
+    sparse = csr_array(data, dtype=float, copy=True)
+    sparse.sum_duplicates()
+    missing, bad = None, np.flatnonzero(~np.isfinite(sparse.data))
+    if len(bad):
+        rows, infinite = sparse.indptr.searchsorted(bad, "right") - 1, np.isinf(sparse.data[bad])
+        _refuse_infinite(rows[infinite], sparse.indices[bad[infinite]])
+        missing = _missing(np.bincount(rows, minlength=data.shape[0]) > 0, np.bincount(sparse.indices[bad]), None)
+        sparse.data[bad] = 0
+    return ReadMatrix(Matrix(intercept, np.empty((data.shape[0], 0)), sparse), missing)
+
+
+def read_matrix(data: Any, intercept: bool) -> ReadMatrix:
+    """A dense or sparse matrix, a frame or a dict of columns. Dates and durations count in seconds."""
+    refuse_lazy(data, "X")
+    if is_sparse(data):
+        return _read_sparse(data, intercept)
+    keys = column_keys(data)
+    headings = list(map(str, keys)) if keys else None
+    indexes = paired({repr(key): one for key, one in data.items()} if isinstance(data, Mapping) else {"X": data})
+    (array, times), missing, fingerprint = _table(data, keys), None, None
     if array.size > _COPIED:
         fingerprint = Fingerprint(array)
         suspects = fingerprint.suspects
     else:
         array = array.copy(order="K")
         suspects = [] if np.isfinite(array).all() else [slice(0, len(array))]
-    for block in suspects:
-        rows, columns = np.isinf(array[block]).nonzero()
-        _refuse_infinite(rows + block.start, columns)
-        missing = np.zeros(len(array), dtype=bool) if missing is None else missing
-        missing[block] = np.isnan(array[block]).any(axis=1)
-    return Matrix(intercept, array), missing, fingerprint
+    if suspects:
+        mask, counts = np.zeros(len(array), dtype=bool), np.zeros(array.shape[1], dtype=np.int64)
+        for block in suspects:
+            rows, columns = np.isinf(array[block]).nonzero()
+            _refuse_infinite(rows + block.start, columns)
+            absent = np.isnan(array[block])
+            mask[block], counts = absent.any(axis=1), counts + absent.sum(axis=0)
+        missing = _missing(mask, counts, headings)
+    return ReadMatrix(Matrix(intercept, array), missing, fingerprint, headings, times, indexes)
 
 
 @functools.lru_cache(maxsize=8)
@@ -141,28 +202,42 @@ def default_names(count: int) -> tuple[str, ...]:
 
 
 class MatrixReader(Reader):
-    """`headings` are the names of X's columns, if it was a frame."""
+    """`headings` are the names of X's columns, if it was a frame, and `names` those that the user gave them."""
 
-    def __init__(self, intercept: bool, width: int, headings: list[str] | None, given: Mapping[str, Any]) -> None:
+    names: Sequence[str] = ()
+
+    def __init__(self, fitted: ReadMatrix, given: Mapping[str, Any], names: Sequence[str] = ()) -> None:
         super().__init__(given)
-        self.intercept, self.width, self.headings = intercept, width, headings
+        self.intercept, self.width = fitted.matrix.intercept, fitted.matrix.width
+        self.headings, self.times, self.names = fitted.headings, dict(fitted.times), names
 
-    @staticmethod
-    def headings_of(data: Any) -> list[str] | None:
-        return list(map(str, column_keys(data))) or None
+    def _arranged(self, new: Any) -> Any:
+        """New rows as a table, with any named columns in the order of the fit."""
+        is_wide = self.width - self.intercept > 1
+        new = (named_row(new) if is_wide else None) or new
+        if (keys := column_keys(new)) is None:
+            return as_array(new, "X")[None] if is_wide and not is_sparse(new) and np.ndim(new) == 1 else new
+        given = set(map(str, keys))
+        by_own_names = self.names and given.issuperset(self.names) and not given.issuperset(self.headings or [None])
+        new = in_order(new, self.names if by_own_names else self.headings, "X")
+        if isinstance(new, Mapping):
+            size = next((len(one) for one in new.values() if not is_single(one)), 1)
+            return {name: [one] * size if is_single(one) else one for name, one in new.items()}
+        return new
 
     def __call__(self, new: Any, offset: Any = None, trials: Any = None) -> Covariates:
         refuse_lazy(new, "The new rows")
-        if self.headings and (headings := self.headings_of(new)) and headings != self.headings:
-            raise DataError(f"The new columns must be those of X, in order: {', '.join(self.headings[:20])}.")
-        if not hasattr(new, "tocsr") and np.ndim(new) == 1 and self.width - self.intercept > 1:
-            new = [new]
-        matrix, missing, _ = read_matrix(new, self.intercept)
+        read = read_matrix(self._arranged(new), self.intercept)
+        matrix, missing = read.matrix, read.missing.mask if read.missing else None
         if matrix.width != self.width:
             raise DataError(
                 f"X had {self.width - self.intercept} columns, but the new rows have {matrix.width - self.intercept}."
             )
-        extras = self._extras(offset, trials, matrix.size, missing)
-        if missing is None:
-            return Covariates([matrix], *extras)
-        return Covariates([matrix.take(np.flatnonzero(~missing))], *extras, ~missing)
+        for j in sorted({*self.times, *read.times}) if missing is None or not missing.all() else ():
+            name = f"Column {self.headings[j] if self.headings else j!r} of X"
+            check_meaning(name, self.times.get(j, Meaning.NUMBERS), read.times.get(j, Meaning.NUMBERS))
+        paired({"offset": offset, "trials": trials}, read.indexes)
+        offset, trials, present = self._extras(offset, trials, matrix.size, missing)
+        if present is not None:
+            matrix = matrix.take(np.flatnonzero(present)) if present.any() else _stand_in(self.intercept, self.width)
+        return Covariates([matrix], offset, trials, present)

@@ -1,60 +1,33 @@
-"""Labels and group keys of any type, as codes."""
+"""Group keys of any type, as codes, and the rows of each group."""
 
 import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from thetahat.errors import DataError, refuse_lazy
-from thetahat.inputs.columns import column, decoded
+from thetahat.inputs.columns import column
+from thetahat.inputs.containers import column_keys, columns_of, holds_labels, is_masked
+from thetahat.inputs.labels import coded, declared_levels
+from thetahat.inputs.pairing import paired
+from thetahat.report.values import plain
+
+Keyed = tuple[np.ndarray, np.ndarray]  # each row's group number, or -1 for a missing key; and the keys
 
 
-def coded(values: Any, what: str) -> tuple[np.ndarray, Any]:
-    """Each row's code, or -1 for a missing value, and the distinct values in the order in which they first occur."""
-    import pandas as pd
-
-    if type(values).__module__.startswith(("polars", "pyarrow")) and not hasattr(values, "columns"):
-        import narwhals as nw
-
-        series = nw.from_native(values := decoded(values), series_only=True, pass_through=True)
-        if series is values:
-            values = values.to_pylist()
-        elif series.dtype in (nw.String, nw.Categorical, nw.Enum) and series.null_count() < len(series):
-            series = series.cast(nw.String)  # this way makes one Python object a label, and not one a row
-            words = series.drop_nulls().unique(maintain_order=True).to_list()
-            codes = series.replace_strict(words, list(range(len(words))), return_dtype=nw.Int64)
-            return codes.fill_null(-1).to_numpy(), np.array(words, dtype=object)
-        else:  # through NumPy, a missing value would turn whole numbers to floats
-            values = series.to_list() if series.null_count() else series.to_numpy()
-    if isinstance(values, np.ma.MaskedArray):
-        values = values.tolist()
-    if isinstance(values, list | tuple):
-        values = np.fromiter(values, object, len(values))
-    try:
-        codes, distinct = pd.factorize(
-            values if isinstance(values, pd.Series | pd.Categorical) else column(values, what)
-        )
-    except TypeError as error:
-        raise DataError(f"{what} must be one column of labels, such as words or numbers: {error}.") from None
-    return codes, distinct
+def key_columns(by: Any) -> list[Any]:
+    """The columns of a frame or of a table of keys, or else the one column."""
+    if keys := column_keys(by):
+        columns = columns_of(by, keys)
+        paired({f"by[{key!r}]": one for key, one in zip(keys, columns, strict=True)})
+        return columns
+    return list(by.T) if isinstance(by, np.ndarray) and by.ndim == 2 else [by]
 
 
-def _key_column(by: Any) -> Any:
-    """One key a row. Several columns give tuples, and one column of a frame stands for itself."""
-    shape: tuple[int, ...] = getattr(by, "shape", ())
-    if len(shape) != 2:
-        return by
-    if isinstance(by, np.ndarray):
-        return by[:, 0] if shape[1] == 1 else list(map(tuple, by.tolist()))
-    import narwhals as nw
-
-    frame = nw.from_native(by, eager_only=True)
-    return frame[:, 0].to_native() if shape[1] == 1 else frame.rows()
-
-
-def _small_integers(by: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    """`factorise` with no hashing and no pandas, for whole numbers in a range not much longer than the column."""
-    if "int" not in str(getattr(by, "dtype", "")).lower() or (keys := column(by, "by")).dtype.kind != "i":
+def _small_integers(by: Any) -> Keyed | None:
+    """With no hashing and no pandas, for whole numbers in a range not much longer than the column."""
+    if not hasattr(by, "dtype") or is_masked(by) or holds_labels(by) or (keys := column(by, "by")).dtype.kind != "i":
         return None
     if not len(keys) or int(keys.max()) - (low := int(keys.min())) >= 2 * len(keys):
         return None
@@ -64,7 +37,7 @@ def _small_integers(by: Any) -> tuple[np.ndarray, np.ndarray] | None:
     return codes if seen.all() else (np.cumsum(seen) - 1)[codes], np.flatnonzero(seen) + low
 
 
-def _in_order(by: Any) -> tuple[np.ndarray, np.ndarray]:
+def _in_order(by: Any, levels: Sequence[Any] | None) -> Keyed:
     import pandas as pd
 
     codes, distinct = coded(by, "by")
@@ -72,20 +45,37 @@ def _in_order(by: Any) -> tuple[np.ndarray, np.ndarray]:
     order = np.arange(len(keys))
     if len(keys) and isinstance(keys[0], tuple):  # a key with a missing part is missing
         order = order[[not (isinstance(key, tuple) and any(pd.isna(part) is True for part in key)) for key in keys]]
-    with contextlib.suppress(TypeError):
-        order = order[np.argsort(keys[order])]
+    if levels:
+        ranks = {level: rank for rank, level in enumerate(levels)}
+        order = order[np.argsort([ranks.get(plain(key), len(ranks)) for key in keys[order]], kind="stable")]
+    else:
+        with contextlib.suppress(TypeError):
+            order = order[np.argsort(keys[order])]
     places = np.full(len(keys) + 1, -1)
     places[order] = np.arange(len(order))
     return places[codes], keys[order]
 
 
-def factorise(by: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's group number, or -1 for a missing key, and the keys: sorted, if they can be compared."""
-    refuse_lazy(by, "by")
-    codes, keys = _small_integers(by := _key_column(by)) or _in_order(by)
-    if len(codes) != size:
-        raise DataError(f"The lengths differ: the data have {size} rows and by has {len(codes)}.")
-    return codes, keys
+def _crossed(parts: list[Keyed]) -> Keyed:
+    """The combinations that occur, as tuples, in the order of the first part and then of the next."""
+    present = np.flatnonzero(np.all([codes >= 0 for codes, _ in parts], axis=0))
+    combined = np.zeros(len(present), dtype=np.int64)
+    for codes, keys in parts:
+        _, firsts, combined = np.unique(combined * len(keys) + codes[present], return_index=True, return_inverse=True)
+    groups = np.full(len(parts[0][0]), -1)
+    groups[present] = combined
+    tuples = zip(*(map(plain, keys[codes[present[firsts]]]) for codes, keys in parts), strict=True)
+    return groups, np.fromiter(tuples, object, len(firsts))
+
+
+def factorise(by: Any, size: int, what: str = "by") -> Keyed:
+    """For one column of keys or several. The keys are in the order of their type's categories, or else sorted."""
+    refuse_lazy(by, what)
+    parts = [_small_integers(one) or _in_order(one, declared_levels(one)) for one in key_columns(by)]
+    for codes, _ in parts:
+        if len(codes) != size:
+            raise DataError(f"The lengths differ: the data have {size} rows and {what} has {len(codes)}.")
+    return parts[0] if len(parts) == 1 else _crossed(parts)
 
 
 def by_group(codes: np.ndarray, count: int) -> tuple[slice | np.ndarray, np.ndarray]:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,13 @@ from thetahat.errors import NO_ROWS, DataError, fixed_by_name, unknown
 from thetahat.families.distribution import Distribution
 from thetahat.families.from_scipy import thawed
 from thetahat.families.vectors import SUM_TOLERANCE, Dirichlet, MultivariateNormal, checked_covariance, numbers_of
-from thetahat.inputs.columns import column, floats, per_row
-from thetahat.inputs.frames import column_keys
-from thetahat.inputs.keys import coded
+from thetahat.inputs.account import Account, Missing, leaving_out
+from thetahat.inputs.columns import VALUES, numeric, per_row
+from thetahat.inputs.containers import as_array, as_series, column_keys, columns_of
+from thetahat.inputs.labels import declared_levels, read_labels
+from thetahat.inputs.pairing import Indexes, paired
 from thetahat.kernels import threads
 from thetahat.likelihood.components import Constraints, row_blocks
-from thetahat.report.values import plain
 
 _MOST_ROUNDING = 0.05  # in the sum of a row of proportions, however many and however coarse they are
 _TALLY_FROM = 100_000  # rows
@@ -34,6 +35,7 @@ class Rows:
     weights: np.ndarray | None
     numbers: np.ndarray | None = None  # of the rows as the user gave them, unless they are all here
     complete: bool = False  # whether x is known to hold nothing missing or infinite
+    indexes: Indexes = field(default_factory=dict)
 
     def take(self, rows: np.ndarray) -> "Rows":
         numbers = rows if self.numbers is None else self.numbers[rows]
@@ -47,32 +49,47 @@ class Rows:
             row = index if self.numbers is None else int(self.numbers[index])
             raise DataError(describe(index, row), row=row)
 
-    def usable(self) -> tuple["Rows", int]:
-        """The rows that count, which may be none, and how many were missing."""
-        if self.complete and self.weights is None:
-            return self, 0
-        x, weights = self.x, np.ones(len(self.x)) if self.weights is None else self.weights
-        self.refuse(
-            (weights < 0) | (weights == np.inf),
-            lambda i, row: f"Weights must be finite and not negative, but row {row} has {weights[i]:g}.",
-        )
-        missing = np.isnan(weights)
-        if x.ndim == 1:
-            missing |= x < 0
-        elif not self.complete:
-            missing |= np.isnan(x).any(axis=1)
+    def _lacking(self) -> list[Missing | None]:
+        found = [] if self.weights is None else [Missing.of("weights", np.isnan(self.weights))]
+        if self.complete:
+            return found
+        if self.x.ndim == 1:
+            return [Missing.of(VALUES, self.x < 0), *found]
+        absent = np.isnan(self.x)
+        gaps = dict(zip(self.names, absent.sum(axis=0).tolist(), strict=True))
+        return [Missing(absent.any(axis=1), gaps) if absent.any() else None, *found]
+
+    def account(self, also: Missing | None = None) -> Account:
+        """Of the rows that count, and of the others. `also` is what other columns lack."""
+        left_out = leaving_out(Missing.joined([*self._lacking(), also]), self.weights)
+        used = left_out.get("used")
+        count = len(self.x if used is None else used)
+        n = count if self.weights is None else self.weights[slice(None) if used is None else used].sum()
+        return Account(count, {"exact": float(n)}, self.weights is not None, indexes=self.indexes, **left_out)
+
+    def usable(self) -> tuple["Rows", Account]:
+        """The rows that count, which may be none, and the account of them all."""
+        if (weights := self.weights) is not None:
             self.refuse(
-                np.isinf(x).any(axis=1) & ~missing & (weights > 0),
+                (weights < 0) | (weights == np.inf),
+                lambda i, row: f"Weights must be finite and not negative, but row {row} has {weights[i]:.15g}.",
+            )
+        account = self.account()
+        rows = self if account.used is None else self.take(account.used)
+        if not self.complete and (x := rows.x).ndim == 2:
+            rows.refuse(
+                np.isinf(x).any(axis=1),
                 lambda i, row: f"Row {row} is infinite in column {self.names[np.isinf(x[i]).argmax()]}. Remove it.",
             )
-        unused = missing | (weights == 0)
-        return self.take(np.flatnonzero(~unused)) if unused.any() else self, int(np.count_nonzero(missing))
+        return rows, account
 
 
-def _rows(x: np.ndarray, names: list[Any], weights: Any, complete: bool) -> Rows:
+def _rows(x: np.ndarray, names: list[Any], weights: Any, complete: bool, sources: Mapping[str, Any]) -> Rows:
     if x.size == 0:
         raise DataError(NO_ROWS)
-    return Rows(x, names, None if weights is None else per_row(weights, "weights", len(x)), complete=complete)
+    indexes = paired({**sources, "weights": weights})
+    weights = None if weights is None else per_row(weights, "weights", len(x))
+    return Rows(x, names, weights, complete=complete, indexes=indexes)
 
 
 def _copy(sources: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> bool:
@@ -89,70 +106,32 @@ def _copy(sources: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> bool:
     return all(threads.share(work, len(blocks), len(targets) * targets[0].size >> 18))
 
 
-def _numbers(values: Any, what: str) -> np.ndarray:
-    array = column(values, what)
-    return array if array.dtype.kind in "biuf" else floats(array, what)
-
-
 def table_rows(data: Any, weights: Any) -> Rows:
     """An array, a list of rows, a dict of columns, or a pandas, Polars or Arrow frame, as a new array."""
-    if isinstance(data, Mapping) or hasattr(data, "columns"):
-        keys = list(data) if isinstance(data, Mapping) else column_keys(data)
-        if len(set(map(str, keys))) < len(keys):
+    if (keys := column_keys(data)) is not None:
+        names = list(map(str, keys))
+        if len(set(names)) < len(names):
             raise DataError("Two columns have the same name. Rename one.")
-        columns = [_numbers(data[key], f"Column {key}") for key in keys]
+        given = dict(zip(names, columns_of(data, keys), strict=True))
+        columns = [numeric(values, f"Column {name}") for name, values in given.items()]
         if len({len(one) for one in columns}) > 1:
             raise DataError("The columns differ in length.")
         table = np.empty((len(columns), len(columns[0]) if columns else 0))
-        return _rows(table.T, list(map(str, keys)), weights, table.size > 0 and _copy(columns, list(table)))
-    try:
-        array = data if isinstance(data, np.ndarray) else np.asarray(data)
-    except ValueError:
-        raise DataError("The data must be a table, but its rows differ in length.") from None
+        complete = table.size > 0 and _copy(columns, list(table))
+        return _rows(table.T, names, weights, complete, {f"column {name}": one for name, one in given.items()})
+    array = as_array(data, "The data")
     if array.ndim != 2 and array.size:
         raise DataError(f"The data must be a table with one row an observation, but their shape is {array.shape}.")
-    if array.dtype.kind not in "biuf" or isinstance(array, np.ma.MaskedArray):
-        array = np.asarray(data, dtype=object) if array.dtype.kind == "U" else array
+    if array.dtype.kind not in "biuf":
         return table_rows(dict(enumerate(array.T)), weights)
-    table = np.empty_like(array, dtype=float, subok=False)
-    return _rows(table, list(map(str, range(array.shape[-1]))), weights, table.size > 0 and _copy([array], [table]))
-
-
-def _declared(data: Any) -> list[Any] | None:
-    """The categories that a column's type lists, seen or not."""
-    categories = getattr(getattr(data, "dtype", None), "categories", None)  # pandas' Categorical and Polars' Enum
-    if categories is not None and hasattr(categories, "to_list"):
-        return categories.to_list()
-    if type(getattr(data, "type", None)).__name__ == "DictionaryType":
-        return (data.combine_chunks() if hasattr(data, "chunks") else data).dictionary.drop_null().to_pylist()
-    return None
-
-
-def _labels(data: Any, what: str) -> tuple[np.ndarray, list[Any]]:
-    codes, labels = coded(data, what)
-    return codes, [plain(label) for label in labels]
+    table = np.empty_like(array, dtype=float)
+    return _rows(table, list(map(str, range(array.shape[-1]))), weights, table.size > 0 and _copy([array], [table]), {})
 
 
 def label_rows(data: Any, weights: Any, categories: Any) -> Rows:
     """Labels as codes. The categories are those given, or else those of the column's type, or else those seen."""
-    codes, seen = _labels(data, "The data")
-    if categories is not None:
-        order, labels = _labels(list(categories) if isinstance(categories, range) else categories, "categories")
-        if len(labels) != len(order):
-            raise DataError("categories must list each label once, and no missing value.")
-    elif (declared := _declared(data)) is not None:
-        labels = declared
-    else:
-        try:
-            labels = sorted(seen)
-        except TypeError:
-            labels = sorted(seen, key=lambda label: (type(label).__name__, str(label)))
-    position = {label: j for j, label in enumerate(labels)}
-    recode = np.array([*(position.get(label, -2) for label in seen), -1])
-    rows = _rows(recode.take(codes), labels, weights, codes.min(initial=0) == 0)
-    if recode.min() == -2:
-        rows.refuse(rows.x == -2, lambda i, row: f"Row {row} is {seen[codes[i]]!r}, which is not among categories.")
-    return rows
+    labels = read_labels(data, categories)
+    return _rows(labels.codes, labels.levels, weights, labels.codes.min(initial=0) == 0, {VALUES: data})
 
 
 def _counted(data: Any) -> tuple[Any, np.ndarray] | None:
@@ -162,24 +141,26 @@ def _counted(data: Any) -> tuple[Any, np.ndarray] | None:
             return None
         counts = np.bincount(data)
         return np.flatnonzero(counts), counts[counts > 0]
-    if not hasattr(data, "value_counts") or hasattr(data, "columns"):
+    if (series := as_series(data)) is None:
         return None
     import narwhals
 
-    series = narwhals.from_native(data, series_only=True).alias("label")
-    table = narwhals.concat(threads.share(lambda first, last: series[first:last].value_counts(), len(series)))
+    labels = series.alias("label")
+    table = narwhals.concat(threads.share(lambda first, last: labels[first:last].value_counts(), len(labels)))
     return table["label"].to_native(), table["count"].to_numpy()
 
 
-def tallied(data: Any, categories: Any) -> tuple[Rows, int] | None:
-    """A long column as a weighted row for each label, and how many are missing.
+def tallied(data: Any, categories: Any) -> tuple[Rows, Account] | None:
+    """A long column as a weighted row for each label, and the account of its rows.
 
     None if there is no quick way to count it, or it has a fault, which `label_rows` then traces to its row.
     """
     with contextlib.suppress(TypeError, NotImplementedError, DataError):
         if len(data) >= _TALLY_FROM and (counted := _counted(data)):
-            rows = label_rows(*counted, categories)
-            return rows.usable()[0], int(counted[1][rows.x < 0].sum())
+            rows = label_rows(*counted, declared_levels(data) if categories is None else categories)
+            n_missing = int(counted[1][rows.x < 0].sum())
+            n, gaps = len(data) - n_missing, {VALUES: n_missing} if n_missing else {}
+            return rows.usable()[0], Account(n, {"exact": float(n)}, n_missing=n_missing, gaps=gaps)
     return None
 
 

@@ -36,6 +36,11 @@ class Sample:
     def is_plain(self) -> bool:
         return self.upper is None and self.window is None
 
+    @functools.cached_property
+    def is_whole(self) -> bool:
+        """Whether every value and every number of trials is a whole number."""
+        return all(c is None or (np.floor(c) == c).all() for c in (self.x, self.upper, self.trials))
+
     def take(self, rows: np.ndarray | slice, offsets: np.ndarray | None = None) -> Sample:
         """These rows, as one sample unless `offsets` divides them."""
         upper, weights, trials = (None if c is None else c[rows] for c in (self.upper, self.weights, self.trials))

@@ -3,7 +3,7 @@
 import datetime
 import html
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
@@ -22,15 +22,31 @@ _LIKELIHOOD_SCALE = {"loglik", "aic", "aicc", "bic"}
 _POLARS_SCALARS = (str, bytes, int, float, datetime.date, datetime.time, datetime.timedelta)
 
 
+class Described(Protocol):
+    """An account of the data that a table comes from."""
+
+    def lines(self) -> list[str]: ...
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+
 class Table:
     """Named columns of equal length, with a title and notes. It prints well in a terminal and a notebook."""
 
+    account: Described | None = None
+
     def __init__(
-        self, columns: Mapping[str, Sequence[Any] | np.ndarray], *, title: str = "", notes: Sequence[str] = ()
+        self,
+        columns: Mapping[str, Sequence[Any] | np.ndarray],
+        *,
+        title: str = "",
+        notes: Sequence[str] = (),
+        account: Described | None = None,
     ) -> None:
         self._columns = dict(columns)
         self.title = title
         self.notes = tuple(notes)
+        self.account = account
         if len({len(values) for values in self._columns.values()}) > 1:
             lengths = ", ".join(f"{name} has {len(values)}" for name, values in self._columns.items())
             raise DataError(f"The columns of a table must have equal lengths, but {lengths}.")
@@ -100,9 +116,15 @@ class Table:
         values = (plain(value) for value in self._columns[name][:MAX_PRINTED_ROWS])
         return all(value is None or type(value) in (int, float) for value in values)
 
+    def _opening(self) -> list[str]:
+        return [printable(line) for line in self.account.lines()] if self.account else []
+
     def _footer(self) -> list[str]:
+        """The notes, but for any that the opening has covered."""
+        opening = self._opening()
+        notes = [note for note in self.notes if not any(line.startswith(note) for line in opening)]
         count = [f"{len(self):,} rows; to_pandas() has them all."] if len(self) > MAX_PRINTED_ROWS else []
-        return [printable(note) for note in (*count, *self.notes)]
+        return [printable(note) for note in (*count, *notes)]
 
     def __repr__(self) -> str:
         from rich.cells import cell_len
@@ -115,7 +137,8 @@ class Table:
             justify = str.rjust if self._is_numeric(name) else str.ljust
             columns.append([justify(text, width + len(text) - cell_len(text)) for text in texts])
         body = "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
-        return "\n\n".join(part for part in (printable(self.title), body, "\n".join(self._footer())) if part)
+        heading = "\n".join(filter(None, [printable(self.title), *self._opening()]))
+        return "\n\n".join(part for part in (heading, body, "\n".join(self._footer())) if part)
 
     def _repr_html_(self) -> str:
         sides = ["right" if self._is_numeric(name) else "left" for name in self._columns]
@@ -125,7 +148,8 @@ class Table:
             cells = "".join(f'<{tag} style="text-align:{side}">{text}</{tag}>' for side, text in pairs)
             return f"<tr>{cells}</tr>"
 
-        caption = f"<caption>{html.escape(printable(self.title))}</caption>" if self.title else ""
+        heading = "<br>".join(map(html.escape, filter(None, [printable(self.title), *self._opening()])))
+        caption = f"<caption>{heading}</caption>" if heading else ""
         head = row("th", [printable(name) for name in self._columns])
         body = "".join(row("td", texts) for texts in zip(*self.cells().values(), strict=True))
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._footer())

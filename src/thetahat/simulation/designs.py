@@ -19,6 +19,7 @@ from thetahat.inputs.columns import per_row
 from thetahat.inputs.covariates import FormulaReader, MatrixReader, default_names, read_matrix
 from thetahat.inputs.formulas import Factor, Terms, offset_column, parse_response, parse_terms
 from thetahat.inputs.frames import Frame
+from thetahat.inputs.pairing import paired
 from thetahat.kernels.blas import one_thread
 from thetahat.kernels.rows import evaluate
 from thetahat.kernels.tiers import compiling
@@ -63,10 +64,11 @@ class Regression:
     def _columns(self, form: Predictors | None) -> tuple[list[Any], Any, dict[str, Any]]:
         """A matrix with names for each formula, the reader of new rows, and the offset and trials by row."""
         if self.formula is None:
-            matrix, missing, _ = read_matrix(self.data, self.intercept)
-            _refuse_missing(missing)
+            given = read_matrix(self.data, self.intercept)
+            matrix, indexes = given.matrix, given.indexes
+            _refuse_missing(given.missing.mask if given.missing else None)
             names = ("Intercept",) * matrix.intercept + default_names(matrix.width - matrix.intercept)
-            read: Any = MatrixReader(matrix.intercept, matrix.width, MatrixReader.headings_of(self.data), self.extras)
+            read: Any = MatrixReader(given, self.extras)
             columns: list[Any] = [(matrix, names)]
             extras = dict(self.extras)
         else:
@@ -76,9 +78,11 @@ class Regression:
             texts = [self.formula, *(self.formulas[name] for name in list(form.links if form else ())[1:])]
             terms = [Terms(parse_terms(text, tuple(frame.names), tuple(taken))) for text in texts]
             _refuse_missing(frame.missing(source for one in terms for source in one.sources))
-            columns, read = [(one.matrix(frame), one.names) for one in terms], FormulaReader(terms, self.extras)
+            columns, read = [(one.matrix(frame), one.names) for one in terms], FormulaReader(terms, self.extras, frame)
             by_text = {"offset": lambda text: offset_column(text, frame), "trials": frame.raw}
             extras = {name: by_text[name](one) if isinstance(one, str) else one for name, one in self.extras.items()}
+            indexes = frame.indexes
+        paired(extras, indexes)
         for name, values in extras.items():
             _refuse_missing(None if values is None else np.isnan(per_row(values, name, columns[0][0].size)))
         return columns, read, extras

@@ -19,7 +19,7 @@ from thetahat.inference.bootstrap import Refit, bootstrap_intervals
 from thetahat.inference.intervals import intervals as bounds_of
 from thetahat.inference.quantities import derived
 from thetahat.inference.targets import Target
-from thetahat.inputs.checks import check, faults, fixed_values, on_circle
+from thetahat.inputs.checks import check, faults, fixed_values, tidied
 from thetahat.inputs.columns import Censored
 from thetahat.likelihood.model import Model, NewRows
 from thetahat.likelihood.priors import checked_priors
@@ -131,13 +131,13 @@ class Batched(Fitted):
     def _usable(self, batch: Batch, outcome: Outcome) -> np.ndarray:
         """The replicates that `th.fit` would accept. The others are counted as failed."""
         count, n = batch.x.shape
-        rows = on_circle(self.family, replace(batch.sample(), offsets=np.array([0, count * n])))
+        rows = tidied(self.family, replace(batch.sample(), offsets=np.array([0, count * n])))
         bad = np.zeros(count, dtype=bool)
         for fault in faults(self.family, rows, self.fixed):
             bad |= fault.mask.reshape(count, n).any(axis=1)
         if bad.any():
             try:
-                check(self.family, on_circle(self.family, batch.take([bad.argmax()]).sample()), self.fixed)
+                check(self.family, tidied(self.family, batch.take([bad.argmax()]).sample()), self.fixed)
             except DataError as error:
                 outcome.messages[error.status] = str(error)
             outcome.failed[DataError.status] += int(bad.sum())
@@ -178,7 +178,7 @@ class SampleFit(Batched):
             raise DataError("The method of moments takes no censoring. Use method='mle'.")
 
     def model(self, batch: Batch) -> Model:
-        return SampleModel(self.family, on_circle(self.family, batch.sample()), self.fixed, self.priors)
+        return SampleModel(self.family, tidied(self.family, batch.sample()), self.fixed, self.priors)
 
 
 class SingleFits(Fitted):

@@ -120,8 +120,7 @@ def _opening(view: FitPanels) -> str:
     fit = view.fit
     if not np.isfinite(fit.n):
         return f"The {'posterior' if fit.model.priors else 'likelihood'} has a verified maximum."
-    censored = verdicts.censoring(fit)[0]
-    data = f"{fit.n:,.15g} observation{'s' * (fit.n != 1)}" + f", {censored:,.10g} of them censored" * bool(censored)
+    data = f"{fit.n:,.15g} observation{'s' * (fit.n != 1)}"
     if view.is_regression:
         return f"{view.model.setting.response} was modelled by {fit.family} regression, on {data}."
     return f"The {fit.family} distribution was fitted to {data}."
@@ -142,7 +141,8 @@ def _account(view: FitPanels, estimates: Any, extras: Extras) -> tuple[list[str]
     else:
         found, warnings, remarks = [*_in_short(view), *verdicts.parameters(table, view.level)], [], []
     cautions = [*doubts, *(note for note in fit.notes if note not in remarks), *warnings, *verdicts.limits(view)]
-    return [" ".join([_opening(view), *quality]), *answers, *found], [*cautions, *extras.notes], [*asked, table]
+    rows = fit.account.lines() if fit.account else []
+    return [" ".join([_opening(view), *rows, *quality]), *answers, *found], [*cautions, *extras.notes], [*asked, table]
 
 
 def fit_report(

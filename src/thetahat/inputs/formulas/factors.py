@@ -17,7 +17,8 @@ from thetahat.inputs.formulas import expressions, splines, transforms
 from thetahat.inputs.formulas.contrasts import Contrasts, Treatment, read_contrasts
 from thetahat.inputs.formulas.expressions import ELEMENTWISE, LEARNING, column_name, function_name, tree
 from thetahat.inputs.formulas.transforms import MOST_BASIS, Basis, State, Transform, Weighted
-from thetahat.inputs.frames import Frame, Labels, as_labels
+from thetahat.inputs.frames import Frame
+from thetahat.inputs.labels import Labels, as_labels
 
 _ARITY = {"clip": 3, "where": 3}
 _OPERATORS: dict[type, Callable[..., Any]] = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import dask
@@ -13,29 +14,31 @@ import pandas as pd
 from thetahat.errors import NOTHING_TO_FIT, ROW, DataError
 from thetahat.families import vector_name
 from thetahat.fitting import groups
-from thetahat.fitting.fit import single_number_family
-from thetahat.inputs.checks import fixed_values, warn_missing
+from thetahat.fitting.fit import is_binary, single_number_family
+from thetahat.inputs.account import Account, Missing
+from thetahat.inputs.checks import announce, fixed_values
 from thetahat.inputs.columns import Censored
 from thetahat.inputs.keys import factorise
+from thetahat.inputs.labels import declared_levels
 from thetahat.integrations.dask.partitions import Partition, Partitions
 from thetahat.integrations.dask.rowless import cannot
-from thetahat.integrations.dask.samples import usable
+from thetahat.integrations.dask.samples import as_outcomes, usable
 from thetahat.likelihood.priors import checked_priors
 from thetahat.report.table import Table
 
 MOST_ROWS = 50_000_000  # in one group, which one worker holds
 
 
-def _survey(part: Partition) -> tuple[np.ndarray, np.ndarray, int, list[str]]:
-    """The keys, the rows that count for each, how many were missing, and the columns that the rows need."""
+def _survey(part: Partition) -> tuple[np.ndarray, np.ndarray, Account, list[str]]:
+    """The keys, the rows that count for each, the account of them all, and the columns that the rows need."""
     codes, keys = factorise(part.values["by"], len(part))
-    sample, rows, n_missing = usable(part.values, codes < 0)
-    return keys, np.bincount(codes[rows], minlength=len(keys)), n_missing, ["upper"] * (sample.upper is not None)
+    sample, rows, account = usable(part.values, Missing.of("by", codes < 0))
+    return keys, np.bincount(codes[rows], minlength=len(keys)), account, ["upper"] * (sample.upper is not None)
 
 
 def _frame(places: Mapping[int, np.ndarray], names: list[str], part: Partition) -> pd.DataFrame:
     codes = factorise(part.values["by"], len(part))[0]
-    sample, rows, _ = usable(part.values, codes < 0)
+    sample, rows, _ = usable(part.values, Missing.of("by", codes < 0))
     low, high = sample.window or (None, None)
     upper = sample.x if sample.upper is None else sample.upper
     columns: dict[str, Any] = {"x": sample.x, "upper": upper, "weights": sample.weights, "trials": sample.trials}
@@ -62,13 +65,21 @@ def _fit_share(frame: pd.DataFrame, family: Any, given: dict[str, Any], options:
     return [{name: np.asarray(table[name]) for name in table.columns} | {"reason": np.array(reasons, dtype=object)}]
 
 
-def _united(keys: list[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
+def _known_levels(by: Any) -> list[Any] | None:
+    """The categories of a column of keys, if Dask knows them without reading it."""
+    from dask.dataframe.utils import UNKNOWN_CATEGORIES
+
+    levels = declared_levels(by)
+    return None if levels is None or UNKNOWN_CATEGORIES in levels else levels
+
+
+def _united(keys: list[np.ndarray], levels: list[Any] | None) -> tuple[list[np.ndarray], np.ndarray]:
     """The number of each partition's keys among them all, and all of them."""
     seen = [one for one in keys if len(one)]
     if not seen:
         raise DataError(NOTHING_TO_FIT)
     every = np.concatenate(seen, dtype=None if len({one.dtype for one in seen}) == 1 else object)
-    codes, distinct = factorise(every, len(every))
+    codes, distinct = factorise(pd.Categorical(every, levels) if levels else every, len(every))
     return np.split(codes, np.cumsum([len(one) for one in keys])[:-1]), distinct
 
 
@@ -79,10 +90,12 @@ def fit_groups(x: Any, family: Any, by: Any, columns: dict[str, Any], options: d
         raise cannot(f"A {name} fit for each group")
     if single := single_number_family(family):  # refuse bad options before reading anything
         checked_priors(single, options["prior"], fixed_values(single, options["fixed"]))
+    x, labels = as_outcomes(x, options["categories"]) if is_binary(family) else (x, ())
+    options = {**options, "categories": None}
     partitions = Partitions(x=x, by=by, **columns)
     found = partitions.survey(_survey)
-    keys_of, counts_of, missing, needs = zip(*found.values(), strict=True)
-    places, keys = _united(list(keys_of))
+    keys_of, counts_of, accounts, needs = zip(*found.values(), strict=True)
+    places, keys = _united(list(keys_of), _known_levels(by))
     counts = np.bincount(np.concatenate(places), np.concatenate(counts_of), len(keys))
     if not counts.any():
         raise DataError(NOTHING_TO_FIT)
@@ -91,8 +104,8 @@ def fit_groups(x: Any, family: Any, by: Any, columns: dict[str, Any], options: d
             f"Group {keys[counts.argmax()]!r} has {counts.max():,.0f} rows, and the limit for one group is "
             f"{MOST_ROWS:,}. Select its rows and pass them to th.fit, which has no limit."
         )
-    if sum(missing):
-        warn_missing(sum(missing))
+    account = replace(sum(accounts, Account()), labels=labels)
+    announce(account)
     template = partitions.template
     low, high = template["truncation"] or (None, None)
     extras = {"weights": template["weights"], "trials": template["trials"], "low": low, "high": high}
@@ -106,4 +119,4 @@ def fit_groups(x: Any, family: Any, by: Any, columns: dict[str, Any], options: d
     results = groups.Results(keys)
     for (table,) in filter(None, dask.delayed(list)([work(share) for share in shares.to_delayed()]).compute()):
         results.merge(table)
-    return results.table(getattr(single or family, "name", family), sum(missing))
+    return results.table(getattr(single or family, "name", family), account)

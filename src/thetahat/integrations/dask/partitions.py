@@ -14,9 +14,12 @@ import numpy as np
 
 from thetahat.errors import NO_ROWS, DataError, is_lazy
 from thetahat.inputs.columns import Deferred
+from thetahat.inputs.containers import as_array, index_of, is_a
+from thetahat.inputs.pairing import paired
 from thetahat.kernels.blas import one_thread
 
 _FAN_IN = 16  # results that one task adds
+_SHUFFLES = ("shuffle", "hash-join", "hashjoin")  # in the names of tasks
 _ALIGN = "Take them from one Dask frame, or give Dask arrays the same chunks."
 
 Values = dict[str, Any]  # the arguments, with one partition's rows in place of each Dask collection
@@ -45,7 +48,7 @@ def filled(template: Values, columns: Sequence[Any]) -> Values:
 
 
 def taken(columns: Sequence[Any], rows: np.ndarray) -> tuple[Any, ...]:
-    return tuple(column.take(rows) if hasattr(column, "iloc") else column[rows] for column in columns)
+    return tuple(column[rows] if index_of(column) is None else column.take(rows) for column in columns)
 
 
 def _bundle(*columns: Any) -> tuple[Any, ...]:
@@ -60,7 +63,7 @@ def _arrays(columns: list[Any]) -> list[list[Any]]:
     blocks = []
     for column in columns:
         if not is_lazy(column):
-            column = da.from_array(np.asanyarray(column), chunks=-1, name=False)
+            column = da.from_array(as_array(column, "A column"), chunks=-1, name=False)
         if column.ndim not in (1, 2):
             raise DataError(f"A Dask array must be a column or a table, but its shape is {column.shape}.")
         wanted: dict[int, Any] = {1: -1} if column.ndim == 2 else {}
@@ -72,13 +75,37 @@ def _arrays(columns: list[Any]) -> list[list[Any]]:
     return blocks
 
 
+def _is_frame(column: Any) -> bool:
+    return any(is_a(column, "dask.dataframe", kind) for kind in ("Series", "DataFrame"))
+
+
+def _shuffles(column: Any) -> frozenset[Any]:
+    """The tasks behind a column that deal rows out among partitions, in an order which is not repeatable."""
+    graph = column.__dask_graph__() if is_lazy(column) else ()
+    return frozenset(key for key in graph if any(word in dask.utils.key_split(key) for word in _SHUFFLES))
+
+
+def _refuse_reshuffled(arrays: list[Any], has_frames: bool) -> None:
+    """Each array that is taken from a shuffled frame has a shuffle of its own, and so its own order of rows."""
+    if len(arrays) + has_frames < 2:
+        return
+    shuffles = set(map(_shuffles, arrays))
+    if any(shuffles) and (has_frames or len(shuffles) > 1):
+        raise DataError(
+            "A Dask array comes from a frame that was shuffled, sorted or merged, which Dask would do again for each "
+            "array, leaving their rows in different orders. Pass columns of the frame itself, without .values, or "
+            "call .persist() on the frame before taking arrays from it."
+        )
+
+
 def _blocks(columns: list[Any]) -> list[Any]:
     """For each partition, a delayed tuple of its rows of every column."""
-    framed = [j for j, c in enumerate(columns) if is_lazy(c) and hasattr(c, "divisions")]
+    framed = [j for j, column in enumerate(columns) if _is_frame(column)]
     others = [j for j in range(len(columns)) if j not in framed]
-    for column in columns:
-        if is_lazy(column) and not hasattr(type(column), "divisions") and not hasattr(type(column), "numblocks"):
+    for column in (columns[j] for j in others):
+        if is_lazy(column) and not is_a(column, "dask.array", "Array"):
             raise DataError(f"Pass a Dask array, Series or DataFrame, not a {type(column).__name__}.")
+    _refuse_reshuffled([columns[j] for j in others], bool(framed))
     has_lengths = any(is_lazy(columns[j]) and not np.isnan(columns[j].shape[0]) for j in others)
     if not has_lengths and not all(map(is_lazy, columns)):
         raise DataError(
@@ -101,6 +128,10 @@ def _in_order(order: list[int], framed: tuple[Any, ...], *arrays: Any) -> tuple[
     columns = (*framed, *arrays)
     if len({column.shape[0] for column in columns}) > 1:
         raise DataError(f"The Dask columns are not divided alike, so their rows cannot be matched. {_ALIGN}")
+    try:
+        paired({str(j): column for j, column in enumerate(framed)})
+    except DataError:
+        raise DataError(f"The Dask columns have their rows in different orders. {_ALIGN}") from None
     return tuple(columns[j] for j in order)
 
 
@@ -179,6 +210,7 @@ class Partitions:
             return _Slot(len(columns) - 1)
 
         self.template: Values = _mapped(arguments, slot, Deferred)
+        paired({f"column {j}": column for j, column in enumerate(columns)})
         self._blocks = _blocks(columns)
         self.token: str = dask.base.tokenize(repr(self.template), columns)
         self.starts = np.zeros(1, dtype=np.int64)  # of each partition's rows, then their count

@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from thetahat.errors import NOTHING_TO_FIT, DataError
 from thetahat.families.base import Family
+from thetahat.inputs.account import Account
 from thetahat.inputs.checks import faults
+from thetahat.inputs.containers import index_of, is_sparse
 from thetahat.integrations.dask.partitions import Partition, Partitions, taken
 from thetahat.likelihood.regression.design import spread_rows
 from thetahat.likelihood.sample import Sample
@@ -101,11 +103,11 @@ class Drawn:
 
 
 def _stacked(parts: tuple[Any, ...]) -> Any:
-    if hasattr(parts[0], "tocsr"):
+    if is_sparse(parts[0]):
         from scipy import sparse
 
         return sparse.vstack(parts, format="csr")
-    if not hasattr(parts[0], "iloc"):
+    if index_of(parts[0]) is None:
         return np.ma.concatenate(parts) if any(map(np.ma.isMaskedArray, parts)) else np.concatenate(parts)
     from dask.dataframe.dispatch import concat  # unlike pandas, it unites categories as .compute() would
 
@@ -137,12 +139,15 @@ class Claims:
 class Surveyed:
     """Of one partition, whose rows are numbered from 0. `rows` is how many count, and `n` is their weight."""
 
-    n_missing: int = 0
+    account: Account = field(default_factory=Account)
     n: float = 0.0
     rows: int = 0
     drawn: Drawn | None = None
     sums: Any = None
     claims: Claims | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "account", Account() + self.account)  # a sum holds nothing as long as the rows
 
 
 def _first_claims(found: list[Any]) -> list[Any]:
@@ -162,7 +167,7 @@ class Survey:
     def __init__(self, partitions: Partitions, work: Callable[[Partition], Surveyed]) -> None:
         found: dict[int, Surveyed] = partitions.survey(work, _first_claims)
         self.parts = {index: one for index, one in found.items() if one.rows}
-        self.n_missing = sum(one.n_missing for one in found.values())
+        self.account = sum((one.account for one in found.values()), Account())
         self.n, self.rows = sum(one.n for one in found.values()), sum(one.rows for one in found.values())
         self.drawn = [
             replace(drawn, numbers=drawn.numbers + partitions.starts[index])

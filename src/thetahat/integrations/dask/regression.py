@@ -22,7 +22,7 @@ from thetahat.fitting.outcomes import Columns, Outcome
 from thetahat.fitting.regress import formula_terms, from_formula, from_matrix, named_columns
 from thetahat.fitting.result import Fit
 from thetahat.fitting.separated import separation_error
-from thetahat.inputs.checks import warn_missing
+from thetahat.inputs.checks import announce
 from thetahat.inputs.formulas import Factor, Terms
 from thetahat.inputs.frames import Frame
 from thetahat.integrations.dask import pilot, regression_rows
@@ -81,8 +81,7 @@ class _Regression:
             known = form.family.checked({**form.family.defaults, **own})
         self.survey = Survey(partitions, functools.partial(regression_rows.survey, recipe, known, self.quota))
         self.drawn = pilot.joined(self.survey.drawn)
-        if self.survey.n_missing:
-            warn_missing(self.survey.n_missing)
+        announce(self.survey.account)
 
     @property
     def is_whole(self) -> bool:
@@ -154,7 +153,7 @@ class _Regression:
                 if solution.outcome[0]:
                     raise failure(model, solution) if isinstance(found, Estimates) else found
                 found = finished(model, solution)
-        return jets.keep_for_intervals(Fit(model, found, self.survey.n_missing, self.options["method"]))
+        return jets.keep_for_intervals(Fit(model, found, self.survey.account, self.options["method"]))
 
 
 def _null_space(matrix: Any) -> tuple[Design, np.ndarray]:

@@ -11,12 +11,13 @@ import numpy as np
 from thetahat.families.links import Predictors
 from thetahat.fitting.outcomes import Outcome
 from thetahat.fitting.regress import formula_response
-from thetahat.inputs.checks import on_circle, unused_rows
+from thetahat.inputs.checks import tidied
 from thetahat.inputs.covariates import read_matrix
 from thetahat.inputs.formulas import Coded, Factor, Key, Terms
 from thetahat.inputs.formulas.factors import usable
 from thetahat.inputs.formulas.transforms import Weighted
-from thetahat.inputs.frames import Frame, Labels
+from thetahat.inputs.frames import Frame
+from thetahat.inputs.labels import Labels
 from thetahat.integrations.dask import pilot
 from thetahat.integrations.dask.partitions import Partition, Values
 from thetahat.integrations.dask.pilot import Claims, Drawn, Surveyed
@@ -34,7 +35,11 @@ class _Outcome(Outcome):
         super().__init__(*args)
 
     def _binary(self, y: Any) -> np.ndarray:
-        return super()._binary(y) if self.known in ((), (0, 1)) else self._classes(y)
+        if self.known not in ((), (0, 1)):
+            return self._classes(y)
+        values = super()._binary(y)
+        self.is_coded = self.labels != (0, 1)
+        return values
 
     def _coded(self, labels: Labels) -> np.ndarray:
         self.is_coded = True
@@ -63,24 +68,22 @@ class Rows:
         if recipe.response:
             self.frame = Frame(values["data"])
             y, extras = formula_response(recipe.response, self.frame, values["given"])
-            missing = self.frame.missing(source for one in recipe.terms for source in one.sources)
+            missing = self.frame.lacking(source for one in recipe.terms for source in one.sources)
         else:
             y, extras = values["y"], values["given"]
-            self.matrix, missing, _ = read_matrix(values["X"], recipe.intercept)
+            self.matrix, missing, *_ = read_matrix(values["X"], recipe.intercept)
         self.outcome = _Outcome(recipe.labels, recipe.form, recipe.response[0] if recipe.response else "y", y, extras)
-        self.sample, self.offset = self.outcome.sample, self.outcome.offset
-        unused, self.n_missing = unused_rows(self.sample, self.outcome.lacking(missing))
-        self.rows = np.arange(self.outcome.size)
-        if unused is not None:
-            self.rows = np.flatnonzero(~unused)
-            self.sample = self.sample.take(self.rows)
+        (self.sample, account), self.offset = self.outcome.screen(missing), self.outcome.offset
+        self.account = account.describing(values["given"])
+        self.rows = np.arange(self.outcome.size) if account.used is None else account.used
+        if account.used is not None:
             self.offset = None if self.offset is None else self.offset[self.rows]
             if recipe.response:
                 self.frame.rows = self.rows
             else:
                 self.matrix = self.matrix.take(self.rows)
         if recipe.form:
-            self.sample = on_circle(recipe.form.family, self.sample)
+            self.sample = tidied(recipe.form.family, self.sample)
 
     def matrices(self) -> list[Matrix]:
         """For each formula."""
@@ -172,7 +175,7 @@ def _condensed(rows: Rows) -> tuple[dict[str, Weighted], list[Any]]:
 def survey(recipe: Recipe, fixed: Mapping[str, float], quota: int, part: Partition) -> Surveyed:
     rows = Rows(recipe, part.values)
     if not len(rows.rows):
-        return Surveyed(rows.n_missing)
+        return Surveyed(rows.account)
     claims, witnesses = _claims(rows)
     condensed, ends = _condensed(rows)
     witnesses += ends + pilot.sample_witnesses(rows.sample)
@@ -183,4 +186,4 @@ def survey(recipe: Recipe, fixed: Mapping[str, float], quota: int, part: Partiti
     some, shares = pilot.picked(len(rows.rows), quota, witnesses)
     drawn = Drawn.of(part, rows.rows[some], shares)
     claimed = Claims.of(part, {key: rows.rows[row] for key, row in claims.items()})
-    return Surveyed(rows.n_missing, float(rows.sample.summary.n[0]), len(rows.rows), drawn, condensed, claimed)
+    return Surveyed(rows.account, float(rows.sample.summary.n[0]), len(rows.rows), drawn, condensed, claimed)

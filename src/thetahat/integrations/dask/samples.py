@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,12 @@ from thetahat.errors import ThetahatError, missing_notes
 from thetahat.families import NAMES, lookup
 from thetahat.families.base import Family
 from thetahat.fitting.compare import Comparison, candidates, named_families, ranked
-from thetahat.fitting.fit import single_number_family
+from thetahat.fitting.fit import is_binary, single_number_family
 from thetahat.fitting.result import Fit, solved
-from thetahat.inputs.checks import check, fixed_values, observations, on_circle, unused_rows, warn_missing
+from thetahat.inputs.account import Account, Missing
+from thetahat.inputs.checks import announce, check, fixed_values, observations, outcomes, screened, tidied
+from thetahat.inputs.columns import VALUES, Deferred
+from thetahat.inputs.labels import binary, coded
 from thetahat.integrations.dask import pilot
 from thetahat.integrations.dask.partitions import Partition, Partitions, Values, filled
 from thetahat.integrations.dask.pilot import Drawn, Survey, Surveyed
@@ -46,12 +49,12 @@ Reduced = dict[str, list[Segments]]  # by kind of row, a few weighted rows with 
 Question = tuple[Family, np.ndarray]  # for the jets at these points
 
 
-def usable(values: Values, also: np.ndarray | None = None) -> tuple[Sample, np.ndarray, int]:
-    """The rows that count, which may be none, their places, and how many were missing."""
+def usable(values: Values, also: Missing | None = None) -> tuple[Sample, np.ndarray, Account]:
+    """The rows that count, which may be none, their places, and the account of them all."""
     sample = observations(values["x"], values["weights"], values["trials"], values["truncation"])
-    unused, n_missing = unused_rows(sample, also)
-    rows = np.arange(len(sample.x)) if unused is None else np.flatnonzero(~unused)
-    return sample if unused is None else sample.take(rows), rows, n_missing
+    sample, account = screened(sample, also, values["x"])
+    rows = np.arange(len(sample.x)) if account.used is None else account.used
+    return sample, rows, replace(account, used=None).describing({VALUES: values["x"], **values})
 
 
 def _reduced(family: Family, sample: Sample) -> Reduced | None:
@@ -69,18 +72,18 @@ def _reduced(family: Family, sample: Sample) -> Reduced | None:
 
 
 def _survey(options: Sequence[tuple[Family, Mapping[str, float]]], quota: int, part: Partition) -> Surveyed:
-    sample, rows, n_missing = usable(part.values)
+    sample, rows, account = usable(part.values)
     if not len(rows):
-        return Surveyed(n_missing)
+        return Surveyed(account)
     witnesses, sums = pilot.sample_witnesses(sample), []
     for family, fixed in options:
-        own = on_circle(family, sample)
+        own = tidied(family, sample)
         witnesses += (faulty := pilot.first_faults(family, own, fixed))
         with compiling("patient"):
             sums.append(None if faulty or family.has_trials != (own.trials is not None) else _reduced(family, own))
     some, shares = pilot.picked(len(rows), quota, witnesses)
     drawn = Drawn.of(part, rows[some], shares)
-    return Surveyed(n_missing, float(sample.summary.n[0]), len(rows), drawn, sums)
+    return Surveyed(account, float(sample.summary.n[0]), len(rows), drawn, sums)
 
 
 def _one_sample(pieces: list[Segments]) -> Segments:
@@ -101,7 +104,7 @@ def _from_sums(family: Family, found: list[Reduced]) -> Objective:
 def _jets(questions: list[Question], part: Partition) -> np.ndarray:
     sample, jets = usable(part.values)[0], []
     for family, theta in questions:
-        terms = sample_terms(family, on_circle(family, sample))[0]
+        terms = sample_terms(family, tidied(family, sample))[0]
         jets.append(total(terms)(theta, np.zeros(len(theta), dtype=np.int64)).ravel())
     return np.concatenate(jets)
 
@@ -126,8 +129,6 @@ class _Column:
         work = functools.partial(_survey, pairs, pilot.quota(self.partitions))
         self.survey = Survey(self.partitions, work)
         self.drawn = pilot.joined(self.survey.drawn)
-        if self.survey.n_missing:
-            warn_missing(self.survey.n_missing)
         self.sample = usable(filled(self.partitions.template, self.drawn.columns))[0]
 
     def answer(self, questions: list[Question]) -> list[np.ndarray]:
@@ -146,7 +147,7 @@ class _Column:
         return _from_sums(family, found)
 
     def fit(self, option: _Option, ask: Ask | None = None) -> Fit:
-        family, sample = option.family, on_circle(option.family, self.sample)
+        family, sample = option.family, tidied(option.family, self.sample)
         with self.drawn.numbering():
             check(family, sample, option.fixed)
         option.refuse_median()
@@ -161,7 +162,7 @@ class _Column:
         model = SpreadSample(small, self.survey.n, self.survey.rows, likelihood, is_cheap=local is not None)
         model.source = self.partitions.token
         try:
-            return likelihood.keep_for_intervals(solved(model, self.survey.n_missing))
+            return likelihood.keep_for_intervals(solved(model, self.survey.account))
         finally:
             ask = None  # a later question, such as a profile, gets a pass of its own
             model.forget_pilot()
@@ -173,14 +174,52 @@ def _single(family: Any) -> Family:
     return single
 
 
-def fit(x: Any, family: Any, fixed: Any, prior: Any, method: str, **columns: Any) -> Fit:
+def _few_labels(part: Partition) -> Surveyed:
+    """The first row of each label, for as many labels as it takes to show that there are too many."""
+    codes, firsts = np.unique(coded(part.values["x"], "The data")[0], return_index=True)
+    return Surveyed(drawn=Drawn.of(part, firsts[codes >= 0][:3]))
+
+
+def _numbered(labels: tuple[Any, ...], x: Any) -> np.ndarray:
+    return outcomes(x, labels)[0]
+
+
+def as_outcomes(x: Any, categories: Any) -> tuple[Any, tuple[Any, ...]]:
+    """`outcomes` for a Dask column. Unless its labels are given, or it holds flags, a pass finds them."""
+    if categories is not None:
+        labels = binary([], "categories", categories)[1]
+    elif isinstance(x, Deferred) or getattr(x, "dtype", None) == np.dtype(bool):
+        labels = ()
+    else:
+        partitions = Partitions(x=x)
+        drawn = pilot.joined(Survey(partitions, _few_labels).drawn)
+        with drawn.numbering():
+            labels = outcomes(drawn.columns[0], None)[1]
+    return Deferred(functools.partial(_numbered, labels), (x,)) if labels else x, () if labels == (0, 1) else labels
+
+
+def _binary_column(option: _Option, x: Any, categories: Any, columns: Values) -> _Column:
+    """Numbers are nearly always 0 and 1, so they are surveyed as such before a pass is spent on labels."""
+    if categories is None and getattr(getattr(x, "dtype", None), "kind", "O") in "biuf":
+        column = _Column([option], x=x, **columns)
+        if column.sample.x.min() >= 0 and column.sample.x.max() <= 1:
+            return column
+    x, labels = as_outcomes(x, categories)
+    column = _Column([option], x=x, **columns)
+    column.survey.account = replace(column.survey.account, labels=labels)
+    return column
+
+
+def fit(x: Any, family: Any, fixed: Any, prior: Any, method: str, categories: Any, **columns: Any) -> Fit:
     if method != "mle":
         raise cannot("The method of moments")
     family = _single(family)
     fixed = fixed_values(family, fixed)
     option = _Option(family, fixed, checked_priors(family, prior, fixed))
     option.refuse_median()
-    return _Column([option], x=x, **columns).fit(option)
+    column = _binary_column(option, x, categories, columns) if is_binary(family) else _Column([option], x=x, **columns)
+    announce(column.survey.account)
+    return column.fit(option)
 
 
 def _outcome(column: _Column, option: _Option, ask: Ask) -> Fit | ThetahatError:
@@ -196,12 +235,13 @@ def compare(x: Any, families: Any, criterion: str, kind: str | None, gof: bool, 
     named = {name: lookup(name) for name in NAMES} if families is None else named_families(families)
     options = {name: _Option(family := _single(one), family.defaults, {}) for name, one in named.items()}
     column = _Column(list(options.values()), x=x, **columns)
-    notes = missing_notes(column.survey.n_missing)
+    announce(column.survey.account)
+    notes = missing_notes(column.survey.account.n_missing)
     with compiling("patient"):
         if families is None:
             with column.drawn.numbering():
                 suited, remarks = candidates(column.drawn.weighted(column.sample), None, kind)
             options, notes = {name: options[name] for name in suited}, notes + remarks
         searches: list[Callable[[Ask], Any]] = [functools.partial(_outcome, column, one) for one in options.values()]
-        outcomes = together(searches, column.answer)
-    return ranked(dict(zip(options, outcomes, strict=True)), criterion, notes, False, 0)
+        found = together(searches, column.answer)
+    return ranked(dict(zip(options, found, strict=True)), criterion, notes, False, 0)

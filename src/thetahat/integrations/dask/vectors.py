@@ -10,7 +10,7 @@ import numpy as np
 from thetahat.errors import NOTHING_TO_FIT, DataError
 from thetahat.fitting.result import Fit
 from thetahat.fitting.vectors import VectorProblem
-from thetahat.inputs.checks import warn_missing
+from thetahat.inputs.checks import announce
 from thetahat.inputs.columns import Deferred
 from thetahat.inputs.vectors import Rows, label_rows, table_rows
 from thetahat.integrations.dask.partitions import Partition, Partitions, filled
@@ -26,24 +26,24 @@ class SpreadMultinormal(Rowless, MultinormalModel):
 def _tally(categories: Any, part: Partition) -> Surveyed:
     """The first row of each label stands for the weight of them all, which may be 0."""
     every = label_rows(part.values["x"], part.values["weights"], categories)
-    rows, n_missing = every.usable()
+    rows, account = every.usable()
     codes, firsts = np.unique(every.x, return_index=True)
     counts = 1.0 * np.bincount(rows.x, rows.weights, len(every.names))
-    return Surveyed(n_missing, drawn=Drawn.of(part, firsts[codes >= 0], counts[codes[codes >= 0]]))
+    return Surveyed(account, drawn=Drawn.of(part, firsts[codes >= 0], counts[codes[codes >= 0]]))
 
 
 def _cross(part: Partition) -> Surveyed:
     """Two points on each axis of the partition's covariance, which have its mean and that covariance."""
-    rows, n_missing = table_rows(part.values["x"], part.values["weights"]).usable()
+    rows, account = table_rows(part.values["x"], part.values["weights"]).usable()
     if not len(rows.x):
-        return Surveyed(n_missing)
+        return Surveyed(account)
     weights = np.ones(len(rows.x)) if rows.weights is None else rows.weights
     n = weights.sum()
     shifted = rows.x - rows.x[0]  # so that a constant column stays exactly constant
     shift = weights @ shifted / n
     axes: Any = np.linalg.qr((shifted - shift) * np.sqrt(weights / n)[:, None], mode="r")
     points = rows.x[0] + (shift + np.sqrt(len(axes)) * np.vstack([axes, -axes]))
-    return Surveyed(n_missing, n, len(rows.x), sums=Rows(points, rows.names, np.full(len(points), n / len(points))))
+    return Surveyed(account, n, len(rows.x), sums=Rows(points, rows.names, np.full(len(points), n / len(points))))
 
 
 def fit(x: Any, family: str, columns: dict[str, Any], **options: Any) -> Fit:
@@ -62,11 +62,10 @@ def fit(x: Any, family: str, columns: dict[str, Any], **options: Any) -> Fit:
             raise DataError(NOTHING_TO_FIT)
         data = dict(zip(crosses[0].names, np.vstack([one.x for one in crosses]).T, strict=True))
         weights = np.concatenate([one.weights for one in crosses])
-    if survey.n_missing:
-        warn_missing(survey.n_missing)
+    announce(survey.account)
     found = VectorProblem(data, family, weights=weights, **options).fit()
     if isinstance(model := found.model, MultinormalModel):
         model.__class__, model.n = SpreadMultinormal, np.array([survey.n])
         model.source = partitions.token
         del model.x, model.weights
-    return Fit(model, found.estimates, survey.n_missing, options["method"])
+    return Fit(model, found.estimates, survey.account, options["method"])
