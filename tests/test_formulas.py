@@ -96,6 +96,19 @@ def test_arithmetic_in_the_response_is_refused_with_what_to_write(left):
         th.regress(f"{left} ~ x", FRAME)
 
 
+def test_terms_nest_in_a_flag():
+    frame = FRAME.assign(late=FRAME.t > 5)
+    assert list(th.regress("y ~ late/x", frame).params) == ["Intercept", "late", "late:x", "sigma"]
+
+
+def test_a_label_in_the_response_need_not_be_in_every_partition():
+    frame = FRAME.sort_values("g", ignore_index=True)
+    fit = th.regress("I(g == 'c') ~ x", dd.from_pandas(frame, 4), "bernoulli")
+    assert_allclose(values(fit), values(th.regress("I(g == 'c') ~ x", frame, "bernoulli")), rtol=1e-6)
+    with pytest.raises(th.DataError, match="Unknown level"):
+        th.regress("I(g == 'e') ~ x", dd.from_pandas(frame, 4), "bernoulli")
+
+
 def test_a_caret_in_a_function_is_a_power_and_binds_like_one():
     fit = th.regress("I(y - x) ~ I(1 + 2*x^2) + log(-z^2 + 100)", FRAME)
     columns = np.column_stack([np.ones(200), 1 + 2 * FRAME.x**2, np.log(100 - FRAME.z**2)])
@@ -128,6 +141,8 @@ def test_the_dot(formula, options, same):
         ("y ~ I(x > 2 & z)", "each comparison in brackets"),
         ("y ~ I(2 < x < 5)", "each comparison in brackets"),
         ("y ~ I(x > 2 and z < 5)", "write & and |"),
+        ("y ~ (0 + x)", "outside brackets"),
+        ("y ~ sin(2*pi*x)", "np.pi"),
         ("y ~ x z", "backticks"),
         ("y ~ x + (1 | g)", "random effects"),
         ("y ~ log(x", "not closed"),
@@ -207,8 +222,11 @@ def test_a_bad_offset(offset, message):
 
 
 def test_a_design_takes_an_offset_formula():
-    design = th.design("w ~ 1", FRAME, "poisson", params={"Intercept": 0}, offset="log(t)")
-    assert_allclose(design.model().setting.read({"t": [2.0]}).offset, np.log(2))
+    def study(offset):
+        design = th.design("w ~ x", FRAME, "poisson", params={"Intercept": 0, "x": 0.1}, offset=offset)
+        return list(th.study(design, reps=20, seed=0)["bias"])
+
+    assert_allclose(study("log(t)"), study(np.log(FRAME.t)))
 
 
 @pytest.mark.parametrize("stream", [(), ("--stream",)])
@@ -250,6 +268,23 @@ def test_the_logistic_distribution_is_not_logistic_regression(tmp_path, capsys, 
     with pytest.raises(th.DataError, match="bernoulli"):
         th.regress_xy(frame[["x"]], frame.y == codes[0], "logistic")
     assert "bernoulli" in command(tmp_path, capsys, frame, "y ~ x", "-f", "logistic")
+
+
+@pytest.mark.parametrize("options", [{"link": "logit"}, {"trials": 30}])
+def test_the_options_of_logistic_regression_point_to_it(options):
+    with pytest.raises(th.DataError, match="bernoulli, or binomial"):
+        th.regress("w ~ x", FRAME, "logistic", **options)
+
+
+def test_the_command_tests_and_predicts_with_arithmetic(tmp_path, capsys):
+    FRAME[:3].to_csv(tmp_path / "new.csv", index=False)
+    options = "-f", "poisson", "--offset", "log(t * z)", "--test", "I(x^2)", "--predict", str(tmp_path / "new.csv")
+    found = command(tmp_path, capsys, FRAME, "w ~ x + I(x^2)", *options)
+    full, line = (
+        th.regress(text, FRAME, "poisson", offset=np.log(FRAME.t * FRAME.z)) for text in ("w ~ poly(x, 2)", "w ~ x")
+    )
+    assert found["tests"][0]["statistic"] == pytest.approx(2 * (full.loglik - line.loglik))
+    assert_allclose([row["mean"] for row in found["predictions"]], full.predict()[:3])
 
 
 def test_binomial_without_trials_points_to_bernoulli(tmp_path, capsys):

@@ -44,6 +44,11 @@ def spelled(formula: str, names: Sequence[str]) -> str:
     return re.sub(pattern, written, formula, flags=re.IGNORECASE)
 
 
+def _loosely(term: str) -> str:
+    """The same for every way to type a term."""
+    return name_key(term.replace("`", "")).replace(" ", "").replace("^", "**")
+
+
 def _read_by(keys: Iterable[tuple[str, bool]], source: Source) -> Columns:
     columns: Columns = {}
     for name, labelled in (one for key in keys for one in Factor(*key).sources):
@@ -116,8 +121,8 @@ class Regression:
     def coefficients(self, text: str, names: list[str]) -> list[str]:
         """Those of a term or, if there is no such term, of every term with that column in it."""
         terms = {name: re.sub(r"\[.*?\](?=:|$)", "", name) for name in names}
-        wanted = name_key(spelled(text, self.source.sheet.names).replace("`", "")).replace(" ", "")
-        plain = {name: name_key(term.replace("`", "")).replace(" ", "") for name, term in terms.items()}
+        wanted = _loosely(spelled(text, self.source.sheet.names))
+        plain = {name: _loosely(term) for name, term in terms.items()}
         found = [name for name, term in plain.items() if sorted(term.split(":")) == sorted(wanted.split(":"))]
         within = re.compile(rf"(?<![\w.]){re.escape(wanted)}(?![\w.(])")
         if not (found := found or [name for name, term in plain.items() if wanted and within.search(term)]):

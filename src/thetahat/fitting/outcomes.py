@@ -42,7 +42,10 @@ def linking(family: Any, link: str | None, modelled: Collection[str]) -> Predict
         if link not in (None, "logit") or modelled:
             raise DataError("A categorical regression has the softmax link and one formula.")
         return None
-    form = predictors(lookup(family), link, tuple(modelled))
+    family = lookup(family)
+    if link in ("logit", "probit", "cloglog") and family.not_for_binary:
+        raise DataError(f"The {family.name} distribution is for measurements. {family.not_for_binary}")
+    form = predictors(family, link, tuple(modelled))
     family = form.family
     if form.names[0] in modelled:
         raise DataError(f"The main formula already models {form.names[0]}.")

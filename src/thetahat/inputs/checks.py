@@ -239,7 +239,7 @@ def faults(family: Family, sample: Sample, fixed: Mapping[str, float]) -> Iterat
         advice = "If each row is one attempt, with a yes or a no, use the family bernoulli."
         raise DataError(f"{family.name} needs trials, the number of attempts a row. {advice}")
     if trials is not None and not family.has_trials:
-        raise DataError(f"{family.name} takes no trials, the number of attempts a row.")
+        raise DataError(f"{family.name} takes no trials, the number of attempts a row. {family.not_for_binary}".strip())
     if weights is not None:
         yield Fault(
             (weights < 0) | (weights == np.inf),

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from thetahat.errors import DataError, unknown
-from thetahat.inputs.formulas.expressions import NUMBER, QUOTED, checked
+from thetahat.inputs.formulas.expressions import NUMBER, QUOTED, checked, sources, tree
 
 MOST_TERMS = 10_000
 _MOST_PRODUCTS = 100 * MOST_TERMS  # of pairs of terms, some of which are the same
@@ -197,6 +197,8 @@ class _Parser:
             if adds:
                 for term in part.terms:
                     terms.setdefault(frozenset(term), term)
+            elif part.number == "0" and not outermost:
+                raise _unreadable(self.text, "the 0 that removes the intercept goes outside brackets")
             elif part.number and not outermost:
                 raise self._arithmetic(previous, "it would remove the intercept, which is done outside brackets")
             else:
@@ -315,7 +317,12 @@ class _Parser:
         if token.kind == "symbol":
             raise _unreadable(self.text, f"a term is missing before {token.text!r}. An awkward name goes in backticks")
         self.position += 1
-        return _Part(((),), number=token.text) if token.kind == "number" else _Part(((_key(token),),))
+        if token.kind == "number":
+            return _Part(((),), number=token.text)
+        factor, computed = key = _key(token)
+        if computed and ("pi", False) in sources(tree(factor)) and "pi" not in (*self.columns, *self.taken):
+            raise DataError(f"In {factor}, pi would be a column, and there is none. The number is np.pi.")
+        return _Part(((key,),))
 
 
 @functools.lru_cache(maxsize=64)

@@ -105,11 +105,14 @@ class Terms:
     def sources(self) -> list[tuple[str, bool]]:
         return list(dict.fromkeys(source for factor in self.factors.values() for source in factor.sources))
 
-    def _check_nestings(self) -> None:
+    def _check_nestings(self, values: dict[Key, np.ndarray]) -> None:
         """Only the data tell site/dose, a slope for each site, from weight/height, a ratio."""
+
+        def marks_groups(key: Key) -> bool:
+            return self.factors[key].levels is not None or bool(np.isin(values[key], (0, 1)).all())
+
         for text, keys in self._nestings:
-            factors = [self.factors[key] for key in keys if key in self.factors]
-            if factors and all(factor.levels is None for factor in factors):
+            if all(key in values for key in keys) and not any(map(marks_groups, keys)):
                 raise DataError(
                     f"In a formula {text} is not arithmetic: '/' nests terms in a factor, and these are all numbers. "
                     f"To divide, write I({text}). To nest in numbered groups write C(a)/b, and in a number a + a:b."
@@ -147,7 +150,7 @@ class Terms:
         """Of the frame's complete rows, of frequencies `weights`. A factor's levels are one sparse entry a row."""
         values = {key: factor.read(frame, weights) for key, factor in self.factors.items()}
         if not self.names:
-            self._check_nestings()
+            self._check_nestings(values)
             self._lay_out()
         size, intercept = frame.size if frame.rows is None else len(frame.rows), () in self._widths
         dense: list[Any] = []
