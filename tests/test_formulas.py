@@ -224,7 +224,7 @@ def test_a_bad_offset(offset, message):
 def test_a_design_takes_an_offset_formula():
     def study(offset):
         design = th.design("w ~ x", FRAME, "poisson", params={"Intercept": 0, "x": 0.1}, offset=offset)
-        return list(th.study(design, reps=20, seed=0)["bias"])
+        return list(th.study(design, "Intercept", reps=20, seed=0)["bias"])
 
     assert_allclose(study("log(t)"), study(np.log(FRAME.t)))
 

@@ -54,14 +54,13 @@ def formula_terms(
     return key, terms
 
 
-def formula_response(key: Key, frame: Frame, given: Given) -> tuple[Any, Given]:
+def formula_response(response: Factor, frame: Frame, given: Given) -> tuple[Any, Given]:
     """The response, and what is given with columns in place of their names."""
     ends = given["truncation"] if isinstance(given["truncation"], tuple | list) else ()
     if isinstance(given["offset"], str):
         given = given | {"offset": offset_column(given["offset"], frame)}
     extras = {name: frame.raw(value) if isinstance(value, str) else value for name, value in given.items()}
     extras["truncation"] = [frame.raw(end) if isinstance(end, str) else end for end in ends] or given["truncation"]
-    response = Factor(*key)
     counts_rows = response.learners and extras["weights"] is not None
     weights = per_row(extras["weights"], "weights", frame.size) if counts_rows else None
     return response.column("response", frame, weights), extras
@@ -72,7 +71,7 @@ def from_formula(
 ) -> tuple[Outcome, Columns, FormulaReader]:
     """The complete rows of a frame, and the reader of new ones."""
     missing = frame.lacking(source for one in terms for source in one.sources)
-    outcome = Outcome(form, key[0], *formula_response(key, frame, given), frame.indexes)
+    outcome = Outcome(form, key[0], *formula_response(Factor(*key), frame, given), frame.indexes)
     if outcome.size != frame.size:
         raise DataError(f"The response {key[0]} is not a column.")
     frame.rows = outcome.keep(missing)

@@ -67,7 +67,8 @@ class Rows:
         self.recipe, missing = recipe, None
         if recipe.response:
             self.frame = Frame(values["data"])
-            y, extras = formula_response(recipe.response, self.frame, values["given"])
+            response = Factor(*recipe.response, learned=True)  # the pilot checks that its labels exist
+            y, extras = formula_response(response, self.frame, values["given"])
             missing = self.frame.lacking(source for one in recipe.terms for source in one.sources)
         else:
             y, extras = values["y"], values["given"]
