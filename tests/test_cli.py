@@ -330,7 +330,7 @@ MISTAKES = [
     ("fit one.csv -f normal -o a.csv --plot a.png --plot-kind pie", 2, r"'pie'"),
     ("fit one.csv --density 'exp(-x/a)' --param a=positive --support 0,inf", 2, r"--normalize"),
     ("fit one.csv --density 'open(x)' --param a=positive", 2, r"Unknown function"),
-    ("compare one.csv -f gamma,poisson", 2, r"cannot be ranked"),
+    ("compare one.csv -f gamma,poisson --rounding 0", 2, r"cannot be ranked.*--kind continuous"),
     ("regress trial.csv 'recovered ~ marker'", 3, r"'marker'.*--method firth.*--prior 'normal\(0, 2.5\)'.*marker > "),
     ("regress trial.csv 'recovered ~ dose' --method firth --test dose", 2, r"--test"),
     ("regress trial.csv 'recovered ~ dose' --test age", 2, r"Unknown term"),

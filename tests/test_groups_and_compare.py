@@ -107,7 +107,7 @@ def test_candidates_suit_the_support():
 
     assert names(X - 1).isdisjoint({"gamma", "beta", "poisson"})
     assert {"beta", "gamma", "normal"} <= names(X / 20)
-    assert "poisson" in names(WEIGHTS) and "normal" not in names(WEIGHTS)
+    assert {"poisson", "normal"} <= names(WEIGHTS) and "normal" not in names(WEIGHTS, kind="discrete")
     assert "normal" in names(WEIGHTS, kind="continuous") and "poisson" not in names(WEIGHTS, kind="continuous")
     assert "gamma" in names(np.round(100 + 100 * X))
     assert names(WEIGHTS, trials=5) == {"binomial", "beta_binomial"}
@@ -117,11 +117,6 @@ def test_failures_stay_in_the_table():
     table = th.compare(X, ["beta", "lomax", "weibull", stats.gumbel_r]).to_dicts()
     assert {row["family"]: row["status"] for row in table[2:]} == {"beta": "bad_data", "lomax": "no_maximum"}
     assert "exponential" in table[3]["reason"]
-
-
-def test_masses_are_never_ranked_against_densities():
-    with pytest.raises(th.DataError, match="cannot be ranked"):
-        th.compare(WEIGHTS, ["poisson", "normal"])
 
 
 def test_a_null_in_an_arrow_dictionary_column_is_missing():

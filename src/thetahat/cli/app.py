@@ -106,7 +106,8 @@ def compare(
     column: Column = None,
     observed: Observed,
     families: Annotated[Many, model("A,B,...", "By default, all that suit.", "--families", "--family", "-f")] = None,
-    kind: Annotated[str | None, model("KIND", "Whether whole numbers are discrete or continuous.")] = None,
+    kind: Annotated[str | None, model("KIND", "Rank only discrete, or only continuous, families.")] = None,
+    rounding: Annotated[float | None, model("STEP", "Of the values, or 0 if exact. By default, detected.")] = None,
     criterion: Annotated[str, model("NAME", "aic (the default), aicc or bic.")] = "aic",
     questions: Questions,
     gof: Annotated[bool, ask(None, "Test each family's goodness of fit.", "--gof")] = False,
@@ -124,7 +125,7 @@ def compare(
         if not named:
             raise DataError("Name the rivals of your density, as in --families weibull,gamma.")
         named.append(mine)
-    options = {"families": named or None, "kind": kind, "criterion": criterion, "gof": gof}
+    options = {"families": named or None, "kind": kind, "rounding": rounding, "criterion": criterion, "gof": gof}
     asked = Asked(questions)
     with streaming.opened(file, reading) as source:
         output.deliver(fitting.compare(source, column, observed, asked, **options), outputs)

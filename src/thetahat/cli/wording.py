@@ -16,6 +16,7 @@ _REWRITES = [
         (r"option of method='bootstrap'", "option of --interval bootstrap"),
         (r"\bmethod=['\"](\w+)['\"]", r"--method \1"),
         (r'set kind to "(\w+)"', r"pass --kind \1"),
+        (r"\brounding=(?=\d)", "--rounding "),
         (r"give it as censored(?: with th\.Censored)?", "give it as censored, with --event, --detected or --lower"),
         (r"\btruncation=\((\d+), None\)", r"--truncate-low \1"),
         (r"\bsupport=\('?(\w+)'?, '?(\w+)'?\)", r"--support \1,\2"),

@@ -1,29 +1,21 @@
 """th.compare: fit several families to the same data and rank them."""
 
 import contextlib
-import itertools
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError, MissingDataWarning, NoMaximumError, ThetahatError, missing_notes, unknown
-from thetahat.families import NAMES, lookup
-from thetahat.families.base import Family
-from thetahat.families.from_scipy import ScipyFamily, is_scipy
-from thetahat.fitting.fit import fit, fit_sample
+from thetahat.errors import DataError, NoMaximumError, ThetahatError, missing_notes, unknown
+from thetahat.fitting.candidates import Entry, Outcomes, fit_each
 from thetahat.fitting.result import Fit
-from thetahat.inputs.checks import check, faults, read_sample
+from thetahat.inputs.checks import read_sample
 from thetahat.inputs.columns import any_lazy
-from thetahat.kernels.tiers import compiling
-from thetahat.likelihood.sample import Sample
 from thetahat.progress import progress
 from thetahat.report.table import Table
 
 _CRITERIA = ("aic", "aicc", "bic")
-_ONLY_BY_NAME = ("chi_squared", "von_mises")  # they presume a unit of measurement
-_LARGE, _large_comparisons = 5000, itertools.count()
+_LEVEL = 1e-6  # the difference between two log-likelihoods that the solver's tolerance can explain
 
 
 class Comparison(Table):
@@ -37,6 +29,11 @@ class Comparison(Table):
         if not self.fits:
             raise NoMaximumError(f"No family could be fitted. {self['reason'][0]}")
         return next(iter(self.fits.values()))
+
+    @property
+    def distinct(self) -> dict[str, Fit]:
+        """`fits`, without those that repeat another's distribution."""
+        return {name: one for (name, one), reason in zip(self.fits.items(), self["reason"], strict=False) if not reason}
 
     def plot(self, kind: str | None = None, ax: Any = None, *, of: Any = None, label: str | None = None) -> Any:
         """The best fits over the data, as in `Fit.plot`. `of` is how many, 3 by default, or a list of families.
@@ -56,59 +53,35 @@ class Comparison(Table):
         return comparison_report(self, path, title, estimates, label)
 
 
-def _kind(sample: Sample) -> tuple[str, list[str]]:
-    """Whether to treat the data as counts, and a note where that is a judgement."""
-    ends = sample.x if sample.upper is None else np.concatenate([sample.x, sample.upper])
-    ends = ends[np.isfinite(ends)]
-    if sample.trials is not None:
-        return "discrete", []
-    if not len(ends) or ends.min() < 0 or (np.floor(ends) != ends).any():
-        return "continuous", []
-    # Censored whole numbers are mostly times. Large ones with a spread unlike a Poisson's are mostly measurements.
-    summary = sample.summary
-    if sample.upper is None and (summary.min[0] < 30 or 0.6 < summary.sd[0] ** 2 / summary.mean[0] < 5):
-        return "discrete", ['These whole numbers were taken as counts. For measurements, set kind to "continuous".']
-    return "continuous", ['These whole numbers were taken as measurements. For counts, set kind to "discrete".']
-
-
-def _suits(family: Family, sample: Sample, kind: str) -> bool:
-    if family.support.discrete != (kind == "discrete") or family.has_trials != (sample.trials is not None):
+def _is_same_fit(one: Fit, other: Fit) -> bool:
+    """Whether two families arrived at one distribution, as a t with infinite df and a normal do."""
+    if abs(one.loglik - other.loglik) > _LEVEL + 1e-11 * abs(one.loglik):
         return False
-    return not any(fault.mask.any() for fault in faults(family, sample, family.defaults))
+    with contextlib.suppress(DataError):  # with each row's own trials, Dask data have no single distribution
+        points = np.array([one.distribution.ppf(share) for share in (0.02, 0.5, 0.98)])
+        return np.allclose(one.distribution.logpdf(points), other.distribution.logpdf(points), rtol=0, atol=1e-4)
+    return True
 
 
-def candidates(sample: Sample, rows: np.ndarray | None, kind: str | None) -> tuple[list[Any], list[str]]:
-    kind, notes = (kind, []) if kind else _kind(sample)
-    widest = "normal" if kind == "continuous" else "poisson" if sample.trials is None else "binomial"
-    check(lookup(widest), sample, {}, rows)  # data that no family of the kind allows are an error, not an empty table
-    return [name for name in NAMES if name not in _ONLY_BY_NAME and _suits(lookup(name), sample, kind)], notes
+def _in_order(fits: dict[str, Fit], criterion: str) -> tuple[dict[str, Fit], dict[str, str]]:
+    """The fits, best first, and for each that repeats a better one's distribution, the name of that one."""
+    originals: list[str] = []
+    repeats: dict[str, str] = {}
+    for name in sorted(fits, key=lambda name: len(fits[name].params)):
+        if original := next((other for other in originals if _is_same_fit(fits[other], fits[name])), None):
+            repeats[name] = original
+        else:
+            originals.append(name)
+
+    def score(name: str) -> tuple[float, bool]:
+        """Rounding must not put a repeat ahead of its original."""
+        return max(getattr(fits[one], criterion) for one in (name, repeats.get(name, name))), name in repeats
+
+    return {name: fits[name] for name in sorted(fits, key=score)}, repeats
 
 
-def named_families(families: Any) -> dict[str, Any]:
-    """The families by name, each once, refusing a mix that cannot be ranked."""
-    named: dict[str, Any] = {}
-    discrete = {}
-    for given in families if isinstance(families, Iterable) and not isinstance(families, str) else [families]:
-        family = given if is_scipy(given) else lookup(given)
-        name = family.name
-        while name in named and named[name] is not family:
-            name += "'"
-        named[name], discrete[name] = family, (ScipyFamily(family) if is_scipy(family) else family).discrete
-    if not named:
-        raise DataError("There is nothing to compare: the list of families is empty.")
-    if len(set(discrete.values())) > 1:
-        masses, densities = (", ".join(n for n in named if discrete[n] == flag) for flag in (True, False))
-        raise DataError(
-            f"Probabilities of counts ({masses}) cannot be ranked against densities ({densities}). Compare one kind."
-        )
-    return named
-
-
-def ranked(
-    outcomes: dict[str, Fit | ThetahatError], criterion: str, notes: list[str], gof: bool, seed: int
-) -> Comparison:
-    fits = {name: one for name, one in outcomes.items() if isinstance(one, Fit)}
-    fits = dict(sorted(fits.items(), key=lambda item: getattr(item[1], criterion)))
+def ranked(outcomes: Outcomes, criterion: str, notes: list[str], gof: bool, seed: int) -> Comparison:
+    fits, repeats = _in_order({name: one for name, one in outcomes.items() if isinstance(one, Fit)}, criterion)
     names = [*fits, *(name for name in outcomes if name not in fits)]
 
     def numbers(values: Iterable[float]) -> np.ndarray:
@@ -117,13 +90,16 @@ def ranked(
     scores = {key: numbers(getattr(one, key) for one in fits.values()) for key in ("loglik", *_CRITERIA)}
     with np.errstate(invalid="ignore"):
         odds = np.exp((scores[criterion][0] - scores[criterion]) / 2)
+        odds[[name in repeats for name in names]] = 0
         weight = odds / np.nansum(odds)
     columns: dict[str, Any] = {"family": names, **scores, "weight": weight}
     if gof:
         with progress("Testing each fit", len(fits)) as advance:
             columns["gof_pvalue"] = numbers(_pvalue(one, seed, notes, advance) for one in fits.values())
+    reasons = {name: str(one) for name, one in outcomes.items() if name not in fits}
+    reasons |= {name: f"The same fitted distribution as {original}." for name, original in repeats.items()}
     columns["status"] = [outcomes[name].status for name in names]
-    columns["reason"] = ["" if name in fits else str(outcomes[name]) for name in names]
+    columns["reason"] = [reasons.get(name, "") for name in names]
     table = Comparison(columns, title=f"Families ranked by {criterion.upper().replace('CC', 'Cc')}", notes=notes)
     table.fits, table.criterion = fits, criterion
     table.account = next((one.account for one in fits.values()), None)
@@ -146,6 +122,7 @@ def compare(
     *,
     criterion: str = "aic",
     kind: str | None = None,
+    rounding: float | None = None,
     weights: Any = None,
     truncation: Any = None,
     trials: Any = None,
@@ -154,37 +131,22 @@ def compare(
 ) -> Comparison:
     """Fit each family and rank them by "aic", "aicc" or "bic", with the weight of evidence for each.
 
-    Without `families`, every built-in one whose support holds the data is tried, of one `kind`: "discrete" or
-    "continuous". `gof` adds the p-value of each fit's Anderson-Darling test, simulated from `seed`. A family that
-    cannot be fitted stays in the table, with its status and reason.
+    families: by default every built-in one whose support holds the data, unless its fitted end is just the record.
+    kind: "discrete" or "continuous", to rank only those families.
+    rounding: the step to which the values were rounded, or 0 if they are exact. By default it is read from the values.
+        A rounded value stands for the interval around it, so count and continuous families can be ranked together.
+    gof: add the p-value of each fit's Anderson-Darling test, simulated from `seed`.
+
+    A family that cannot be fitted stays in the table, with its status and reason. One that arrives at the same
+    distribution as another has no weight of its own.
     """
     if (criterion := str(criterion).lower()) not in _CRITERIA:
         raise unknown("criterion", criterion, _CRITERIA)
-    if kind not in (None, "discrete", "continuous"):
-        raise unknown("kind", kind, ("discrete", "continuous"))
+    entry = Entry.checked(families, kind, rounding)
     if any_lazy(x, weights, trials, truncation):
         from thetahat.integrations.dask import samples
 
-        return samples.compare(x, families, criterion, kind, gof, weights=weights, trials=trials, truncation=truncation)
+        return samples.compare(x, entry, criterion, gof, weights=weights, trials=trials, truncation=truncation)
     sample, account = read_sample(x, weights, trials, truncation)
-    notes = missing_notes(account.n_missing)
-    outcomes: dict[str, Fit | ThetahatError] = {}
-    # Dozens of kernels are each used briefly, so they repay compiling only in a program that compares large data often.
-    often = len(sample.x) >= _LARGE and next(_large_comparisons) > 0
-    with contextlib.nullcontext() if often else compiling("patient"):
-        if families is None:
-            families, remarks = candidates(sample, account.used, kind)
-            notes += remarks
-        named = named_families(families)
-        with progress("Fitting families", len(named)) as advance:
-            for name, family in named.items():
-                try:
-                    if isinstance(family, Family):
-                        outcomes[name] = fit_sample(family, sample, family.defaults, {}, "mle", account)
-                    else:
-                        with warnings.catch_warnings(action="ignore", category=MissingDataWarning):
-                            outcomes[name] = fit(x, family, weights=weights, truncation=truncation, trials=trials)
-                except ThetahatError as error:
-                    outcomes[name] = error
-                advance(1)
-    return ranked(outcomes, criterion, notes, gof, seed)
+    outcomes, notes = fit_each(entry, sample, account)
+    return ranked(outcomes, criterion, missing_notes(account.n_missing) + notes, gof, seed)

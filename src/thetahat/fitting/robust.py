@@ -25,6 +25,8 @@ def _cluster_codes(fit: Fit, clusters: Any, size: int) -> np.ndarray:
     if isinstance(clusters, str):
         raise DataError(f"A fit keeps no frame, so pass the column itself: clusters=data[{clusters!r}].")
     account = fit.account or Account(size)
+    if fit.model.kind == "sample" and account.rows != size:
+        raise DataError("th.compare merged the equal rows of this fit, so they have no clusters. Use th.fit.")
     indexes, given = account.indexes, account.given
     if account.used is not None and len(key_columns(clusters)[0]) == size:
         indexes, given = {name: index[account.used] for name, index in indexes.items()}, size

@@ -117,6 +117,9 @@ class Recording:
         # A test that ran until a set number had failed leaves every survivor at the last failure's time.
         stopped = (exact | above).all() and exact.any() and (x[above] == x[exact].max()).all()
         self.failures = int(exact.sum()) if stopped and not family.support.discrete else 0
+        # Rounding goes on in equal cells. With no row unlike another, values are sorted so that equal rows merge.
+        self.step = sample.step if sample.is_rounded.all() else 0.0
+        self.are_alike = not any(map(np.ndim, sample.window or ()))
         between = ~exact & ~self.one_sided
         self.grid = np.unique([-np.inf, *x[between], *upper[between], np.inf])
         self.shared_grid = bool(
@@ -128,6 +131,9 @@ class Recording:
     def __call__(self, values: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends that are recorded for (count, observations) true values."""
         count, size = values.shape
+        if self.step:
+            cell = np.ceil(((np.sort(values) if self.are_alike else values) - self.x[0]) / self.step)
+            return self.x[0] + (cell - 1) * self.step, self.x[0] + cell * self.step
         if self.failures:
             stop = np.partition(values, self.failures - 1, axis=1)[:, self.failures - 1, None]
             return np.minimum(values, stop), np.where(values > stop, np.inf, values)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Sample:
     weights: np.ndarray | None = None  # positive
     trials: np.ndarray | None = None
     window: tuple[float | np.ndarray, float | np.ndarray] | None = None
+    step: float = 0.0  # if values were rounded, the width of the intervals that stand for them
 
     @classmethod
     def of_table(cls, x: np.ndarray) -> Sample:
@@ -41,6 +42,25 @@ class Sample:
         """Whether every value and every number of trials is a whole number."""
         return all(c is None or (np.floor(c) == c).all() for c in (self.x, self.upper, self.trials))
 
+    @property
+    def is_rounded(self) -> np.ndarray:
+        """Which rows stand for a rounded value, the one at their middle."""
+        if not self.step or self.upper is None:
+            return np.zeros(len(self.x), dtype=bool)
+        return np.isclose(self.upper - self.x, self.step, rtol=1e-3, atol=0)
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"The values were taken as rounded to the nearest {self.step:.6g}."] if self.step else []
+
+    def as_recorded(self) -> Sample:
+        """With each rounded value as it was written down, and not as its interval."""
+        if self.upper is None or not (rounded := self.is_rounded).any():
+            return self
+        x, upper = self.x.copy(), self.upper.copy()
+        x[rounded] = upper[rounded] = (x[rounded] + upper[rounded]) / 2
+        return replace(self, x=x, upper=None if rounded.all() else upper, step=0.0)
+
     def take(self, rows: np.ndarray | slice, offsets: np.ndarray | None = None) -> Sample:
         """These rows, as one sample unless `offsets` divides them."""
         upper, weights, trials = (None if c is None else c[rows] for c in (self.upper, self.weights, self.trials))
@@ -49,7 +69,8 @@ class Sample:
             low, high = (end[rows] if isinstance(end, np.ndarray) else end for end in self.window)
             window = low, high
         x = self.x[rows]
-        return Sample(x, np.array([0, len(x)]) if offsets is None else offsets, upper, weights, trials, window)
+        offsets = np.array([0, len(x)]) if offsets is None else offsets
+        return Sample(x, offsets, upper, weights, trials, window, self.step)
 
     def select(self, samples: np.ndarray) -> Sample:
         """These samples, as a batch."""

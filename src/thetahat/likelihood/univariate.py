@@ -255,7 +255,7 @@ class SampleModel(SampleInference):
         return Distribution(self.family, params)
 
     def remarks(self, values: np.ndarray, on_edge: np.ndarray) -> list[str]:
-        return [
+        notes = [
             f"An estimate of {name} = {value:g} says that an outcome not seen in these data is impossible. The prior "
             f'{{"{name}": th.dist("beta", a=2, b=2)}} would smooth it, as one more success and one more failure do.'
             for name, value in self.pack(values).items()
@@ -265,3 +265,4 @@ class SampleModel(SampleInference):
             for name, low, high in zip(self.names, *self.limits[:, 0], strict=True)
             if name in self._level
         ]
+        return notes + self.sample.notes

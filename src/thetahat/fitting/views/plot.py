@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from thetahat.errors import DataError, ThetahatError, unknown
 from thetahat.fitting.compare import Comparison
 from thetahat.fitting.result import Fit
 from thetahat.fitting.views import parameters, regression, vectors
-from thetahat.fitting.views.samples import Sight, without_far_band
+from thetahat.fitting.views.samples import Law, Sight, without_far_band
 from thetahat.inference.intervals import normal_point
 from thetahat.inference.quantities import quantiles
 from thetahat.kernels.tiers import compiling
@@ -103,7 +104,8 @@ class FitPanels:
         estimates = functools.partial(parameters.coefficients, fit, level=level, table=self.table)
         kinds: Kinds = {}
         if self.is_sample:
-            kinds = _sample_kinds(lambda _: self.sight, level, censored=self.model.sample.upper is not None)
+            censored = self.model.sample.as_recorded().upper is not None
+            kinds = _sample_kinds(lambda _: self.sight, level, censored=censored)
             kinds["return_level"] = lambda _: _return_levels(self.sight, fit, level)
         elif self.is_vector:
             kinds = _sample_kinds(lambda of: vectors.margin(fit, of), level)
@@ -136,7 +138,7 @@ class FitPanels:
             return [("density", None)]
         data = []
         if self.is_sample:
-            data = ["density", "cdf", "qq"] if model.sample.upper is None else ["cdf", "qq"]
+            data = ["density", "cdf", "qq"] if model.sample.as_recorded().upper is None else ["cdf", "qq"]
             data = data[: 1 if fit.family == "bernoulli" or fit.n < 2 else None]
             data += ["return_level"] * (fit.family in _EXTREMES and not model.sample.window)
         curves = [("profile", name) for name in fit.names[:_MOST_PANELS] if quick and ("prior", name) not in priors]
@@ -179,14 +181,15 @@ def criterion_name(comparison: Comparison) -> str:
 
 
 def _ranking(comparison: Comparison) -> Panel:
-    names = list(comparison.fits)[:12]
-    scores, criterion = comparison[comparison.criterion][: len(names)], criterion_name(comparison)
+    fits, criterion = comparison.distinct, criterion_name(comparison)
+    names = list(fits)[:12]
+    scores = np.array([getattr(fits[name], comparison.criterion) for name in names])
     behind, rows = np.nan_to_num(scores - scores[0], posinf=np.nan), np.arange(len(names))
     marks = [Mark("ranges", (0 * behind, behind), rows), Mark("points", behind, rows)]
     marks.append(Mark("vline", 2, colour=INK, dash=":"))
     across = Axis(f"{criterion} above the best", 10.0 if np.nanmax(behind, initial=0) > 100 else "linear")
     caption = "Lower is better. Within 2 of the best there is little to choose; beyond 10 a family is ruled out."
-    note = f"The best {len(names)} of {len(comparison.fits)}. " * (len(comparison.fits) > len(names))
+    note = f"The best {len(names)} of {len(fits)}. " * (len(fits) > len(names))
     note += "Those up to the dotted line are about as good."
     return Panel("Ranking", across, named_rows(names), marks, caption, note)
 
@@ -195,7 +198,8 @@ def comparison_kinds(comparison: Comparison, of: Any, label: str | None) -> Kind
     """`of` is how many of the best families to draw, or their names."""
     model: Any = comparison.best.model
     of = 3 if of is None else of
-    names = list(comparison.fits)[: max(of, 0)] if isinstance(of, int) else [of] if isinstance(of, str) else list(of)
+    of = list(comparison.distinct)[: max(of, 0)] if isinstance(of, int) else of
+    names = [of] if isinstance(of, str) else list(of)
     if not names:
         raise DataError("of must be a number of families, 1 or more, or a list of their names.")
     for name in set(names) - set(comparison.fits):
@@ -203,9 +207,13 @@ def comparison_kinds(comparison: Comparison, of: Any, label: str | None) -> Kind
 
     @functools.cache
     def sight(_: Any) -> Sight:
-        return Sight.of(model.sample, {name: comparison.fits[name].distribution for name in names}, label or "value")
+        # Counts and rounded values are the same data, but each kind of fit words its truncation in its own way.
+        fits = {name: comparison.fits[name] for name in names}
+        first = fits[names[0]]
+        seen = Sight.of(first.model.sample, {names[0]: first.distribution}, label or "value")
+        return replace(seen, laws={name: Law(fit.distribution, fit.model.sample) for name, fit in fits.items()})
 
-    return _sample_kinds(sight, 0.95, censored=model.sample.upper is not None) | {
+    return _sample_kinds(sight, 0.95, censored=model.sample.as_recorded().upper is not None) | {
         "return_level": lambda _: _return_levels(sight(_), None, 0.95),
         "ranking": lambda _: _ranking(comparison),
     }

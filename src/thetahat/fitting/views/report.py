@@ -164,12 +164,15 @@ def fit_report(
 
 def _contest(comparison: Comparison, criterion: str) -> tuple[str, list[str]]:
     """How clear the win is, and the families that are about as good."""
-    names, scores = list(comparison.fits), comparison[comparison.criterion]
+    names = list(fits := comparison.distinct)
+    scores = np.array([getattr(fit, comparison.criterion) for fit in fits.values()])
+    if len(names) == 1 < len(comparison.fits):
+        return f"Every family fitted arrives at the same distribution, {names[0]}.", []
     if len(names) == 1:
         return f"Only {names[0]} was fitted, so nothing is ranked.", []
     if not np.isfinite(scores[0]):
         return f"There are too few observations to rank the families by {criterion}.", []
-    lead = f"Of {len(names)} families fitted, {names[0]} ranks first by {criterion}"
+    lead = f"Of {len(comparison.fits)} families fitted, {names[0]} ranks first by {criterion}"
     if close := names[1 : np.count_nonzero(scores - scores[0] <= _CLOSE + 1e-6)]:
         return f"{lead}, but the data cannot tell it from {some(close)}.", close
     strength = "well ahead of" if scores[1] - scores[0] > _RULED_OUT else "with moderate evidence over"
@@ -203,7 +206,7 @@ def comparison_report(
             panels, reasons = comparison_overview(comparison_kinds(comparison, None, label)), []
         except DataError as error:
             panels, reasons = [], [str(error)]
-        leaders = list(comparison.fits)[: np.clip(len(close) + 1, 3, 9)]
+        leaders = list(comparison.distinct)[: np.clip(len(close) + 1, 3, 9)]
         sections = [
             Section("Plots", reasons, panels=panels),
             Section("Ranking", [reading], tables=[Table(columns, notes=[*comparison.notes, *failed])]),

@@ -91,6 +91,7 @@ class Sight:
     n: float
     last: float = -math.inf  # the largest value at which anything is known, such as a row that is still running
     note: str = ""
+    step: float = 0.0  # to which the fits take the values to be rounded
 
     @classmethod
     def of(cls, sample: Sample, distributions: Mapping[str, Any], label: str) -> "Sight":
@@ -100,7 +101,7 @@ class Sight:
         if getattr(family, "is_circular", False) and sample.is_plain:  # SciPy cuts the circle opposite the mean
             low = first.params["loc"] - math.pi
             sample = replace(sample, x=(sample.x - low) % math.tau + low)
-        data = empirical(sample, getattr(family, "outline", family).widest)
+        data = empirical(sample.as_recorded(), getattr(family, "outline", family).widest)
         if not len(data.cdf):
             raise DataError(
                 "Every value is censored on an open side, so the data have no shape to draw. Try 'profile'."
@@ -108,7 +109,7 @@ class Sight:
         note = "The data are truncated, and the fit is drawn likewise." if sample.window else ""
         if sample.window and len(data.cdf) > 1 and data.cdf[-2] == 1:
             note = "At one point no row is at risk, so the data's own curve ends early and is no guide."
-        return cls(data, laws, label, float(sample.summary.n[0]), float(sample.x.max()), note)
+        return cls(data, laws, label, float(sample.summary.n[0]), float(sample.x.max()), note, sample.step)
 
     @property
     def law(self) -> Law:
@@ -117,6 +118,8 @@ class Sight:
     @property
     def is_rounded(self) -> bool:
         """Whether values of a continuous family repeat, as they do when recorded coarsely."""
+        if self.step:
+            return self.data.name == "Data" and len(self.data.cdf) > 1
         return not self.law.discrete and self.data.name == "Data" and 1 < len(self.data.cdf) < self.n / 3
 
     @functools.cached_property
@@ -177,13 +180,13 @@ class Sight:
         count = int(np.clip(2.5 * min(events, len(self.data.cdf) * 30) ** (1 / 3), 4, _MOST_BARS))
         if self.logarithmic:
             return np.geomspace(low, high, count + 1)
-        if self.law.discrete:
+        if self.law.discrete and not self.step:
             step = 1 if high - low < min(_MOST_BARS, 3 * count) else math.ceil((high - low + 1) / count)
             return low - 0.5 + step * np.arange((high - low) // step + 2)
-        if self.is_rounded and (high - low) / (unit := np.diff(self.data.right).min()) < 20 * count:
+        if self.is_rounded and (high - low) / (unit := self.step or np.diff(self.data.right).min()) < 20 * count:
             # Each bar gets whole units, or some would hold more of the possible values than others.
-            step = max(round((high - low) / count / unit), 1) * unit
-            return low - unit / 2 + step * np.arange((high - low + unit / 2) // step + 2)
+            width = max(round((high - low) / count / unit), 1) * unit
+            return low - unit / 2 + width * np.arange((high - low + unit / 2) // width + 2)
         return np.linspace(low, high, count + 1)
 
     def density(self) -> Panel:
@@ -194,7 +197,7 @@ class Sight:
         marks, top = [Mark("histogram", edges, heights, self.data.name, PALE)], heights.max()
         for i, (name, law) in enumerate(self.laws.items()):
             x = (edges[1:] + edges[:-1]) / 2 if discrete else self._grid
-            y = np.diff(law.cdf(edges)) / np.diff(edges) if discrete else law.pdf(x)
+            y = np.diff(law.cdf(edges)) / np.diff(edges) if discrete else law.pdf(x.round() if law.discrete else x)
             y = y * x * math.log(10) if self.logarithmic else y
             marks += [Mark("line", x, y, name, **series(i)), *[Mark("points", x, y, **series(i))] * discrete]
             top = max(top, min(np.nanmax(y), 2.5 * heights.max()))  # a pole must not flatten the rest
@@ -271,7 +274,7 @@ class Sight:
     def gap(self) -> tuple[float, float]:
         """The largest distance between the data's distribution function and the fit's; and Kolmogorov's statistic."""
         data, kept = self.data, thinned(len(self.data.cdf), 3000)
-        after = np.abs(self.law.cdf(data.right[kept]) - data.cdf[kept])
-        before = np.abs(self.law.cdf(np.nextafter(data.left[kept], -np.inf)) - data.before[kept])
+        after = np.abs(self.law.cdf(data.right[kept] + self.step / 2) - data.cdf[kept])
+        before = np.abs(self.law.cdf(np.nextafter(data.left[kept] - self.step / 2, -np.inf)) - data.before[kept])
         gaps = np.fmax(after, before)
         return np.nanmax(gaps), math.nan if data.size is None else np.nanmax(gaps * np.sqrt(data.size[kept]))

@@ -56,7 +56,7 @@ def parameters(table: Table, level: float) -> list[str]:
 
 def censoring(fit: Fit) -> tuple[float, float]:
     """The observations that are censored, and those that inform: all but the ones open on the commoner side."""
-    if not fit.model.has_sample or (sample := fit.model.sample).upper is None:
+    if not fit.model.has_sample or (sample := fit.model.sample.as_recorded()).upper is None:
         return 0.0, fit.n
     masks = sample.x != sample.upper, sample.x == -np.inf, sample.upper == np.inf
     censored, *open_ended = (float(mask.sum() if sample.weights is None else sample.weights @ mask) for mask in masks)
@@ -78,7 +78,8 @@ def _agreement(view: FitPanels, sight: Sight, what: str, test: Any = None) -> Ve
     found = f"{what} depart from it by more than chance{said}."
     if is_plain:
         found += f" The fitted share below a value is off by up to {100 * gap:.2g} percentage points."
-    ties = ["Many values are equal. If they were rounded, that alone can explain the misfit."] * sight.is_rounded
+    taken_as_exact = sight.is_rounded and not sight.step
+    ties = ["Many values are equal. If they were rounded, that alone can explain the misfit."] * taken_as_exact
     if gap < _SMALL_GAP:
         caution = "The fit is not exact. Check the Q–Q plot before relying on its tails."
         return [f"The fit is close, but {found}"], [caution, *ties]

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import ThetahatError, missing_notes
-from thetahat.families import NAMES, lookup
+from thetahat.errors import DataError, ThetahatError, missing_notes
 from thetahat.families.base import Family
-from thetahat.fitting.compare import Comparison, candidates, named_families, ranked
+from thetahat.fitting.candidates import Contest, Entry, Outcomes, fit_each
+from thetahat.fitting.compare import Comparison, ranked
 from thetahat.fitting.fit import is_binary, single_number_family
 from thetahat.fitting.result import Fit, solved
+from thetahat.fitting.rounding import distinct_rows, has_grid
 from thetahat.inputs.account import Account, Missing
 from thetahat.inputs.checks import announce, check, fixed_values, observations, outcomes, screened, tidied
 from thetahat.inputs.columns import VALUES, Deferred
@@ -43,6 +44,7 @@ from thetahat.likelihood.terms import (
 from thetahat.likelihood.univariate import SampleModel, is_straight
 
 _MOST_TALLIED = 1024  # distinct rows that a partition sends in place of being read again
+_MOST_DISTINCT = 100_000  # rows that a partition sends of rounded values
 _STATISTICS = "statistics"
 
 Reduced = dict[str, list[Segments]]  # by kind of row, a few weighted rows with the same likelihood as many
@@ -229,19 +231,55 @@ def _outcome(column: _Column, option: _Option, ask: Ask) -> Fit | ThetahatError:
         return error
 
 
-def compare(x: Any, families: Any, criterion: str, kind: str | None, gof: bool, **columns: Any) -> Comparison:
+def _distinct(part: Partition) -> Surveyed:
+    """One of each distinct row, with the weight of all like it as its share. No row is drawn if they are too many."""
+    sample, rows, account = usable(part.values)
+    if not len(rows):
+        return Surveyed(account)
+    firsts, weights = distinct_rows(sample)
+    drawn = Drawn.of(part, rows[firsts], weights) if len(firsts) <= _MOST_DISTINCT else None
+    return Surveyed(account, float(weights.sum()), len(rows), drawn)
+
+
+def _in_memory(entry: Entry, column: _Column) -> tuple[Outcomes, list[str]] | None:
+    """The fits of rounded values, from one more pass that gathers the distinct rows, unless those are too many."""
+    survey = Survey(column.partitions, _distinct)
+    if not all(one.drawn for one in survey.parts.values()):
+        return None
+    drawn = pilot.joined(survey.drawn)
+    sample = usable(filled(column.partitions.template, drawn.columns))[0]
+    numbered = replace(survey.account, used=drawn.numbers)  # for errors
+    found, notes = fit_each(entry, replace(sample, weights=drawn.shares), numbered)
+    for one in found.values():
+        if isinstance(one, Fit):
+            one.account = survey.account
+    return found, notes
+
+
+def _by_passes(entry: Entry, column: _Column, options: Mapping[str, _Option], looks_rounded: bool) -> Outcomes:
+    weighted = column.drawn.weighted(column.sample)
+    contest = Contest.of(entry, weighted, may_be_rounded=looks_rounded)
+    if contest.cells is not None:
+        raise DataError(
+            f"The values are rounded, which Dask data allow for in at most {_MOST_DISTINCT:,} distinct rows a "
+            'partition. Use smaller partitions, or take them as exact: set kind to "continuous", with rounding=0.'
+        )
+    searches: list[Callable[[Ask], Any]] = [
+        functools.partial(_outcome, column, options[name]) for name in contest.families
+    ]
+    return dict(zip(contest.families, together(searches, column.answer), strict=True))
+
+
+def compare(x: Any, entry: Entry, criterion: str, gof: bool, **columns: Any) -> Comparison:
     if gof:
         raise cannot("A test of fit")
-    named = {name: lookup(name) for name in NAMES} if families is None else named_families(families)
-    options = {name: _Option(family := _single(one), family.defaults, {}) for name, one in named.items()}
+    options = {name: _Option(family := _single(one), family.defaults, {}) for name, one in entry.families.items()}
     column = _Column(list(options.values()), x=x, **columns)
-    announce(column.survey.account)
-    notes = missing_notes(column.survey.account.n_missing)
+    announce(account := column.survey.account)
+    with column.drawn.numbering():
+        entry.check(column.sample, None)
+    looks_rounded = has_grid(column.sample) if entry.rounding is None else entry.rounding > 0
     with compiling("patient"):
-        if families is None:
-            with column.drawn.numbering():
-                suited, remarks = candidates(column.drawn.weighted(column.sample), None, kind)
-            options, notes = {name: options[name] for name in suited}, notes + remarks
-        searches: list[Callable[[Ask], Any]] = [functools.partial(_outcome, column, one) for one in options.values()]
-        found = together(searches, column.answer)
-    return ranked(dict(zip(options, found, strict=True)), criterion, notes, False, 0)
+        gathered = _in_memory(entry, column) if looks_rounded else None
+        found, notes = gathered or (_by_passes(entry, column, options, looks_rounded), [])
+    return ranked(found, criterion, missing_notes(account.n_missing) + notes, False, 0)
