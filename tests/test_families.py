@@ -66,7 +66,7 @@ def test_declared_moments_are_those_of_the_density(name):
 @pytest.mark.parametrize("name", [name for name in NAMES if lookup(name).scipy])
 def test_agrees_with_scipy(name):
     law, x = example(name), sample(name, 30)
-    peer = law.to_scipy()
+    peer = law.family.scipy(stats, **law.params)
     assert law.logpdf(x) == pytest.approx((peer.logpmf if law.family.support.discrete else peer.logpdf)(x), rel=1e-11)
 
 

@@ -109,7 +109,7 @@ def test_profile_of_a_quantile_with_no_formula_matches_brute_force():
 
 def test_a_profile_across_corners():
     fit = th.fit(LIVES, "laplace")
-    for loc in fit.ci()["loc"]:
+    for loc in fit.ci(method="profile")["loc"]:
         top = stats.laplace.logpdf(LIVES, loc, np.abs(LIVES - loc).mean()).sum()
         assert fit.loglik - top == pytest.approx(CUTOFF, abs=1e-6)
 

@@ -112,11 +112,9 @@ class Distribution:
 
     def to_scipy(self) -> Any:
         """The same distribution as a frozen SciPy one."""
-        import scipy.stats
+        from thetahat.families.to_scipy import frozen
 
-        if self.family.scipy is None:
-            raise DataError(f"SciPy has no {self.family.name} distribution.")
-        return self.family.scipy(scipy.stats, **self.params)
+        return frozen(self)
 
 
 def distribution(family: Family, given: Values) -> Distribution:

@@ -10,8 +10,14 @@ from thetahat.display import fields_html
 from thetahat.errors import DataError
 from thetahat.families.base import Family
 from thetahat.fitting.result import Fit
+from thetahat.inference import nuisance
+from thetahat.inference.exact import absolute_inflation, gamma_pivot, is_least_absolute, near_pivot, textbook_family
 from thetahat.inference.information import information
 from thetahat.inference.nesting import Restriction, on_boundary, restrictions
+from thetahat.inference.peak import Peak
+from thetahat.inference.ratio_correction import corrected_statistic
+from thetahat.inference.simulated_null import simulated_pvalue, without_effect
+from thetahat.likelihood.model import Model
 from thetahat.likelihood.univariate import SampleModel
 
 
@@ -19,23 +25,32 @@ from thetahat.likelihood.univariate import SampleModel
 class LikelihoodRatio:
     """`statistic` is twice the gain in log-likelihood, from `df` more parameters.
 
-    `null` is its distribution under the smaller model: a weight for each chi-squared law, by degrees of freedom.
+    `method` names the source of `pvalue`: "F", "exact", "r*", "Skovgaard", "modified profile", "simulation" or
+    plain "chi-squared".
+    `null` is the statistic's law in large samples: a weight for each chi-squared law, by degrees of freedom. It is
+    empty if no such law applies, and then `reps` counts the simulated samples.
     """
 
     statistic: float
     df: int
     pvalue: float
     null: dict[int, float]
+    method: str = "chi-squared"
+    reps: int = 0
 
     @property
-    def _laws(self) -> str:
-        return " + ".join(f"{f'{weight:.3g} ' * (weight != 1)}chi-squared({df})" for df, weight in self.null.items())
+    def _law(self) -> str:
+        if self.method == "simulation":
+            return f"{self.reps} simulated samples"
+        terms = [f"{'' if weight == 1 else f'{weight:.3g} '}chi-squared({df})" for df, weight in self.null.items()]
+        corrections = {"chi-squared": "", "exact": ", corrected by its exact law"}
+        return " + ".join(terms) + corrections.get(self.method, f", corrected by {self.method}")
 
     def _repr_html_(self) -> str:
-        return fields_html("Likelihood ratio test", {"statistic": self.statistic, "null": self._laws, "p": self.pvalue})
+        return fields_html("Likelihood ratio test", {"statistic": self.statistic, "null": self._law, "p": self.pvalue})
 
     def __repr__(self) -> str:
-        return f"Likelihood ratio statistic {self.statistic:.4g} against {self._laws}, p = {self.pvalue:.3g}"
+        return f"Likelihood ratio statistic {self.statistic:.4g} against {self._law}, p = {self.pvalue:.3g}"
 
     def to_dict(self) -> dict[str, Any]:
         return {**vars(self), "null": {str(df): weight for df, weight in self.null.items()}}
@@ -62,11 +77,67 @@ def _both_free(small: Fit, large: Fit, rule: Restriction, edges: list[str]) -> f
     )
 
 
-def lr_test(small: Fit, large: Fit) -> LikelihoodRatio:
+def _mixture(small: Fit, large: Fit, rule: Restriction, held: dict[str, float], df: int) -> dict[int, float]:
+    """The weight of each chi-squared law, by degrees of freedom, in the statistic's large-sample law."""
+    # An estimate that the data bound, like the uniform's, counts for two degrees of freedom.
+    family, on_edge = large.model.family, dict(zip(large.model.names, large.estimates.on_edge[0], strict=True))
+    ends = {name for end in family.support.ends for name in end.symbols} if isinstance(family, Family) else set()
+    total = df + sum(bool(name in ends and on_edge.get(name)) for name in held)
+    if not (edges := on_boundary(large.model, held)):
+        return {total: 1.0}
+    top = _both_free(small, large, rule, edges)
+    return {d: weight for d, weight in ((total - 2, 0.5 - top), (total - 1, 0.5), (total, top)) if weight}
+
+
+def _locations(model: Model) -> int:
+    """The estimated coefficients of the main predictor. A plain sample has one, its first parameter."""
+    return nuisance.coefficients(model) if model.kind == "regression" else int(model.names[0] not in model.fixed)
+
+
+def _f_test(small: Model, large: Model, statistic: float, df: int) -> float | None:
+    """The p-value that a linear model with this likelihood ratio has, if only the main predictor is tested."""
+    from scipy.special import fdtrc
+
+    coefficients, n = _locations(large), float(nuisance.informative_rows(large)[0])
+    has_scale = large.degrees_of_freedom > coefficients
+    if small.title != large.title or coefficients - _locations(small) != df or not has_scale or n <= coefficients:
+        return None
+    inflation = absolute_inflation(large)[0] if is_least_absolute(large) else 1
+    with np.errstate(over="ignore"):
+        return float(fdtrc(df, n - coefficients, np.expm1(statistic / inflation / n) * (n - coefficients) / df))
+
+
+def _in_small_samples(
+    small: Peak, large: Peak, rule: Restriction, held: dict[str, float], statistic: float, df: int
+) -> tuple[float, str] | None:
+    """A regular test's p-value and method, with the correction that the intervals have."""
+    from scipy.special import chdtrc
+
+    model = large.model
+    as_linear = _f_test(small.model, model, statistic, df)
+    if as_linear is not None and (textbook_family(model) in ("normal", "lognormal") or is_least_absolute(model)):
+        return as_linear, "F"
+    if df == 1 and len(held) == 1:
+        ((name, value),) = held.items()
+        ratio = value / large.estimates.values[0, model.names.index(name)]
+        if pivot := gamma_pivot(model, name):
+            return pivot.pvalue(ratio), "exact"
+        if pivot := near_pivot(model, name):
+            return pivot.pvalue(ratio), "modified profile"
+    if (corrected := corrected_statistic(small, large, rule, held, statistic)) is not None:
+        return float(chdtrc(df, corrected)), "r*" if df == 1 else "Skovgaard"
+    if as_linear is not None and len(nuisance.dispersion(model)) and not model.family.discrete:
+        return as_linear, "F"
+    return None
+
+
+def lr_test(small: Fit, large: Fit, *, reps: int = 999, seed: int | None = 0) -> LikelihoodRatio:
     """Test whether `large` fits better than its special case `small` by more than chance.
 
-    Both must be maximum likelihood fits to the same data. If the smaller model holds a parameter on an edge of its
-    range, as the Poisson does the negative binomial's size, the null distribution is the proper mixture.
+    Both must be maximum likelihood fits to the same data. Linear models get the F test, and other smooth ones a
+    correction for small samples. If the smaller model holds a parameter on an edge of its range, as the Poisson does
+    the negative binomial's size, the null distribution is the proper mixture. If the larger model has a parameter
+    that means nothing in the smaller, it is simulated from at most `reps` samples.
     """
     from scipy.special import chdtrc
 
@@ -87,13 +158,17 @@ def lr_test(small: Fit, large: Fit) -> LikelihoodRatio:
     if statistic < -1e-6 - noise:
         raise DataError("The larger fit has the lower likelihood, so the smaller one is not a special case of it.")
     statistic = statistic if statistic > 1e-3 * noise else 0.0
-    # An estimate that the data bound, like the uniform's, counts for two degrees of freedom.
-    family, on_edge = large.model.family, dict(zip(large.model.names, large.estimates.on_edge[0], strict=True))
-    ends = {name for end in family.support.ends for name in end.symbols} if isinstance(family, Family) else set()
-    total = df + sum(bool(name in ends and on_edge.get(name)) for name in held)
-    null = {total: 1.0}
-    if edges := on_boundary(large.model, held):
-        top = _both_free(small, large, rule, edges)
-        null = {d: weight for d, weight in ((total - 2, 0.5 - top), (total - 1, 0.5), (total, top)) if weight}
+    inner, outer = Peak(small.model, small.estimates), Peak(large.model, large.estimates)
+    if idle := without_effect(inner, outer, rule, held):
+        if not large.model.has_sample:
+            raise DataError(
+                f"In the smaller model {' and '.join(idle)} has no effect, so no chi-squared law applies, and a "
+                "function or Dask data cannot be simulated. Fit data in memory with a family from th.family."
+            )
+        pvalue, reps = simulated_pvalue(inner, large.model, statistic, reps, seed) if statistic else (1.0, 0)
+        return LikelihoodRatio(statistic, df, pvalue, {}, "simulation", reps)
+    null = _mixture(small, large, rule, held, df)
+    if null == {df: 1.0} and (found := _in_small_samples(inner, outer, rule, held, statistic, df)):
+        return LikelihoodRatio(statistic, df, found[0], null, found[1])
     pvalue = sum(weight * chdtrc(d, statistic) for d, weight in null.items() if d) if statistic else 1.0
     return LikelihoodRatio(statistic, df, float(pvalue), null)

@@ -11,6 +11,7 @@ from thetahat.families.base import Family, Values, x
 from thetahat.families.distribution import Distribution, log_density
 from thetahat.families.quantiles import least_float
 from thetahat.families.tails import log_tails
+from thetahat.inference.features import mean_direction
 from thetahat.inference.intervals import normal_point
 from thetahat.inference.peak import Peak
 from thetahat.kernels.rows import evaluate, rows
@@ -37,6 +38,8 @@ def _regression(fit: Fit, what: str) -> RegressionModel:
 
 def _moment(family: Family, values: Values, order: int) -> np.ndarray:
     """The mean (order 0) or the variance (order 1) of each row."""
+    if family.support.circular:
+        return np.array(values[mean_direction(family, order)])
     if order < len(family.moments):
         return evaluate(family.moments[order], values) + np.zeros(np.shape(next(iter(values.values()))))
     from thetahat.families.expectation import expectation
@@ -85,10 +88,11 @@ def _interval(fit: Fit, model: RegressionModel, at: Covariates, level: float) ->
     for block in at.matrices[0].slices(max(count * len(cov), _NODES)):
         weights = model.weights_of(at, block)
         spread = weights @ cov @ weights.mT
-        if model.is_least_squares and model.title == "normal" and "sigma" not in model.fixed and not model.priors:
+        if model.is_least_squares and "sigma" not in model.fixed and not model.priors:
             spare = fit.n - model.degrees_of_freedom + 1
             variance = (fit.params["sigma"] ** 2 + spread[:, 0, 0]) * fit.n / spare
-            result[block] = centre[0, block, None] + np.outer(np.sqrt(variance), stdtrit(spare, [tail, 1 - tail]))
+            ends = centre[0, block, None] + np.outer(np.sqrt(variance), stdtrit(spare, [tail, 1 - tail]))
+            result[block] = Distribution(linking.family, model.linked(np.array([ends, 0 * ends]), None)).ppf(0.5)
             continue
         sizes, axes = np.linalg.eigh(spread)
         points = centre[:, block, None] + ((axes * np.sqrt(sizes.clip(0))[:, None]) @ nodes).swapaxes(0, 1)
@@ -199,6 +203,8 @@ def _residuals(fit: Fit, kind: str, seed: Any) -> np.ndarray:
         if not model.sample.is_plain:
             raise DataError(f"A censored or truncated response has no {kind} residual. Use kind='quantile'.")
         gap = y - _moment(family, values, 0)
+        if family.support.circular:  # the shorter way round
+            gap = (gap + np.pi) % (2 * np.pi) - np.pi
         if kind != "deviance":
             return gap if kind == "response" else gap / np.sqrt(_moment(family, values, 1))
         assert model.linking

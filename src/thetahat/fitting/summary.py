@@ -25,7 +25,7 @@ def quick_work(fit: "Fit") -> float:
 def _intervals(fit: "Fit") -> tuple[dict[str, Any], list[str]]:
     """The columns of the default 95% intervals, and notes on them."""
     from thetahat.fitting.uncertainty import bounds
-    from thetahat.inference.intervals import WORK, cost
+    from thetahat.inference.plan import WORK, cost
     from thetahat.inference.quantities import parameters
     from thetahat.kernels.tiers import compiling
 
@@ -41,8 +41,11 @@ def _intervals(fit: "Fit") -> tuple[dict[str, Any], list[str]]:
     if len(set(methods)) > 1:
         columns["interval"] = methods
     note = "95% intervals" + (f": {methods[0]}." if len(set(methods)) == 1 else ", by the method shown.")
-    if "wald" in methods and fit.method != "moments" and work < cost(fit.model) <= WORK:
-        note += " fit.ci() takes the time to profile any that need it."
+    if "omitted" in methods:
+        slow = "a slow correction for bias, which fit.ci() makes"
+        note += f" Those omitted need {slow if fit.model.has_data else 'the data, which this fit no longer has'}."
+    elif {"wald", "adjusted wald"} & set(methods) and fit.method != "moments" and work < cost(fit.model) <= WORK:
+        note += " fit.ci() takes the time to refine them."
     return columns, [note]
 
 

@@ -11,7 +11,9 @@ import numpy as np
 from thetahat.errors import DataError, unknown
 from thetahat.inference import quantities
 from thetahat.inference.bootstrap import bootstrap_intervals, failures
-from thetahat.inference.intervals import METHODS, WORK, Bounds, intervals
+from thetahat.inference.intervals import METHODS, intervals
+from thetahat.inference.local import Bounds
+from thetahat.inference.plan import WORK
 from thetahat.inference.targets import Target
 from thetahat.likelihood.model import NewRows
 from thetahat.report.table import Table

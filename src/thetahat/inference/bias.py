@@ -10,7 +10,7 @@ from thetahat.errors import DataError, unknown
 from thetahat.inference.bootstrap import Refit, Replicates
 from thetahat.inference.exact import gamma_pivot, is_plain_multinormal, textbook_family
 from thetahat.inference.information import first_order_bias
-from thetahat.inference.intervals import Local
+from thetahat.inference.local import Local
 from thetahat.inference.peak import Peak
 from thetahat.inference.targets import Linear, Target
 from thetahat.kernels.tiers import compiling

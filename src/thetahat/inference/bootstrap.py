@@ -12,8 +12,10 @@ import numpy as np
 
 from thetahat.errors import ConvergenceError
 from thetahat.inference.blocks import generator, mapped, root_seed, whole_number
-from thetahat.inference.intervals import WORK, Bounds, Local, cost, intervals, normal_point
+from thetahat.inference.intervals import intervals
+from thetahat.inference.local import Bounds, Local, normal_point
 from thetahat.inference.peak import Peak
+from thetahat.inference.plan import WORK, cost
 from thetahat.inference.targets import Target
 from thetahat.kernels.tiers import compiling
 from thetahat.likelihood.model import Model

@@ -7,7 +7,7 @@ import numpy as np
 
 from thetahat.errors import DataError
 from thetahat.inference import profile
-from thetahat.inference.intervals import normal_point
+from thetahat.inference.local import normal_point
 from thetahat.inference.march import held_at, spread
 from thetahat.inference.peak import Peak
 from thetahat.inference.rays import Rays

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from thetahat.families.base import Family
 from thetahat.inference.peak import Peak
 from thetahat.inference.rays import Rays
 from thetahat.inference.targets import Formula, Linear, Target
 from thetahat.likelihood.model import Model
-from thetahat.likelihood.univariate import SampleModel
 
 # A parameter for which count * (value / estimate)**power follows a gamma law with shape `count`, less `lost` for
 # each other parameter estimated: (power, count for each observation, lost). None: the others must be fixed.
@@ -26,29 +26,60 @@ _GAMMA_PIVOTS: dict[tuple[str, str], Callable[..., tuple[float, float, float | N
     ("gamma", "rate"): lambda shape=1: (1, shape, None),
     ("weibull", "scale"): lambda shape=1: (-shape, 1, None),
 }
+# Least absolute error nears its limits as sqrt(coefficients / n). These multiples of that are fitted to simulations.
+_EXCESS_LOSS = 1 / 3  # in the shape that each coefficient takes from the sum of errors, beyond a half
+_EXCESS_RATIO = 0.45  # in the likelihood ratio, as a share of that of least squares
 _KNOWN = {"uniform", *(family for family, _ in _GAMMA_PIVOTS)}
 
 
 def textbook_family(model: Any) -> str:
     """The name of a built-in family with pivots, for plain data with no prior or a linear model of them; else ""."""
-    if model.priors or model.title not in _KNOWN or not (model.has_sample and model.sample.is_plain):
+    if model.priors or model.title not in _KNOWN:
         return ""
-    if model.kind == "sample":
-        return str(model.family.built_in)
-    return model.title if model.is_least_squares else ""
+    if model.kind == "regression":
+        return model.title if model.is_least_squares else ""
+    return str(model.family.built_in) if model.has_plain_rows else ""
+
+
+def is_least_absolute(model: Model) -> bool:
+    """Whether the fit minimises absolute errors, and estimates their scale as its last coordinate."""
+    if model.priors or model.title != "laplace" or not model.family.built_in:
+        return False
+    return model.has_plain_rows and "scale" not in model.fixed
 
 
 def is_plain_multinormal(model: Model) -> bool:
     return (model.kind, model.title) == ("vectors", "multivariate_normal") and not (model.fixed or model.priors)
 
 
-def gamma_pivot(model: Model, name: str) -> tuple[float, np.ndarray, np.ndarray] | None:
-    """(power, count, shape), if count * (value / estimate)**power follows the standard gamma law with that shape."""
+class GammaPivot(NamedTuple):
+    """scale * (value / estimate)**power follows the standard gamma law with this shape."""
+
+    power: float
+    scale: np.ndarray
+    shape: np.ndarray
+
+    def ends(self, log_estimate: np.ndarray, level: float) -> np.ndarray:
+        """(2, batch) logarithms of the value."""
+        points = _gamma_points(self.shape, np.array([[(1 - level) / 2], [(1 + level) / 2]]))
+        return np.sort(log_estimate + np.log(points / self.scale) / self.power, axis=0)
+
+    def pvalue(self, ratio: float) -> float:
+        """Twice the smaller tail, for a batch of one and this ratio of the value to the estimate."""
+        from scipy.special import gammainc, gammaincc
+
+        point = self.scale[0] * ratio**self.power
+        return 2 * float(min(gammainc(self.shape[0], point), gammaincc(self.shape[0], point)))
+
+
+def gamma_pivot(model: Model, name: str) -> GammaPivot | None:
     if (rule := _GAMMA_PIVOTS.get((textbook_family(model), name))) is None:
         return None
     power, each, lost = rule(**{name: value for name, value in model.fixed.items() if name == "shape"})
     others = model.degrees_of_freedom - 1
-    return None if others and lost is None else (power, each * model.n, each * model.n - others * (lost or 0))
+    if others and lost is None:
+        return None
+    return GammaPivot(power, each * model.n, each * model.n - others * (lost or 0))
 
 
 def _by_size(function: Callable[[np.ndarray], np.ndarray], sizes: np.ndarray) -> np.ndarray:
@@ -56,7 +87,7 @@ def _by_size(function: Callable[[np.ndarray], np.ndarray], sizes: np.ndarray) ->
     return function(sizes[:1] if (sizes == sizes[0]).all() else sizes)
 
 
-def _student(n: np.ndarray, dof: np.ndarray, tails: np.ndarray) -> np.ndarray:
+def student_multiple(n: np.ndarray, dof: np.ndarray, tails: np.ndarray) -> np.ndarray:
     """The multiples of a standard error in which the variance has divisor n."""
     from scipy.special import stdtrit
 
@@ -92,7 +123,7 @@ def _normal(peak: Peak, target: Target, tails: np.ndarray) -> np.ndarray | None:
     centre, se = theta @ weights + offset, np.sqrt(peak.cov @ weights @ weights)
     dof = model.n - model.degrees_of_freedom + 1
     if not is_quantile:
-        return centre + se * (ndtri(tails) if known else _student(model.n, dof, tails))
+        return centre + se * (ndtri(tails) if known else student_multiple(model.n, dof, tails))
     shift = (ndtri(target.key[1]) * np.exp(theta[:, -1]) / se).round(11)  # type: ignore[index]
     if peak.found.any() and np.ptp(dof) == 0 and np.ptp(shift[peak.found]) < 1e-9:
         dof, shift = dof[:1], shift[peak.found][:1]
@@ -104,8 +135,7 @@ def exact_ends(peak: Peak, target: Target, level: float) -> np.ndarray | None:
     model, j, tails = peak.model, target.axis, np.array([[(1 - level) / 2], [(1 + level) / 2]])
     family, ends = textbook_family(model), None
     if j is not None and (pivot := gamma_pivot(model, model.names[j])):
-        power, count, shape = pivot
-        ends = peak.theta[:, j] + np.log(_gamma_points(shape, tails) / count) / power
+        ends = pivot.ends(peak.theta[:, j], level)
     elif j is not None and family in ("uniform", "pareto"):
         ends = _bound(peak, j, level)
     elif family in ("normal", "lognormal"):
@@ -113,10 +143,37 @@ def exact_ends(peak: Peak, target: Target, level: float) -> np.ndarray | None:
     elif j is not None and is_plain_multinormal(model):
         size, (rows, columns) = model.size, model.pairs  # type: ignore[attr-defined]
         if j < size:
-            ends = peak.theta[:, j] + np.sqrt(peak.cov[:, j, j]) * _student(model.n, model.n - 1, tails)
+            ends = peak.theta[:, j] + np.sqrt(peak.cov[:, j, j]) * student_multiple(model.n, model.n - 1, tails)
         elif rows[j - size] == columns[j - size]:
             ends = peak.theta[:, j] * model.n / 2 / _gamma_points((model.n - 1) / 2, tails)
     return None if ends is None else np.sort(ends, axis=0)
+
+
+def near_pivot(model: Model, name: str) -> GammaPivot | None:
+    """For the scale of least absolute error, whose sum is nearly a gamma variable."""
+    if name != model.names[-1] or not is_least_absolute(model):
+        return None
+    coefficients = model.degrees_of_freedom - 1
+    lost = coefficients * (0.5 + _EXCESS_LOSS * np.sqrt(coefficients / model.n))
+    return GammaPivot(-1, model.n, model.n - lost)
+
+
+def nearly_exact_ends(peak: Peak, target: Target, level: float) -> np.ndarray | None:
+    if target.axis is None or (pivot := near_pivot(peak.model, peak.model.names[target.axis])) is None:
+        return None
+    return pivot.ends(peak.theta[:, target.axis], level)
+
+
+def absolute_inflation(model: Model) -> np.ndarray:
+    """(batch,): how many times least absolute error's likelihood ratio exceeds that of least squares."""
+    return 1 + _EXCESS_RATIO * np.sqrt(max(model.degrees_of_freedom - 2, 0) / model.n)
+
+
+def _absolute_root(model: Model, level: float) -> np.ndarray:
+    """(batch,): the root at which a linear regression's profile gives Student's interval, inflated."""
+    spare = np.maximum(model.n - model.degrees_of_freedom + 1, 1)
+    multiple = student_multiple(model.n, spare, np.array((1 + level) / 2))
+    return np.sqrt(absolute_inflation(model) * model.n * np.log1p(multiple**2 / model.n))
 
 
 def calibrated_root(rays: Rays, level: float, z: float) -> np.ndarray:
@@ -125,15 +182,20 @@ def calibrated_root(rays: Rays, level: float, z: float) -> np.ndarray:
     That is z, unless the maximum is on a bound that the data set, like the uniform's. There the fall of the
     log-likelihood follows a gamma law, not chi-squared, with a unit of shape for each bound that the ray leaves. The
     same holds, in the mid-p sense, for counts that the estimate makes certain, like no success in n trials.
+    Least absolute error has corners, and so no r*, but its likelihood ratio follows that of least squares closely.
     """
-    from scipy.special import gammaincinv
-
     peak, sample = rays.peak, rays.sample
     model, family = peak.model, peak.model.family
+    if is_least_absolute(model):
+        return _absolute_root(model, level)[sample]
+    if peak.interior.all():
+        return np.full(len(sample), z)
+    from scipy.special import gammaincinv
+
     edges = peak.estimates.on_edge[sample] & (rays.gradient != 0)
     if model.priors or not edges.any():
         return np.full(len(sample), z)
-    if isinstance(model, SampleModel) and family.support.discrete and not family.moving_support:
+    if isinstance(family, Family) and family.support.discrete and not family.moving_support:
         return np.where(edges.any(axis=1) & (rays.top > -1e-9), math.sqrt(-2 * math.log1p(-level)), z)
     domains = [family and family.params.get(name) for name in model.names]
     low, high = np.array([(domain.low, domain.high) if domain else (0, 0) for domain in domains]).T

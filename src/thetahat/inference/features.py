@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.errors import DataError
 from thetahat.families.base import UNIT, Family, q, x
 from thetahat.families.quantiles import quantile
 from thetahat.families.tails import log_tails
@@ -39,6 +40,17 @@ def is_positive(formula: Expr) -> bool:
 
 def working_scale(formula: Expr) -> Scale:
     return (log(formula), exp(WORKING)) if is_positive(formula) else (formula, WORKING)
+
+
+def mean_direction(family: Family, order: int) -> str:
+    """The parameter that is the mean (order 0) of a family of angles. Their variance (order 1) is refused."""
+    direction, *others = family.params
+    if order:
+        raise DataError(
+            f"Angles have no variance along a line, since it would depend on where the circle is cut. Their spread "
+            f"is given by {' and '.join(others)}."
+        )
+    return direction
 
 
 def _arguments(family: Family) -> list[str]:
@@ -103,12 +115,15 @@ class Features:
         return value
 
     def _moment(self, order: int) -> Expr:
+        if self.family.support.circular:
+            return self.params[mean_direction(self.family, order)]
         if len(self.family.moments) > order:
             return self._at(self.family.moments[order])
         return _integrated(self.family, order)(*(self.params[name] for name in _arguments(self.family)))
 
     def mean(self) -> Expr:
-        return self._on_support(self._moment(0))
+        mean = self._moment(0)
+        return mean if self.family.support.circular else self._on_support(mean)
 
     def variance(self) -> Expr:
         return self._positive(self._moment(1))
@@ -117,7 +132,7 @@ class Features:
         return self._positive(sqrt(self._moment(1)))
 
     def median(self) -> Expr:
-        return self.quantile(lift(0.5))
+        return self.mean() if self.family.support.circular else self.quantile(lift(0.5))
 
     def _tail(self, at: Expr, side: int) -> Expr:
         tails = [self._at(tail, x=at) for tail in log_tails(self.family)]

@@ -111,9 +111,9 @@ def _from_law(law: RowLaw, means: np.ndarray, free: np.ndarray) -> np.ndarray:
     return np.where(regular[:, None, None], information, np.nan)
 
 
-def _by_simulation(model: Model, theta: np.ndarray) -> np.ndarray:
+def _by_simulation(model: Model, theta: np.ndarray, simulated_rows: int) -> np.ndarray:
     """The mean curvature over simulated samples or, where corners hide it, the mean square of the score."""
-    count, k = max(int(_SIMULATED_ROWS // model.n[0]), 2 if model.smooth else 200), len(theta)
+    count, k = max(int(simulated_rows // model.n[0]), 2 if model.smooth else 200), len(theta)
     count = min(count, _MOST_BY_DIFFERENCES) if isinstance(model, NumericalModel) else count
     total = np.zeros((k, k))
     with compiling("always"):
@@ -123,7 +123,7 @@ def _by_simulation(model: Model, theta: np.ndarray) -> np.ndarray:
     return total / count
 
 
-def information(model: Model, theta: np.ndarray) -> np.ndarray:
+def information(model: Model, theta: np.ndarray, simulated_rows: int = _SIMULATED_ROWS) -> np.ndarray:
     """(k, k): the expected information about the coordinates, at (k,) `theta`, in data like the first sample's.
 
     It is a sum or an integral for exact data, and a seeded simulation for censored or truncated data.
@@ -139,13 +139,13 @@ def information(model: Model, theta: np.ndarray) -> np.ndarray:
                 and np.isfinite(law.family.widest).any()
                 and not (law.family.moving_support or on_edge)
             ):
-                found = _by_simulation(model, theta)
+                found = _by_simulation(model, theta, simulated_rows)
         elif on_edge:
             found = np.full((len(theta),) * 2, np.nan)
         elif model.curvature_is_expected:
             found = -unpack(model.likelihood(np.array([theta]), first), len(theta))[2][0]
         else:
-            found = _by_simulation(model, theta)
+            found = _by_simulation(model, theta, simulated_rows)
     if not np.isfinite(found[np.ix_(free, free)]).all():
         raise DataError(
             f"Fisher information, and so the Cramér-Rao bound, does not apply to this {model.title} model: a "

@@ -1,19 +1,21 @@
-"""Intervals for a batch of samples and any targets, and the choice of method for each."""
+"""Intervals for a batch of samples and any targets."""
 
-import numbers
 from collections.abc import Sequence
-from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError, unknown
+from thetahat.errors import unknown
 from thetahat.families import lookup
-from thetahat.inference import profile
-from thetahat.inference.exact import calibrated_root, exact_ends
-from thetahat.inference.higher_order import corrected
+from thetahat.inference import nuisance
+from thetahat.inference.exact import exact_ends, nearly_exact_ends, student_multiple
+from thetahat.inference.local import Bounds as Bounds
+from thetahat.inference.local import Local
+from thetahat.inference.local import normal_point as normal_point
 from thetahat.inference.peak import Peak
-from thetahat.inference.rays import Rays
+from thetahat.inference.plan import NAMES, WORK, Method, choose, profiled
+from thetahat.inference.profiled import Pairs, profile_intervals
+from thetahat.inference.stationary import is_stationary, range_over_region
 from thetahat.inference.targets import WORKING, Linear, Target
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.sample import Sample
@@ -21,113 +23,7 @@ from thetahat.likelihood.univariate import SampleModel
 from thetahat.solve.estimates import Estimates, maximum
 
 METHODS = ("auto", "profile", "r*", "wald", "bootstrap")
-_NAMES = np.array(["", "wald", "profile", "r*", "exact"], dtype=object)
-_WALD, _PROFILE, _RSTAR, _EXACT = range(1, 5)
-# By `_roughness`, which is about the share of a standard error by which the next simpler method's ends are off.
-_PROFILE_FROM, _RSTAR_FROM = 0.005, 0.015
-WORK = 3e9  # rows times the cube of the number of coordinates: the most that "auto" spends on profiles
-_NUMBERS_AT_ONCE = 1 << 19
-
-
-class Bounds(NamedTuple):
-    """Each field is (targets, batch). A sample with no estimate has NaN, and "" for its method."""
-
-    value: np.ndarray
-    se: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    method: np.ndarray
-
-
-def normal_point(level: float) -> float:
-    """The z that holds a share `level` of the standard normal between -z and z."""
-    if not isinstance(level, numbers.Real) or not 0 < level < 1:
-        raise DataError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
-    return -NormalDist().inv_cdf((1 - level) / 2)
-
-
-class Local:
-    """Targets at the maximum, as (targets, batch) arrays: all that the delta method needs."""
-
-    def __init__(self, peak: Peak, targets: Sequence[Target]) -> None:
-        self.peak, self.targets, estimates = peak, targets, peak.estimates
-        working, gradient, self.bends = zip(*(target.jet(peak.theta, peak.scale) for target in targets), strict=True)
-        self.working, self.gradient = np.array(working), np.array(gradient)
-        self.along = (peak.cov @ self.gradient.transpose(1, 2, 0)).transpose(2, 0, 1)
-        self.working_se = np.sqrt(np.vecdot(self.along, self.gradient))
-        self.regular = self.working_se > 0
-        if not peak.interior.all():
-            self.regular &= peak.found & ~((self.gradient != 0) & estimates.on_edge).any(axis=2)
-        self.value, self.se = np.empty((2, *self.working.shape))
-        for t, target in enumerate(targets):
-            if target.index is None:
-                self.value[t] = np.where(peak.found, target.report(self.working[t]), np.nan)
-                slope = np.abs(target.report_slopes(self.working[t])[0])
-                self.se[t] = np.where(self.regular[t], slope * self.working_se[t], np.nan)
-            else:
-                self.value[t] = estimates.values[:, target.index]
-                self.se[t] = np.sqrt(estimates.cov[:, target.index, target.index])
-
-    def roughness(self) -> np.ndarray:
-        """How far from quadratic the log-likelihood is within a standard error: about 1/sqrt(information)."""
-        peak, model = self.peak, self.peak.model
-        heading = self.along / self.working_se[:, :, None]
-        room = np.minimum(peak.theta - model.lower, model.upper - peak.theta)
-        rough = np.fmax.reduce(np.abs(heading) * np.maximum(model.unitless, 1 / room), axis=2)
-        for t, bend in enumerate(self.bends):
-            if bend is not None:
-                rough[t] += (
-                    np.linalg.norm(bend * peak.scale[:, None] * peak.scale[:, :, None], axis=(1, 2))
-                    / self.working_se[t]
-                )
-        return np.where(self.regular & peak.interior, np.fmax(rough, model.n**-0.5), np.inf)
-
-    def wald(self, z: float) -> np.ndarray:
-        """(2, targets, batch) ends on the working scale."""
-        ends = self.working + np.array([-z, z])[:, None, None] * np.where(self.regular, self.working_se, np.inf)
-        return self.clipped(ends)
-
-    def clipped(self, ends: np.ndarray) -> np.ndarray:
-        """The ends, within the bounds of each target that is a coordinate."""
-        for t, target in enumerate(self.targets):
-            if target.axis is not None:
-                low, high = self.peak.model.lower[:, target.axis], self.peak.model.upper[:, target.axis]
-                ends[:, t] = np.minimum(np.maximum(ends[:, t], low), high)
-        return ends
-
-    def bounds(self, ends: np.ndarray, method: np.ndarray) -> Bounds:
-        """From ends on the working scale."""
-        low, high = np.array([target.image(ends[:, t]) for t, target in enumerate(self.targets)]).transpose(1, 0, 2)
-        if not self.peak.interior.all():  # an end at the estimate is the estimate itself, not its round trip
-            at_estimate = (ends == self.working).any(axis=0)
-            nearer = np.abs(low - self.value) <= np.abs(high - self.value)
-            low, high = (
-                np.where(at_estimate & nearer, self.value, low),
-                np.where(at_estimate & ~nearer & np.isfinite(self.value), self.value, high),
-            )
-            low[:, ~self.peak.found] = high[:, ~self.peak.found] = np.nan
-        return Bounds(self.value, self.se, low, high, method)
-
-
-def cost(model: Model) -> float:
-    """Roughly, the arithmetic in profiling every parameter."""
-    return model.rows * len(model.names) ** 3 * (1 if model.smooth else 100)
-
-
-def _plan(local: Local, method: str, work: float) -> np.ndarray:
-    """The best method to try for each target and sample, pivots aside."""
-    model = local.peak.model
-    if method == "delta" or (method in ("auto", "wald") and cost(model) > work):
-        return np.full(local.working.shape, _WALD)
-    if method == "auto":
-        plan = _WALD + (np.array([[[_PROFILE_FROM]], [[_RSTAR_FROM]]]) <= local.roughness()).sum(axis=0)
-    elif method == "wald":
-        plan = np.where(local.regular, _WALD, _PROFILE)
-    else:
-        plan = np.full(local.working.shape, _PROFILE if method == "profile" else _RSTAR)
-    if not model.has_profile:  # a solver of its own, which can hold only single coordinates
-        plan[[target.axis is None for target in local.targets]] = _WALD
-    return plan
+_MEDIAN_EXCESS = 1.0  # least absolute error's standard error exceeds its limit by this times sqrt(coefficients / n)
 
 
 def _shares(model: Any, targets: Sequence[Target], level: float, method: str) -> Bounds:
@@ -139,25 +35,68 @@ def _shares(model: Any, targets: Sequence[Target], level: float, method: str) ->
     return Bounds(*(field.T for field in found))
 
 
-def _profile(local: Local, plan: np.ndarray, ends: np.ndarray, level: float, calibrate: bool) -> None:
-    """Fill in the ends for which the plan is a profile, and mark where its correction did not apply."""
-    peak, z, k = local.peak, normal_point(level), len(local.peak.model.names)
-    pairs = np.nonzero((plan == _PROFILE) | (plan == _RSTAR))
-    size = max(_NUMBERS_AT_ONCE // (k * (k + peak.model.rows)), 1)
-    for first in range(0, len(pairs[0]), size):
-        target, sample = (index[first : first + size] for index in pairs)
-        rays = Rays(peak, local.targets, target, sample)
-        goal = np.full(len(rays.side), z)
-        if calibrate and not peak.interior.all():
-            goal = calibrated_root(rays, level, z)
-        found = profile.ends(rays, rays.every, goal)
-        found.smooth[:] &= (
-            (plan[rays.target, rays.sample] == _RSTAR) & peak.interior[rays.sample] & (not peak.penalised)
-        )
-        plan[target, sample] = _PROFILE + corrected(rays, found, z).reshape(2, -1).any(axis=0)
-        # An end on the wrong side of the estimate was reached through a pole.
-        wrapped = ((found.working - rays.centre) * rays.side < 0).reshape(2, -1).any(axis=0)
-        ends[:, target, sample] = np.where(wrapped, [[-np.inf], [np.inf]], found.working.reshape(2, -1))
+def _adjusted_multiple(model: Model, level: float) -> np.ndarray:
+    """(batch,) standard errors that allow for the degrees of freedom lost, as in linear regression."""
+    n, coefficients = nuisance.informative_rows(model), nuisance.coefficients(model)
+    multiple = np.full(len(n), normal_point(level))
+    if len(nuisance.dispersion(model)):
+        multiple = student_multiple(n, np.maximum(n - coefficients, 1), np.array((1 + level) / 2))
+    if model.stepping == "absolute":
+        multiple = multiple * (1 + _MEDIAN_EXCESS * np.sqrt(coefficients / n))
+    return multiple
+
+
+def _by_pivots(local: Local, plan: np.ndarray, ends: np.ndarray, level: float) -> np.ndarray:
+    """Fill in the intervals that need no search, and return a mask of them."""
+    settled = np.zeros(plan.shape, dtype=bool)
+    for t, target in enumerate(local.targets):
+        for rule, method in ((exact_ends, Method.EXACT), (nearly_exact_ends, Method.MODIFIED)):
+            if (found := rule(local.peak, target, level)) is not None:
+                settled[t] = known = ~np.isnan(found).any(axis=0) & local.peak.found
+                ends[:, t, known], plan[t, known] = found[:, known], method
+                break
+    return settled
+
+
+def _aligned(peak: Peak, target: Linear) -> tuple[Peak, Linear]:
+    """The same maximum and target, in coordinates of which the target is one."""
+    free, basis = peak.free, np.eye(len(target.weights))
+    axis = free[np.abs(target.weights[free]).argmax()]
+    basis[axis] = target.weights
+    estimates = peak.estimates._replace(theta=peak.theta @ basis.T, coordinate_cov=basis @ peak.cov @ basis.T)
+    return Peak(peak.model.rotated(basis), estimates), Linear(np.eye(len(basis))[axis], 0.0, WORKING)
+
+
+def _at_range_ends(ends: np.ndarray) -> np.ndarray:
+    """A search only nears the end of its target's range, such as a probability's 0 or 1. This completes the way."""
+    whole, width = ends.round(), np.nan_to_num(ends[1] - ends[0], posinf=0)
+    return np.where(np.abs(ends - whole) < 1e-9 * np.minimum(width, 1), whole + 0.0, ends)
+
+
+def _by_profiles(
+    local: Local, plan: np.ndarray, ends: np.ndarray, wanted: np.ndarray, level: float, calibrate: bool
+) -> None:
+    """Fill in the `wanted` intervals, and note in the plan which correction each really has."""
+    peak = local.peak
+    for t, target in enumerate(local.targets):
+        if not isinstance(target, Linear):
+            if len(samples := np.flatnonzero(wanted[t] & is_stationary(local)[t])):
+                corrects = peak.model.smooth and not peak.penalised and plan[t, samples].min() > Method.PROFILE
+                method = Method.R_STAR if corrects else Method.PROFILE
+                ends[:, t, samples] = range_over_region(peak, target, samples, level, method, calibrate)
+                plan[t, samples], wanted[t, samples] = Method.PROFILE, False
+        elif target.axis is None and not peak.model.has_profile and len(samples := np.flatnonzero(wanted[t])):
+            rotated, axis = _aligned(peak, target)
+            found = profile_intervals(rotated, [axis], Pairs(0 * samples, samples, plan[t, samples]), level, calibrate)
+            ends[:, t, samples] = found.working + target.offset
+            plan[t, samples], wanted[t] = found.method, False
+    if wanted.any():
+        places = np.nonzero(wanted)
+        found = profile_intervals(peak, local.targets, Pairs(places[0], places[1], plan[wanted]), level, calibrate)
+        ends[:, wanted], plan[wanted] = found.working, found.method
+    for t, target in enumerate(local.targets):
+        if not isinstance(target, Linear):
+            ends[:, t] = _at_range_ends(ends[:, t])
 
 
 def intervals(
@@ -180,18 +119,20 @@ def intervals(
         return _shares(model, targets, level, method)
     with np.errstate(all="ignore"):
         local = Local(Peak(model, estimates), targets)
-        plan, ends = _plan(local, method, work), local.wald(z)
-        for t, target in enumerate(targets if method == "auto" else ()):
-            if (exact := exact_ends(local.peak, target, level)) is not None:
-                known = ~np.isnan(exact).any(axis=0)
-                ends[:, t], plan[t] = np.where(known, exact, ends[:, t]), np.where(known, _EXACT, plan[t])
-        plan *= local.peak.found
-        _profile(local, plan, ends, level, calibrate=method != "profile")
+        plan = choose(local, method, work)
+        adjusted = plan == Method.ADJUSTED_WALD
+        ends = local.wald(np.where(adjusted, _adjusted_multiple(model, level), z) if adjusted.any() else z)
+        wanted = profiled(plan)
+        if method == "auto":
+            wanted &= ~_by_pivots(local, plan, ends, level)
+        if wanted.any():
+            _by_profiles(local, plan, ends, wanted, level, calibrate=method != "profile")
         for t, target in enumerate(targets):
-            if target.denominators and (profiled := (plan[t] == _PROFILE) | (plan[t] == _RSTAR)).any():
+            if target.denominators and method != "delta" and (checked := profiled(plan[t]) | (method == "auto")).any():
                 below = intervals(model, estimates, target.denominators, level, method, work)
-                ends[:, t, profiled & ((below.low < 0) & (below.high > 0)).any(axis=0)] = [[-np.inf], [np.inf]]
-        return local.bounds(ends, _NAMES[plan])
+                ends[:, t, checked & ((below.low < 0) & (below.high > 0)).any(axis=0)] = [[-np.inf], [np.inf]]
+        ends[:, plan == Method.OMITTED] = np.nan
+        return local.bounds(ends, NAMES[plan])
 
 
 def one_sided(

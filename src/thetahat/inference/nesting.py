@@ -9,6 +9,7 @@ import numpy as np
 from thetahat.errors import DataError
 from thetahat.families.base import Family
 from thetahat.likelihood.model import Model
+from thetahat.likelihood.regression.answers import RegressionAnswers
 
 # (smaller, larger): what each parameter of the larger family is in the smaller one, a number or a parameter's name.
 # One that is left out is some function of the smaller family's parameters.
@@ -81,56 +82,69 @@ def _same_data(small: Model, large: Model) -> bool:
     return unordered and np.array_equal(np.array(first)[:, np.lexsort(first)], np.array(second)[:, np.lexsort(second)])
 
 
-def _predictor(model: Any, name: str | None, rng: np.random.Generator) -> np.ndarray | None:
-    """A regression's predictor, or its main one, by row at random coefficients. None if it is the same in every row."""
-    if model.kind != "regression" or (name is not None and name not in model.predictor_names[: model.modelled]):
-        return None
-    theta = np.where(model.lower[0] == model.upper[0], model.lower[0], rng.standard_normal(len(model.names)))
-    return model.predictors(theta)[0 if name is None else model.predictor_names.index(name)]
+def _in_smaller(small: Model, large: Model, rule: Restriction, name: str) -> float | str | None:
+    """What a parameter of the larger family is in the smaller fit: a number, a free parameter's name, or neither."""
+    own = name if small.title == large.title else rule.get(name)
+    return small.fixed.get(own, own) if isinstance(own, str) else own
 
 
-def _reaches(large: Any, a: int, wanted: np.ndarray) -> bool:
-    """Whether some coefficients make predictor `a` of the larger regression equal to these values."""
-    design, span, held = large.designs[a], large.spans[a], large.lower[0] == large.upper[0]
-    rest, free = wanted - large.predictors(np.where(held, large.lower[0], 0))[a], ~held[span]
+def formulas_on_edges(small: Model, large: Model, rule: Restriction) -> list[str]:
+    """The parameters that have a formula in the larger regression, and that the smaller fit holds on an edge."""
+    if not isinstance(large, RegressionAnswers) or large.linking is None:
+        return []
+    values = {name: _in_smaller(small, large, rule, name) for name in large.predictor_names[1 : large.modelled]}
+    return [name for name, own in values.items() if not isinstance(own, str) and not _inside(large.family, name, own)]
+
+
+def counterparts(small: Model, large: RegressionAnswers, rule: Restriction) -> dict[int, tuple[int, int]]:
+    """For a predictor of the larger regression: the smaller one's formula that it must reproduce, and the sign."""
+    if not isinstance(small, RegressionAnswers):
+        return {}
+    if small.linking is None:
+        return {a: (a, 1) for a in range(len(large.spans))}
+    inverted = small.title in _INVERSE_SCALE and large.title not in (small.title, "gompertz")
+    found, modelled = {0: (0, -1 if inverted else 1)}, small.predictor_names[: small.modelled]
+    for a, name in enumerate(large.predictor_names[1:], start=1):
+        if (own := _in_smaller(small, large, rule, name)) in modelled:
+            found[a] = modelled.index(own), 1
+    return found
+
+
+def projected(large: RegressionAnswers, a: int, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (m, k) moves of free coordinates that best change predictor `a` by (m, rows) values, and what they leave."""
+    design, span, free = large.designs[a], large.spans[a], (large.lower[0] < large.upper[0])[large.spans[a]]
     inverse = np.linalg.pinv(design.gram() * np.outer(free, free), hermitian=True)
+    moves, rest = np.zeros((len(wanted), len(large.names))), wanted
     for _ in range(2):  # the second round removes what rounding left
-        rest = rest - design.times(design.transposed(rest[None]) @ inverse)[0]
-    return bool(np.abs(rest).max() <= 1e-6 * (np.ptp(wanted) + 1))
+        moves[:, span] += (step := design.transposed(rest) @ inverse * free)
+        rest = rest - design.times(step)
+    return moves, rest
 
 
-def _check_terms(small: Any, large: Any, rule: Restriction) -> None:
+def at_zero(model: Model) -> np.ndarray:
+    """(k,) coordinates that are 0 unless they are fixed."""
+    return np.where(model.lower[0] == model.upper[0], model.lower[0], 0)
+
+
+def _check_terms(small: Model, large: Model, rule: Restriction) -> None:
     """Raise unless the larger regression's terms can give every predictor that the smaller one's can."""
-    rng, size = np.random.default_rng(0), len(large.sample.x)
-    regression = small.kind == "regression"
-    if large.kind != "regression":
+    if not isinstance(large, RegressionAnswers):
         raise DataError("A regression is no special case of a fit with no covariates. Give the smaller fit first.")
-    sources = {0: _predictor(small, None, rng)}
-    if regression and small.linking is None:
-        sources = dict.fromkeys(range(len(large.spans)), sources[0])
-    elif regression:
-        if small.title in _INVERSE_SCALE and large.title not in (small.title, "gompertz"):
-            sources[0] = -sources[0]  # type: ignore[operator]
-        unmatched = set(small.predictor_names[1 : small.modelled])
-        for a, name in enumerate(large.predictor_names[1:], start=1):
-            own = name if small.title == large.title else rule.get(name)
-            unmatched.discard(own)
-            if a < large.modelled and not isinstance(own, str) and not _inside(large.family, name, own):
-                raise DataError(
-                    f"The smaller fit has {name} on an edge, where the larger fit's formula for it means nothing, so "
-                    f"no chi-squared law applies. Fit the larger model with no formula for {name}."
-                )
-            if isinstance(own, str):
-                sources[a] = _predictor(small, own, rng)
-        if unmatched:
-            raise DataError(f"The fits are not nested: only the smaller one has a formula for {unmatched.pop()}.")
-        links = [next(iter(model.linking.links.values())).name for model in (small, large)]
-        if links[0] != links[1] and np.ptp(sources[0]) > 0 and small.title != "geometric":  # type: ignore[arg-type]
-            raise DataError(f"The fits are not nested: their links differ ({links[0]} and {links[1]}).")
-    for a, wanted in sources.items():
-        if (wanted is not None or a < large.modelled) and not _reaches(
-            large, a, np.full(size, 0.7) if wanted is None else wanted
-        ):
+    wanted = {a: np.full(large.rows, 0.7) for a in range(large.modelled)}
+    if isinstance(small, RegressionAnswers):
+        sources, free = counterparts(small, large, rule), small.lower[0] < small.upper[0]
+        if unmatched := set(range(small.modelled)) - {b for b, _ in sources.values()}:
+            name = small.predictor_names[unmatched.pop()]
+            raise DataError(f"The fits are not nested: only the smaller one has a formula for {name}.")
+        predictors = small.predictors(at_zero(small) + free * np.random.default_rng(0).standard_normal(len(free)))
+        wanted |= {a: sign * predictors[b] for a, (b, sign) in sources.items()}
+        if small.linking and large.linking and np.ptp(wanted[0]) > 0 and small.title != "geometric":
+            inner, outer = (next(iter(linking.links.values())).name for linking in (small.linking, large.linking))
+            if inner != outer:
+                raise DataError(f"The fits are not nested: their links differ ({inner} and {outer}).")
+    base = large.predictors(at_zero(large))
+    for a, values in wanted.items():
+        if np.abs(projected(large, a, (values - base[a])[None])[1]).max() > 1e-6 * (np.ptp(values) + 1):
             raise DataError(
                 "The fits are not nested: the smaller one has a term, offset or fixed value that the larger one cannot "
                 "reproduce. Compare them by AIC."

@@ -1,5 +1,6 @@
 """A model's maxima in the solver's coordinates, where every method of inference starts."""
 
+import copy
 import functools
 
 import numpy as np
@@ -12,12 +13,20 @@ class Peak:
     """One row a sample. `found` marks the samples that have an estimate; `free` lists the coordinates not fixed."""
 
     def __init__(self, model: Model, estimates: Estimates) -> None:
+        model.require_unchanged(estimates.theta, estimates.loglik)
         self.model, self.estimates, self.theta = model, estimates, estimates.theta
         self.found = ~np.isnan(estimates.loglik)
         self.samples = np.flatnonzero(self.found)
         self.free = model.estimated
         self.interior = self.found & ~estimates.on_edge.any(axis=1)
         self.penalised = model.is_penalised
+
+    def holding(self, edges: np.ndarray) -> "Peak":
+        """As the maximum of a smaller model, which fixes the coordinates that a (k,) mask marks as on their edges."""
+        held = copy.copy(self)
+        held.free = self.free[~edges[self.free]]
+        held.interior = self.found & (self.estimates.on_edge == edges).all(axis=1)
+        return held
 
     @functools.cached_property
     def jets(self) -> np.ndarray:

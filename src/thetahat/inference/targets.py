@@ -72,12 +72,13 @@ class Target:
             inner = np.flatnonzero(best > before) if zoom == 0 else np.arange(len(left))
             greatest[left] = np.fmax(before, best)
             low, high = (grid[np.clip(place + move, 0, len(_GRID) - 1)[inner], inner] for move in (-1, 1))
+            if zoom == 0:
+                variation = np.nanmedian(np.abs(np.diff(values[:, inner], axis=0)), axis=0)
             if not len(left := left[inner]):
                 return greatest
-        at_pole = np.ptp(values, axis=0) > 1e-3 * (
-            np.abs(best) + np.abs(np.diff(self.report(ends[:, left]), axis=0)[0])
-        )
+        at_pole = np.ptp(values, axis=0) > 1e-3 * (np.abs(best) + variation)  # a smooth peak is level by now
         greatest[left[at_pole]] = np.inf
+        greatest[left[np.abs(best) < 1e-10 * variation]] = 0  # as of a square, which a grid only nears
         return greatest
 
 

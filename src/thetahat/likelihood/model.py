@@ -203,6 +203,7 @@ class Model:
     # What inference asks for. A model that lacks one of these still has Wald and profile intervals.
 
     solves_together = False  # whether many replicates are fitted by the same few calls, and not one after another
+    main_coefficients = 0  # how many of the coordinates, from the first, belong to a regression's main predictor
     source = ""  # where the rows are not in memory, what identifies them and any design
     curvature_is_expected = False  # whether the observed information at the maximum is the expected one
 
@@ -220,8 +221,25 @@ class Model:
     def has_sample(self) -> bool:
         return self.kind in ("sample", "regression") and not self.source
 
+    @property
+    def has_plain_rows(self) -> bool:
+        """Whether the data are single numbers, none of them censored or truncated."""
+        return self.has_sample and self.sample.is_plain
+
+    @property
+    def has_data(self) -> bool:
+        """Whether the likelihood can still be evaluated away from the maximum."""
+        return True
+
     def require_rows(self, what: str) -> None:
         """Raise if `what` cannot be done because the rows are not in memory."""
+
+    def require_unchanged(self, theta: np.ndarray, loglik: np.ndarray) -> None:
+        """Raise if data that the model holds no copy of no longer give the log-likelihood that was found at `theta`."""
+
+    def rotated(self, basis: np.ndarray) -> Model:
+        """The model in the coordinates `basis` @ theta, which mixes only the main predictor's free coefficients."""
+        raise NotImplementedError
 
     def linear_form(self, j: int) -> Form | None:
         """Value j as a function of one weighted sum of the coordinates, if it is one."""
@@ -249,6 +267,10 @@ class Model:
     def simulations(self, theta: np.ndarray, sample: int, rng: np.random.Generator, count: int) -> Iterator[Model]:
         """In batches, `count` models like one sample's, in the same coordinates, with data drawn at (k,) `theta`."""
         raise DataError(f"New data cannot be simulated from a {self.title} fit. Use profile or Wald intervals.")
+
+    def on_replicates(self, sample: Sample) -> Model:
+        """This model for a batch of data that another, on the same rows, made in `simulations`."""
+        raise DataError(f"A {self.title} fit cannot be repeated on simulated data.")
 
     def resamples(self, sample: int, rng: np.random.Generator, count: int) -> Iterator[Model]:
         """Like `simulations`, but with one sample's rows drawn with replacement."""

@@ -136,6 +136,15 @@ class FunctionModel(NumericalModel):
     def loglik(self, theta: np.ndarray) -> np.ndarray:
         return np.array([self.call(point).sum() for point in theta])
 
+    def require_unchanged(self, theta: np.ndarray, loglik: np.ndarray) -> None:
+        now, then = self.loglik(theta)[0], loglik[0]
+        if not abs(now - then) <= 1e-9 + 1e-12 * (abs(then) + self.n[0]):
+            raise DataError(
+                f"The function has changed since the fit: at the estimates it gave {then:.12g}, and now gives "
+                f"{now:.12g}. A fit keeps no copy of the data that its function reads. Fit again, or bind a copy of "
+                "them to the function, as functools.partial does."
+            )
+
     def starts(self) -> np.ndarray:
         return self._start[None, None]
 

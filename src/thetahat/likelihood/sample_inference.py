@@ -79,6 +79,9 @@ class SampleInference(Model):
         values = self.space.by_name(self.natural(theta)) | dict(self.fixed)
         return map(self.on, simulated(self.family, self._one(sample), values, rng, count))
 
+    def on_replicates(self, sample: Sample) -> Model:
+        return self.on(sample)
+
     def resamples(self, sample: int, rng: np.random.Generator, count: int) -> Iterator[Model]:
         one = self._one(sample)
         return (self.on(resampled(one, rng, size)) for size in batches(count, len(one.x)))

@@ -14,7 +14,7 @@ from thetahat.families.base import REAL
 from thetahat.families.distribution import Distribution, draw
 from thetahat.families.from_scipy import ScipyDistribution, ScipyFamily, thawed
 from thetahat.families.vectors import VectorDistribution
-from thetahat.inference.features import FEATURES
+from thetahat.inference.features import FEATURES, mean_direction
 from thetahat.inference.information import cramer_rao
 from thetahat.inference.quantities import derived
 from thetahat.kernels.rows import evaluate
@@ -111,6 +111,8 @@ def flat_params(truth: Any) -> dict[str, float]:
 
 
 def _feature(truth: Any, name: str) -> float:
+    if isinstance(truth, Distribution) and truth.family.support.circular:
+        return truth.params[mean_direction(truth.family, name in ("variance", "sd"))]
     if name in ("median", "sd"):
         return truth.ppf(0.5) if name == "median" else math.sqrt(_feature(truth, "variance"))
     order = ("mean", "variance").index(name)

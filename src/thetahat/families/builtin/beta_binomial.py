@@ -33,7 +33,7 @@ family = Family(
     start=start,
     sampler=lambda rng, size, a, b, trials: rng.binomial(np.asarray(trials, dtype=int), rng.beta(a, b, size)),
     moments=[trials * share, trials * share * (1 - share) * (a + b + trials) / (a + b + 1)],
-    scipy=lambda stats, a, b, trials: stats.betabinom(int(trials), a, b),
+    scipy=lambda stats, a, b, trials: stats.betabinom(np.nan_to_num(trials).astype(int), a, b),
     mean_form=MeanForm({"mean": UNIT, "precision": POSITIVE}, {"a": mean * precision, "b": (1 - mean) * precision}),
     no_maximum="Counts that vary no more than binomial ones send a and b to infinity: fit 'binomial'.",
 )

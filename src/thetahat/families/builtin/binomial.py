@@ -27,5 +27,5 @@ family = Family(
     **tails.fields,
     sampler=lambda rng, size, p, trials: rng.binomial(np.asarray(trials, dtype=int), p, size),
     moments=[trials * p, trials * p * (1 - p)],
-    scipy=lambda stats, p, trials: stats.binom(int(trials), p),
+    scipy=lambda stats, p, trials: stats.binom(np.nan_to_num(trials).astype(int), p),
 )

@@ -31,7 +31,7 @@ def draw(rng: np.random.Generator, size: tuple[int, ...], mu: float, sigma: floa
 
 
 def to_scipy(stats: Any, mu: float, sigma: float, shape: float) -> Any:
-    if shape == 0:
+    if not np.any(shape):
         return stats.lognorm(sigma, scale=np.exp(mu))
     return stats.gengamma(shape**-2, shape / sigma, scale=np.exp(mu) * (shape**2) ** (sigma / shape))
 

@@ -26,7 +26,7 @@ family = Family(
     log_sf=-hazard,
     quantile=log1p_over(shape, -log1p(-q) / rate),
     scipy=lambda stats, shape, rate: (
-        stats.gompertz(rate / shape, scale=1 / shape) if shape else stats.expon(0, 1 / rate)
+        stats.gompertz(rate / shape, scale=1 / shape) if np.any(shape) else stats.expon(0, 1 / rate)
     ),
     main="rate",
 )

@@ -48,5 +48,7 @@ family = Family(
     **count_tails(size, x, log(size / mu)).fields,
     sampler=draw,
     moments=[mu, mu + mu**2 / size],
-    scipy=lambda stats, mu, size: stats.poisson(mu) if size == math.inf else stats.nbinom(size, size / (size + mu)),
+    scipy=lambda stats, mu, size: (
+        stats.poisson(mu) if np.all(size == math.inf) else stats.nbinom(size, size / (size + mu))
+    ),
 )

@@ -45,11 +45,15 @@ class Rowless(Model):
 
     @property
     def rows(self) -> int:
-        return 1 << 40  # a pass is dear whatever its size, so intervals are Wald unless a profile is asked for
+        return 1 << 40  # a pass is dear whatever its size, so intervals are Wald unless that would mislead
 
     @property
     def sample(self) -> Any:  # type: ignore[override]
         raise cannot("This")
+
+    @property
+    def has_data(self) -> bool:
+        return getattr(self.likelihood, "objective", None) is not unpickled
 
     def require_rows(self, what: str) -> None:
         raise cannot(what)

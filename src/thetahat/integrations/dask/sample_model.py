@@ -28,6 +28,10 @@ class SpreadSample(Rowless):
         self.objective = self._objective if self.priors else self.likelihood
         self._trials_differ = pilot.sample.trials is not None and np.ptp(pilot.sample.trials) > 0
 
+    @property
+    def has_plain_rows(self) -> bool:
+        return self._pilot.has_plain_rows
+
     def _objective(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
         return total([self.likelihood, prior_term(self.family, self.priors)])(theta, which)
 

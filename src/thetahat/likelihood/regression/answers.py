@@ -21,6 +21,7 @@ from thetahat.likelihood.replicates import batches, observation_rows, resampled_
 from thetahat.likelihood.rowwise import RowLaw, tangent_rows
 from thetahat.likelihood.sample import Sample
 
+_CELLS_AT_ONCE = 1 << 20
 MOST_WITH_ERRORS = 2000  # parameters of a MAP fit whose Hessian is formed
 
 
@@ -49,6 +50,17 @@ class RegressionAnswers(Model):
     @property
     def rows(self) -> int:
         return int(self.sample.offsets[1])
+
+    @property
+    def main_coefficients(self) -> int:  # type: ignore[override]
+        return self.spans[0].stop
+
+    def rotated(self, basis: np.ndarray) -> Model:
+        passes, design, main = self.passes, self.designs[0], self.spans[0]
+        back = np.linalg.inv(basis[main, main])
+        design = replace(design, rotation=back if design.rotation is None else design.rotation @ back)
+        rotated = Passes(passes.response, (design, *self.designs[1:]), passes.offset)
+        return type(self)(self.setting, rotated)  # type: ignore[call-arg]
 
     @property
     def has_hessian(self) -> bool:
@@ -154,14 +166,18 @@ class RegressionAnswers(Model):
         terms = tangent_rows(self.linking.family, self.linking, self.sample.select(which), values, tops, True)
         directions, here, top = (term.reshape(len(term), len(which), -1) for term in terms)
         order = [self.linking.names.index(name) for name in self.predictor_names]
-        tables = [design.table(slice(0, self.rows)) for design in self.designs]
-
-        def by_coordinates(slopes: np.ndarray) -> np.ndarray:
-            return np.concatenate([slopes[a][:, :, None] * table for a, table in zip(order, tables, strict=True)], 2)
-
-        across = by_coordinates(directions).mT
-        change = (across @ (here[0] - top[0])[:, :, None])[:, :, 0]
-        return change, across @ by_coordinates(here[1:]), across @ by_coordinates(top[1:])
+        change, slopes = np.zeros(theta.shape), np.zeros((2, *theta.shape, theta.shape[1]))
+        step = max(_CELLS_AT_ONCE // theta.size, 1)
+        for first in range(0, self.rows, step):
+            block = slice(first, min(first + step, self.rows))
+            tables = list(zip(order, (design.table(block) for design in self.designs), strict=True))
+            across, *heights = (
+                np.concatenate([term[a, :, block, None] * table for a, table in tables], axis=2)
+                for term in (directions, here[1:], top[1:])
+            )
+            change += (across.mT @ (here[0] - top[0])[:, block, None])[:, :, 0]
+            slopes += [across.mT @ height for height in heights]
+        return change, *slopes
 
     def row_law(self, theta: np.ndarray, which: np.ndarray) -> RowLaw | None:
         sample = self.sample.select(which)
@@ -187,6 +203,10 @@ class RegressionAnswers(Model):
         ladder = np.cumsum(list(values.values()), axis=0)[:-1, None, source]
         drawn = ((rng.random((size, len(source))) > ladder).sum(axis=0) for size in batches(count, len(source)))
         return (self.on(Sample.of_table(table), repeated) for table in drawn)
+
+    def on_replicates(self, sample: Sample) -> Model:
+        weights = self.sample.weights
+        return self.on(sample, None if weights is None else observation_rows(weights, self.rows))
 
     def resamples(self, sample: int, rng: np.random.Generator, count: int) -> Iterator[Model]:
         one = self.sample.select(np.array([sample]))

@@ -1,0 +1,147 @@
+"""Skovgaard's (2001) correction of the likelihood ratio statistic. With one degree of freedom it is r* squared."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from thetahat.errors import DataError
+from thetahat.families.base import Domain, Family
+from thetahat.inference.information import information
+from thetahat.inference.local import Local
+from thetahat.inference.nesting import Restriction, at_zero, counterparts, projected
+from thetahat.inference.peak import Peak
+from thetahat.inference.plan import Method, choose
+from thetahat.inference.targets import WORKING, Linear
+from thetahat.kernels.rows import evaluate
+from thetahat.likelihood.model import unpack
+from thetahat.likelihood.regression.answers import RegressionAnswers
+from thetahat.solve.newton import maximise
+
+_SAMPLE = np.zeros(1, dtype=np.int64)
+_LEAST_STATISTIC = 1e-5  # below it the correction is 0 / 0
+_MOST_CELLS = 5e7  # rows times coordinates: the smaller model's columns are held whole
+_SIMULATED_ROWS = 20_000
+_FEW = 4000  # observations, up to which every interval has r*
+_LARGEST_SHIFT = 2.5  # of the root, for few nuisance parameters: beyond it the expansion says nothing
+
+
+class _Subspace(NamedTuple):
+    """The smaller model in the larger one's coordinates: `point` plus any combination of the rows of `directions`."""
+
+    point: np.ndarray
+    directions: np.ndarray
+
+
+def _coordinate(domain: Domain, value: float) -> float:
+    return float(evaluate(domain.coordinate(WORKING), {WORKING.value: value}))
+
+
+def _of_sample(large: Peak, held: dict[str, float]) -> _Subspace:
+    model, point = large.model, large.theta[0].copy()
+    for name, value in held.items():
+        point[model.names.index(name)] = _coordinate(model.family.params[name], value)
+    free = [j for j in large.free if model.names[j] not in held]
+    return _Subspace(point, np.eye(len(point))[free])
+
+
+def _of_regression(small: Peak, large: Peak, rule: Restriction, held: dict[str, float]) -> _Subspace:
+    model, inner = large.model, small.model
+    assert isinstance(model, RegressionAnswers)
+    sources, point = counterparts(inner, model, rule), at_zero(model)
+    directions: list[np.ndarray] = []
+    base, fitted = model.predictors(point), model.predictors(large.theta[0])
+    for a in range(model.modelled):
+        level, moves = np.full(model.rows, fitted[a].mean()), np.ones((1, model.rows))
+        if a in sources and isinstance(inner, RegressionAnswers):
+            b, sign = sources[a]
+            free = (inner.lower[0] < inner.upper[0])[inner.spans[b]]
+            level, moves = sign * inner.predictors(small.theta[0])[b], inner.designs[b].times(np.eye(len(free))[free])
+        found = projected(model, a, np.vstack([level - base[a], moves]))[0]
+        point += found[0]
+        directions.extend(found[1:])
+    for j, domain in model.domains.items():
+        if (name := model.names[j]) in held:
+            point[j] = _coordinate(domain, held[name])
+        elif name not in model.fixed:
+            point[j] = large.theta[0, j]
+            directions.append(np.eye(len(point))[j])
+    return _Subspace(point, np.reshape(directions, (-1, len(point))))
+
+
+def _maximum_within(large: Peak, null: _Subspace) -> np.ndarray:
+    """(1, k) coordinates."""
+    model, k, count = large.model, len(null.point), len(null.directions)
+    if not count:
+        return null.point[None]
+
+    def objective(steps: np.ndarray, which: np.ndarray) -> np.ndarray:
+        value, score, hessian = unpack(model.likelihood(null.point + steps @ null.directions, which), k)
+        hessian = null.directions @ hessian @ null.directions.T
+        return np.column_stack([value, score @ null.directions.T, hessian.reshape(len(value), -1)])
+
+    unitless = 1.0 * (np.abs(null.directions) @ model.unitless > 0)
+    found = maximise(objective, np.zeros((1, count)), _SAMPLE, -np.inf, np.inf, model.n, unitless)
+    return null.point + found.theta @ null.directions
+
+
+def _log_determinant(matrix: np.ndarray) -> float:
+    sign, value = np.linalg.slogdet(matrix)
+    return float(value) if sign > 0 else np.nan
+
+
+def _log_ratio(large: Peak, theta: np.ndarray, directions: np.ndarray, statistic: float) -> float:
+    """The logarithm of Skovgaard's rho, at the (1, k) maximum of the smaller model. NaN where it is undefined."""
+    model, free, scale = large.model, large.free, large.scale[0]
+    if (tangent := model.tangent(theta, large.theta, _SAMPLE)) is None:
+        return np.nan
+
+    def scaled(matrix: np.ndarray) -> np.ndarray:
+        return (matrix[0] * scale * scale[:, None])[np.ix_(free, free)]
+
+    _, score, hessian = unpack(model.likelihood(theta, _SAMPLE), len(scale))
+    score, change, within = (score[0] * scale)[free], (tangent[0][0] * scale)[free], (directions / scale)[:, free]
+    slopes, top_slopes = scaled(tangent[1]), scaled(tangent[2])
+    correlation = (large.cov[0] / scale / scale[:, None])[np.ix_(free, free)]
+    df = len(free) - len(within)
+    # The expected information counts only by its shape among the parameters tested, so for one of them not at all.
+    expected = scaled(information(model, theta[0], _SIMULATED_ROWS)[None]) if df > 1 else np.eye(len(free))
+    roots = _log_determinant(expected) - _log_determinant(within @ expected @ within.T)
+    roots += _log_determinant(within @ -scaled(hessian) @ within.T) + _log_determinant(correlation)
+    roots += df * np.log(score @ np.linalg.solve(expected, score)) - (df - 2) * np.log(statistic)
+    jacobian = _log_determinant(top_slopes) - _log_determinant(slopes)
+    return float(roots / 2 + jacobian - np.log(-score @ np.linalg.solve(slopes, change)))
+
+
+def _is_needed(large: Peak) -> bool:
+    """Whether the interval of any coordinate would be corrected."""
+    if large.model.n[0] <= _FEW:
+        return True
+    if large.model.rows * len(large.free) > _MOST_CELLS:
+        return False
+    axes = [Linear(weights, 0.0, WORKING) for weights in np.eye(large.theta.shape[1])[large.free]]
+    return bool((choose(Local(large, axes), "auto", np.inf) >= Method.R_STAR).any())
+
+
+def corrected_statistic(
+    small: Peak, large: Peak, rule: Restriction, held: dict[str, float], statistic: float
+) -> float | None:
+    """The statistic that follows chi-squared closely in small samples, or None if none is defined or needed."""
+    model = large.model
+    has_formula = model.has_sample and (model.kind == "regression" or isinstance(model.family, Family))
+    regular = has_formula and model.smooth and small.interior[0] and large.interior[0]
+    with np.errstate(all="ignore"):
+        if not (regular and statistic > _LEAST_STATISTIC and _is_needed(large)):
+            return None
+        null = _of_regression(small, large, rule, held) if model.kind == "regression" else _of_sample(large, held)
+        if len(null.directions) != len(small.free):  # the smaller model is curved in these coordinates
+            return None
+        theta = _maximum_within(large, null)
+        if not abs(model.likelihood(theta, _SAMPLE)[0, 0] - small.top[0]) < 1e-4 * statistic:
+            return None
+        try:
+            shift = _log_ratio(large, theta, null.directions, statistic) / np.sqrt(statistic)
+        except (np.linalg.LinAlgError, DataError):  # the information is singular or does not exist
+            return None
+    # Far from the null a shift grows with the root, and many nuisance parameters add their bias to it.
+    trusted = _LARGEST_SHIFT + np.sqrt(statistic) / 2 + len(small.free) / np.sqrt(model.n[0])
+    return float((np.sqrt(statistic) - shift) ** 2) if abs(shift) < trusted else None
