@@ -149,7 +149,7 @@ def test_likelihood_ratio_across_families():
     small, large = th.fit(LIVES, "exponential"), th.fit(LIVES, "weibull")
     found = th.lr_test(small, large)
     assert (found.statistic, found.df) == (pytest.approx(2 * (large.loglik - small.loglik)), 1)
-    assert found.pvalue == pytest.approx(stats.chi2.sf(found.statistic, 1))
+    assert (found.method, found.null) == ("r*", {1: 1})
     assert th.lr_test(th.fit(LIVES, "weibull", fixed={"shape": 1}), large).pvalue == pytest.approx(found.pvalue)
     many = stats.expon.rvs(size=200, random_state=1)
     assert th.lr_test(th.fit(many, "exponential"), th.fit(many, "generalized_gamma")).null == {2: 1}

@@ -121,7 +121,7 @@ def assert_prints_alike(copy, found):
     """A pickled fit can make no pass, so it lacks only the profile intervals."""
     if "profile" in str(found):
         assert str(copy).splitlines()[0] == str(found).splitlines()[0]
-        assert "profile" not in str(copy) and "No intervals" not in str(copy)
+        assert "95% intervals" in str(copy) and "No intervals" not in str(copy)
     else:
         assert str(copy) == str(found)
 

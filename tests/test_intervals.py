@@ -240,10 +240,8 @@ def test_a_batch_gives_what_single_fits_do():
 
 @pytest.mark.parametrize("row", list(COVERAGE["rows"]()), ids=lambda row: row.label)
 def test_default_intervals_cover(row):
-    reps = 4000
-    found, error = COVERAGE["measure"](row, reps, ("auto",))["auto"], 100 * math.sqrt(0.05 * 0.95 / reps)
-    assert abs(found.coverage - 95) <= max(row.slack, 3 * error)
-    assert max(found.too_high, found.too_low) <= row.most_on_a_side
+    reps = 4000 if row.reps == 10_000 else row.reps // 8
+    assert COVERAGE["is_within_limits"](row, COVERAGE["measure"](row, reps, ("auto",))["auto"], reps)
 
 
 def test_regression_intervals():

@@ -14,6 +14,7 @@ from thetahat.families.tails import log_tails
 from thetahat.inference.features import mean_direction
 from thetahat.inference.intervals import normal_point
 from thetahat.inference.peak import Peak
+from thetahat.inference.predictive import predictive_normal
 from thetahat.kernels.rows import evaluate, rows
 from thetahat.likelihood.regression.model import RegressionModel
 from thetahat.likelihood.regression.setting import Covariates
@@ -81,14 +82,17 @@ def _interval(fit: Fit, model: RegressionModel, at: Covariates, level: float) ->
     normal_point(level)
     model.require_hessian()
     linking, tail = model.require_family("interval"), (1 - level) / 2
-    centre, cov = model.predictors(fit.estimates.theta[0], at), Peak(model, fit.estimates).cov[0]
+    is_linear = model.is_least_squares and "sigma" not in model.fixed and not model.priors
+    peak = Peak(model, fit.estimates)
+    theta, cov = (peak.theta[0], peak.cov[0]) if is_linear else predictive_normal(model, fit.estimates)
+    centre = model.predictors(theta, at)
     count, result = len(centre), np.empty((centre.shape[1], 2))
     nodes = ndtri(Sobol(count, scramble=False).random(_NODES) + 0.5 / _NODES)
     nodes = np.linalg.solve(np.linalg.cholesky(np.cov(nodes.T, ddof=0).reshape(count, count)), nodes.T)
     for block in at.matrices[0].slices(max(count * len(cov), _NODES)):
         weights = model.weights_of(at, block)
         spread = weights @ cov @ weights.mT
-        if model.is_least_squares and "sigma" not in model.fixed and not model.priors:
+        if is_linear:
             spare = fit.n - model.degrees_of_freedom + 1
             variance = (fit.params["sigma"] ** 2 + spread[:, 0, 0]) * fit.n / spare
             ends = centre[0, block, None] + np.outer(np.sqrt(variance), stdtrit(spare, [tail, 1 - tail]))

@@ -81,9 +81,7 @@ def _automatic(local: Local, work: float) -> np.ndarray:
         return np.select([corrected | ~peak.interior, skewness >= _PROFILE_FROM], [careful, Method.PROFILE], quick)
     plan = np.where(_worth_profiling(model, np.fmax(skewness, bias), work), careful, quick)
     # A skewed likelihood unbalances the two tails of a Wald interval, but a bias destroys its coverage.
-    needed = (bias > _HARMFUL) & model.has_profile
-    if not model.has_data:
-        needed |= ~local.regular
+    needed = ((bias > _HARMFUL) | (~local.regular & (not model.has_data))) & model.has_profile
     plan[needed] = careful[needed]
     if work < WORK:
         afforded = max(_PATIENCE * work * len(model.names) // cost(model), _ALWAYS_AFFORDED)
