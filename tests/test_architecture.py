@@ -27,6 +27,7 @@ LAYERS = [
     "derivation",
     "simulation",
     "integrations",
+    "io",
     "cli",
 ]
 # The public calls hand Dask collections over, inside a function.

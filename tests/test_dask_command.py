@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from thetahat.cli import blocks, main, streaming
+from thetahat.cli import main, streaming
 from thetahat.integrations.dask import pilot
+from thetahat.io import blocks
 
 N = 4000
 
@@ -65,6 +66,8 @@ def assert_alike(found, expected):
 COMMANDS = [
     "fit {} -c life_hours -f weibull --event failed --quantile 0.1",
     "fit {} -c life_hours -f weibull --event status=f",
+    "fit {} -c life_hours -f weibull --event status=f --event status=x --event failed",
+    "fit {} -c x -f normal --last-row 2900",
     "fit {} -c life_hours -f gamma --by site,batch",
     "fit {} -c batch -f categorical --categories 2,10,33,5",
     "compare {} -c x --families normal,logistic,gamma --missing 0.5",
@@ -82,13 +85,12 @@ def test_a_streamed_file_gives_the_same_answer(run, command):
 
 
 def test_parquet_globs_and_large_files(run, monkeypatch):
-    command = COMMANDS[5]
+    command = COMMANDS[7]
     expected = run(command.format("all.csv"))
     TABLE[:100].to_csv("part1.csv", index=False)
     TABLE[100:3000].to_csv("part2.csv", index=False, lineterminator="\r\n")
     TABLE[3000:].to_parquet("part3.parquet")
     assert_alike(run(command.format("'part*'")), expected)
-    monkeypatch.setattr(streaming, "_LOOKED_AT_FROM", 0)
     monkeypatch.setattr(streaming, "STREAMED_FROM", 100_000)
     found = run(command.format("all.parquet"))
     assert_alike(found, expected)
@@ -111,15 +113,43 @@ def _with_line(number, text):
 
 
 @pytest.mark.parametrize(
+    ("number", "line"),
+    [
+        (2500, "#3,0.1,north,2,yes,F,1"),
+        (2500, '# "checked", twice'),
+        (3, ">3,0.1,north,2,yes,F,1"),
+        (2500, "<3,0.1,north,2,yes,F,1"),
+        (N + 2, f"{TABLE['Life Hours'].sum():.2f},,Total,,,,"),
+        (N + 2, "\nSource: rig 2"),
+    ],
+)
+def test_comments_limits_and_footers_are_those_of_the_whole_file(run, folder, number, line):
+    (folder / "odd.csv").write_text(_with_line(number, line))
+    expected = run("fit odd.csv -c life_hours -f weibull --event failed")
+    assert isinstance(expected, dict), expected
+    assert_alike(run("fit odd.csv -c life_hours -f weibull --event failed --stream"), expected)
+
+
+def test_an_empty_event_cell_and_ordered_categories(run):
+    TABLE.assign(status=TABLE.status.mask(TABLE.index == 3210)).to_csv("gap.csv", index=False)
+    command = "fit gap.csv -c life_hours -f weibull --event status=F"
+    assert "Row 3212, column 'status' is empty" in run(f"{command} --stream")
+    assert_alike(run(f"{command} --blank no --stream"), run(f"{command} --blank no"))
+    TABLE.assign(status=pd.Categorical(TABLE.status, ["X", "F", "S"], ordered=True)).to_parquet("ordered.parquet")
+    found = run("regress ordered.parquet 'x ~ status' --stream")
+    assert list(found["params"])[1:3] == ["status[T.F]", "status[T.S]"]
+
+
+@pytest.mark.parametrize(
     ("number", "line", "message"),
     [
         (2500, "-3,0.1,north,2,yes,F,1", "row 2500 of 'Life Hours' is -3"),
         (2500, "soon,0.1,north,2,yes,F,1", "Row 2500, column 'Life Hours': 'soon' is not a number"),
         (2500, '"1,234.5",0.1,north,2,yes,F,1', "plain numbers"),
-        (2500, "3,0.1,north", "one full row on every line"),
-        (2500, "3,0.1,north,2,yes,F,1,7", "one full row on every line"),
-        (2500, '3,0.1,"north\n4,5",2,yes,F,1', "one full row on every line"),
-        (N + 2, "9,0,Total,,,,", "totals or notes"),
+        (2500, "3,0.1,north", "Row 2500 has 3 fields"),
+        (2500, "3,0.1,north,2,yes,F,1,7", "Row 2500 has 8 fields"),
+        (2500, '3,0.1,"north,2,yes,F,1', "unpaired quotation"),
+        (N + 2, "9,0,Total,,,,", f"Row {N + 2} is labelled 'Total'"),
         (N + 2, f"{TABLE['Life Hours'].sum():.2f},0,,,,,", "the sum of the values above it"),
     ],
 )
@@ -131,7 +161,7 @@ def test_what_could_be_misread_is_refused(run, folder, number, line, message):
 def test_other_refusals(run):
     TABLE.rename(columns={"ok": "fine"}).to_csv("all2.csv", index=False)
     assert "unlike those at the start" in run("fit 'all*.csv' -c x -f normal")
-    assert "--last-row" in run("fit all.csv -c x -f normal --stream --last-row 50")
+    assert "--last-row" in run("fit 'all*.csv' -c x -f normal --last-row 50")
     for question in ("--gof", "--interval bootstrap", "--by site --quantile 0.5"):
         assert "streamed file" in run(f"fit all.csv -c x -f normal --stream {question}")
     assert "streamed file" in run("regress all.csv 'ok ~ x' --stream --cluster site")

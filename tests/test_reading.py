@@ -4,6 +4,7 @@ import decimal
 import gzip
 import io
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -13,9 +14,9 @@ import pytest
 import xlsxwriter
 from numpy.testing import assert_array_equal
 
-from thetahat.cli import reading
-from thetahat.cli.arguments import Reading
 from thetahat.errors import DataError
+from thetahat.io import reading
+from thetahat.io.options import Reading
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 CLEAN = "hours,failed,supplier\n1234.5,yes,Müller\n-88.25,no,£5 Ltd\n,yes,Müller\n0.5,no,Société\n"
@@ -78,6 +79,18 @@ SAME = {
     "title with commas": "Bearings, rig 2\nMay, 2024\n" + GERMAN,
     "export details": "Exported,2024-05-01\nRows,4\n\n" + CLEAN,
     "comments": "# made by rig 2, bay 4, north\n" + CLEAN,
+    "many comments": '# a remark, with "a quote\n' * 300 + CLEAN,
+    "commented rows": CLEAN.replace("Ltd\n", "Ltd\n#7,no,x\n# 8,no,x\n  # see log\n#\n") + "# end\n",
+    "commented header": "# rig 2\n#\n# " + CLEAN,
+    "commented header and units": f"#{HEADER}\n#h,-,-\n{BODY}",
+    "title with a comma": "Bearings, rig 2\n" + CLEAN,
+    "title with as many fields": "Bearings, rig 2, north\n" + CLEAN,
+    "title with numbers": "Annual report, 2020, 2\n" + CLEAN,
+    "units": f"{HEADER}\nh,,\n{BODY}",
+    "units in brackets": f"{HEADER}\n(hours),(yes/no),\n{BODY}",
+    "units in words": f"{HEADER}\nhours,-,-\n{BODY}",
+    "rule": f"{HEADER}\n-----,---,---\n{BODY}",
+    "excel with units and a comment": workbook(data=[ROWS[0], ["h"], ROWS[1], ["#7", "no", "x"], *ROWS[2:]]),
     "group names": "result,result,source\n" + CLEAN,
     "empty rows": "\n" + CLEAN.replace("Ltd\n", "Ltd\n\n,,\n  \n") + ",,\n\n",
     "names": " Hours ,FAILED,Supplier\u00a0\n" + BODY,
@@ -116,6 +129,25 @@ def test_every_form_gives_the_clean_result(read, form):
     [
         ("1.5\n2\n3e2", {}, [1.5, 2, 300]),
         ("7", {}, [7]),
+        ("# weights\n1.5 2 3\n", {}, [1.5, 2, 3]),
+        ("# weights, in kg\n1.5\n#9\n2\n", {}, [1.5, 2]),
+        ("Annual report, 2020\nlevel\n1.5\n2\n", {}, [1.5, 2]),
+        ("level\nm/s\n1.5\n2\n", {}, [1.5, 2]),
+        ("x\n#N/A\n1.5\n2\n", {}, [NAN, 1.5, 2]),
+        ("id,x\n#1,5\n#2,6\n#3,7\n", {}, [5, 6, 7]),
+        ("id,x\ns1,5\n#s2,6\ns3,7\n", {}, [5, 7]),
+        ("g,x\nnorth,5\n#north,6\nsouth,7\n", {}, [5, 7]),
+        ("x\n5\n#6\n#7\n", {}, [5]),
+        ("g,x\nred,5\n#fff,6\nblue,7\n", {"comment": "#"}, [5, 7]),
+        ("g,x\nred,5\n#fff,6\nblue,7\n", {"comment": "none"}, [5, 6, 7]),
+        ("% made by hand\nx\n5\n%6\n7\n", {"comment": "%"}, [5, 7]),
+        ("g x\na 5\nb 6  # checked twice\nc 7\n", {}, [5, 6, 7]),
+        ("x\n5\n6  # checked twice\n7\n", {}, [5, 6, 7]),
+        ("# g x\na 5\nb 6\n", {}, [5, 6]),
+        (",x\n0,1.5\n1,2.5\n", {}, [1.5, 2.5]),
+        ("x\n1.5*\n2\n", {"ignore_marks": "*"}, [1.5, 2]),
+        ('{"x": 1.234}\n{"x": "2,5"}\n', {"decimal": ","}, [1.234, 2.5]),
+        ('{"x": NaN, "g": "NaN 1.5"}\n{"x": -Infinity}\n{"x": 2}', {}, [NAN, -np.inf, 2]),
         ("0\n1\n1\n0\n", {}, [0, 1, 1, 0]),
         ("1\n1\n2\n4\n8\n16\n", {}, [1, 1, 2, 4, 8, 16]),
         ("NA\n1\n2\n", {}, [NAN, 1, 2]),
@@ -177,11 +209,11 @@ def test_the_default_column(read, text, options, expected):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("x\n1.5\n<0.5\n2\n", r"Row 3, column 'x': '<0.5' is not a number.*--missing '<0.5'"),
+        ("x\n1.5\n<0.5\n2\n", r"Row 3, column 'x': '<0.5' is a limit"),
         ("x\n<0.5\n1.5\n2\n", r"Row 2, column 'x': '<0.5'"),
         ("x\nND\n1.5\n2\n", r"Row 2, column 'x': 'ND'"),
         ("x\n\nND\n1.5\n2\n", r"Row 3, column 'x': 'ND'"),
-        ("Bearings\nhours\n1.5\n2\n", r"Row 2.*'hours' is not a number.*--header-row 2"),
+        ("Bearings\nlife\n1.5\n2\n", r"Row 2.*'life' is not a number.*--header-row 2"),
         ("<0.5\n1.5\n2\n", r"Row 1.*'<0.5'"),
         ("1.5\nabc\n2\n3\n4\n", r"Row 2.*'abc'"),
         ("x\n" + "ND\n" * 9 + "1\n2\n3\n", r"Row 2.*'ND'"),
@@ -213,6 +245,13 @@ def test_the_default_column(read, text, options, expected):
         ("country,2020\na,1.5\nb,2.5\n", r"Row 1 \(2020\) could hold column names.*--header-row 1"),
         ("0\n0.5\n1.5\n", r"Row 1 \(0\) could hold column names"),
         ("x,y\n1,2\n3,4\n", r"--column: x, y"),
+        ("g,x\nred,5\n#fff,6\nblue,7\n", r"Row 3 begins with '#fff'.*--comment '#'.*--comment none"),
+        ("red\ngreen\ngreen\nblue\n", r"Row 1 \(red\) could hold column names or values"),
+        ("x\n1.5\n2*\n3\n", r"Row 3, column 'x': '2\*'.*>2.*--ignore-marks '\*'"),
+        ("wait\n1:30:00\n2:45:10\n1:30:00\n", r"could hold column names|times or durations"),
+        ("x\n" + "".join(f"{i}\n" for i in range(12)) + "-999\n3\n", r"Row 14.*--missing -999.*--missing none"),
+        ("name,x\nNew York 5\nOslo,6\nRome,7\n", r"Row 2 has 1 field"),
+        ("x city\n5 Oslo\n6 New York\n7 Rome\n8 Bern\n", r"Row 3 has 3 fields"),
         ("x,y\n", r"no rows"),
         ("", r"empty"),
         (b"\x89PNG\r\n\x1a\n\0\0", r"not plain text"),
@@ -270,8 +309,11 @@ def test_names(read):
         sheet.find("flowrate")
     with pytest.raises(DataError, match="columns 4 and 5"):
         sheet.find("y")
-    with pytest.raises(DataError, match="--header-row 2"):
-        read("When,What\nyear,volume\n1871,1120\n1872,1160\n").find("volume")
+    two_rows = "When,What\nyear,volume\n1871,1120\n1872,1160\n"
+    assert read(two_rows).names == ["year", "volume"]
+    with pytest.raises(DataError, match="--header-row 1"):
+        read(two_rows).find("What")
+    assert_array_equal(read(two_rows, header_row=1).numbers("What"), [1120, 1160])
 
 
 def test_labels_stay_as_written(read):
@@ -373,21 +415,18 @@ def test_what_a_csv_writer_wrote_comes_back_exactly(read, seed):
         "7, 1 ,a",
     ],
 )
-def test_large_files_are_read_by_the_same_rules(read, monkeypatch, prefix, newline, tail):
-    body = "".join(f"{index % 9},{index / 7!r},a\n" for index in range(1000))
-    text = f"{prefix}code,x,g\n{body}{tail}".replace("\n", newline)
-
-    def outcome():
+def test_the_end_of_a_long_file_is_read_by_the_rules_of_a_short_one(read, prefix, newline, tail):
+    def outcome(size):
+        body = "".join(f"{index % 9},{index / 7!r},a\n" for index in range(-size, 0))
         try:
-            sheet = read(text)
-            return repr([sheet.numbers("x").tolist(), sheet.labels("code").tolist(), sheet.row(-1), sheet.notes])
+            sheet = read(f"{prefix}code,x,g\n{body}{tail}".replace("\n", newline))
+            ends = [sheet.numbers("x")[size - 9 :].tolist(), sheet.labels("code")[size - 9 :].tolist()]
+            return repr([*ends, sheet.row(-1) - size, sheet.notes])
         except DataError as error:
-            return str(error)
+            return re.sub(r"(?<=[Rr]ow )\d+", lambda row: str(int(row[0]) - size), str(error))
 
-    small = outcome()
-    monkeypatch.setattr(reading, "LARGE_BYTES", 15_000)
-    assert outcome() == small
-    assert small.startswith(("[[0.0, 0.14285714285714285", "Row 1002", "Row 1005"))
+    assert outcome(1000) == outcome(20)
+    assert outcome(20).startswith(("[[-1.2857142857142858, ", "Row 2", "Row 5"))
 
 
 def test_damaged_text_is_read_or_refused_but_never_crashes(read):

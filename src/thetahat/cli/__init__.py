@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from thetahat.cli.wording import for_command, respecting
 from thetahat.errors import ThetahatError
 
 _EXIT_CODES = {"bad_data": 2, "no_maximum": 3, "not_converged": 4}
@@ -24,7 +25,7 @@ def _run(arguments: list[str]) -> int:
     import typer
 
     from thetahat.cli.app import app
-    from thetahat.cli.wording import for_command
+    from thetahat.io.options import ReadError
 
     try:
         with warnings.catch_warnings(action="ignore"):  # what a user should know is in the notes
@@ -33,6 +34,8 @@ def _run(arguments: list[str]) -> int:
         return code or 0
     except typer.TyperException as error:
         return _fail(error.format_message(), 2)
+    except ReadError as error:
+        return _fail(error, _EXIT_CODES[error.status])
     except ThetahatError as error:
         return _fail(for_command(str(error)), _EXIT_CODES.get(error.status, 1))
     except (ImportError, MemoryError) as error:
@@ -55,6 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return _run(list(sys.argv[1:] if arguments is None else arguments))
+        with respecting(typed := list(sys.argv[1:] if arguments is None else arguments)):
+            return _run(typed)
     except KeyboardInterrupt:
         return 130

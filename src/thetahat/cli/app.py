@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +11,7 @@ from thetahat.cli.arguments import (
     Column,
     Family,
     File,
+    FileOptions,
     Known,
     Level,
     Many,
@@ -18,7 +19,6 @@ from thetahat.cli.arguments import (
     Outputs,
     OwnDensity,
     Questions,
-    Reading,
     Seed,
     ask,
     data,
@@ -28,6 +28,9 @@ from thetahat.cli.arguments import (
     with_groups,
 )
 from thetahat.errors import DataError
+
+if TYPE_CHECKING:
+    from thetahat.cli.source import Source
 
 app = typer.Typer(
     add_completion=False,
@@ -80,7 +83,7 @@ def fit(
     gof: Annotated[bool, ask(None, "Test the goodness of fit.", "--gof")] = False,
     outputs: Outputs,
     own: OwnDensity,
-    reading: Reading,
+    reading: FileOptions,
 ) -> None:
     """Fit a distribution to a column, with intervals."""
     from thetahat.cli import fitting, output, streaming, values
@@ -92,8 +95,11 @@ def fit(
     chosen = values.chosen_family(family, own, " with --family, or let 'thetahat compare' choose one")
     options = {"family": chosen, "method": method, "categories": categories, **values.known(known)}
     asked = Asked(questions)
-    with streaming.opened(file, reading) as source:
+
+    def job(source: "Source") -> None:
         output.deliver(fitting.fit(source, column, observed, asked, by, gof, **options), outputs)
+
+    streaming.with_file(file, reading, job, labels=values.items(categories))
 
 
 @command(
@@ -113,7 +119,7 @@ def compare(
     gof: Annotated[bool, ask(None, "Test each family's goodness of fit.", "--gof")] = False,
     outputs: Outputs,
     own: OwnDensity,
-    reading: Reading,
+    reading: FileOptions,
 ) -> None:
     """Rank the distributions that suit a column, and answer questions with the best."""
     from thetahat.cli import fitting, output, streaming, values
@@ -127,8 +133,11 @@ def compare(
         named.append(mine)
     options = {"families": named or None, "kind": kind, "rounding": rounding, "criterion": criterion, "gof": gof}
     asked = Asked(questions)
-    with streaming.opened(file, reading) as source:
+
+    def job(source: "Source") -> None:
         output.deliver(fitting.compare(source, column, observed, asked, **options), outputs)
+
+    streaming.with_file(file, reading, job)
 
 
 @command(
@@ -158,12 +167,13 @@ def regress(
     questions: Questions,
     outputs: Outputs,
     own: OwnDensity,
-    reading: Reading,
+    reading: FileOptions,
 ) -> None:
     """Fit a family whose parameters depend on other columns. The default is normal, or logistic for yes and no."""
     from thetahat.cli import output, regression, streaming, values
     from thetahat.cli.questions import Asked
     from thetahat.cli.source import Source
+    from thetahat.io.reading import read
 
     output.check(outputs, [*streaming.paths_of(file), predict])
     if family and family.startswith("scipy."):
@@ -173,11 +183,14 @@ def regress(
     if (robust or cluster) and questions.interval not in ("auto", "wald"):
         raise DataError(f"Robust standard errors give Wald intervals, so they take no --interval {questions.interval}.")
     asked = Asked(questions)
-    with streaming.opened(file, reading) as source:
+
+    def job(source: Source) -> None:
         found = regression.Regression(source, [*(formulas or ()), *(formula or ())], observed, offset, **options)
         alike = dataclasses.replace(reading, sheet=None, header_row=None, last_row=None)  # those describe one file
-        new = None if predict is None else Source(predict, alike)
+        new = None if predict is None else Source(read(predict, alike.reading()))
         output.deliver(regression.regress(found, asked, test or [], at or [], new, robust, cluster), outputs)
+
+    streaming.with_file(file, reading, job)
 
 
 @command(

@@ -9,9 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from thetahat.errors import DataError
-
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+from thetahat.io.options import Reading
 
 
 def option(metavar: str | None, text: str, *names: str, **settings: Any) -> Any:
@@ -35,42 +33,34 @@ Level = Annotated[str, ask("P", "Of the intervals; 0.95 by default.")]
 
 
 @dataclass
-class Reading:
-    """What the user says about a file, where its content leaves a choice. Rows count from 1."""
-
+class FileOptions:
     separator: Annotated[str | None, _file("CHAR", "Between fields, or 'tab' or 'space'.")] = None
     decimal: Annotated[str | None, _file("MARK", "The decimal mark: '.' or ','.")] = None
     encoding: Annotated[str | None, _file("NAME", "Such as cp1251.")] = None
+    comment: Annotated[str | None, _file("MARK", "How a comment begins, such as '#', or 'none'.")] = None
     sheet: Annotated[str | None, _file("NAME", "A workbook's sheet, by name or number.")] = None
     header_row: Annotated[int | None, _file("N", "The row of names; 0 if there is none.", min=0)] = None
     last_row: Annotated[int | None, _file("N", "The last row of data.")] = None
     missing: Annotated[Many, _file("VALUE", "Another code for a missing value. Repeatable.")] = None
+    ignore_marks: Annotated[str, _file("MARKS", "Marks after numbers that do not matter, such as '*'.")] = ""
     stream: Annotated[bool, _file(None, "Read in blocks, as for a large file or a quoted glob.", "--stream")] = False
     scheduler: Annotated[str | None, _file("ADDRESS", "Stream on the workers of this Dask scheduler.")] = None
 
-    def __post_init__(self) -> None:
-        if self.separator is not None:
-            self.separator = _SEPARATOR_NAMES.get(self.separator.lower(), self.separator)
-            if len(self.separator) != 1 or self.separator in '"\r\n':
-                raise DataError(f"--separator takes one character, 'tab' or 'space', not {self.separator!r}.")
-        if self.decimal not in (None, ".", ","):
-            raise DataError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
-        if self.last_row is not None and self.last_row <= max(self.header_row or 0, 0):
-            raise DataError(f"--last-row {self.last_row} leaves no rows of data.")
-
-    @property
-    def codes(self) -> tuple[str, ...]:
-        """The further spellings of a missing value."""
-        return tuple(code.strip() for code in self.missing or ())
+    def reading(self, labels: Sequence[str] = ()) -> Reading:
+        """These options for the reader, with any `labels` that are known to be values in the file."""
+        shared = {name: value for name, value in vars(self).items() if name not in ("stream", "scheduler")}
+        shared["missing"] = self.missing or ()
+        return Reading(**shared, labels=labels)
 
 
 @dataclass
 class Observed:
     """How the values were observed."""
 
-    event: Annotated[str | None, data("COLUMN", "Yes or 1 if the life ended, else censored. Or COLUMN=LABEL.")] = None
-    censored: Annotated[str | None, data("COLUMN", "The opposite of --event.")] = None
-    detected: Annotated[str | None, data("COLUMN", "No or 0 if the value is a limit of detection.")] = None
+    event: Annotated[Many, data("COLUMN", "Yes or 1 if the life ended. Or COLUMN=LABEL. Repeatable.")] = None
+    censored: Annotated[Many, data("COLUMN", "The opposite of --event.")] = None
+    detected: Annotated[Many, data("COLUMN", "No or 0 if the value is a limit of detection.")] = None
+    blank: Annotated[str | None, data("ANSWER", "What an empty cell in those three means: yes, no or missing.")] = None
     lower: Annotated[str | None, data("COLUMN", "With --upper: each value's bounds. Empty is an open end.")] = None
     upper: Annotated[str | None, data("COLUMN", "See --lower.")] = None
     truncate_low: Annotated[str | None, data("VALUE", "Nothing less could be seen: a number or a column.")] = None

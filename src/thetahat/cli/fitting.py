@@ -19,10 +19,11 @@ from thetahat.progress import progress
 from thetahat.report.table import Table
 
 
-def _data(source: Source, columns: list[str] | None, observed: Observed, family: Any = None) -> dict[str, Any]:
+def _data(source: Source, columns: list[str] | None, observed: Observed, family: Any) -> dict[str, Any]:
     beside = source.beside(observed)
-    vector = isinstance(family, str)
-    return {"x": source.vectors(columns, observed, family) if vector else source.response(columns, observed), **beside}
+    if isinstance(family, str):
+        return {"x": source.vectors(columns, observed, family), **beside}
+    return {"x": source.response(columns, observed, values.is_discrete(family)), **beside}
 
 
 def _about(source: Source, answer: Answer) -> Answer:
@@ -46,8 +47,8 @@ def _gof(fit: th.Fit, asked: Asked, answer: Answer) -> None:
 def _categories(given: list[str] | None, source: Source, family: Any) -> list[Any] | None:
     """As numbers, if that is what the column's labels are."""
     if not given:
-        return None
-    labels = source.distinct(source.roles["column"][0]) if family == "categorical" else ()
+        return source.sheet.levels(source.roles["column"][0]) if family == "categorical" else None
+    labels = source.sheet.distinct(source.roles["column"][0]) if family == "categorical" else ()
     if any(isinstance(label, int | float) for label in labels):
         return [values.count(text, "--categories") for text in values.items(given)]
     return values.items(given)
@@ -118,8 +119,14 @@ def _groups(source: Source, data: Any, keys: np.ndarray, model: dict[str, Any], 
 
 
 def compare(source: Source, columns: list[str] | None, observed: Observed, asked: Asked, **options: Any) -> Answer:
+    counts = {"discrete": True, "continuous": False}.get(options["kind"])
+    if options["families"]:
+        counts = any(map(values.is_discrete, options["families"]))
     with source.locating():
-        ranking = th.compare(**_data(source, columns, observed), **options, seed=asked.simulation["seed"])
+        beside = source.beside(observed)
+        ranking = th.compare(
+            source.response(columns, observed, counts), **beside, **options, seed=asked.simulation["seed"]
+        )
     reasons = _reasons(source, ranking)
     if not ranking.fits:
         raise th.NoMaximumError(f"No family could be fitted. {reasons[0]}")

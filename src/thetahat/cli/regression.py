@@ -12,14 +12,14 @@ import numpy as np
 import thetahat as th
 from thetahat.cli import values
 from thetahat.cli.arguments import Observed
-from thetahat.cli.cells import FLAGS
 from thetahat.cli.output import Answer
 from thetahat.cli.questions import Asked, add, fit_answer
-from thetahat.cli.sheet import match_name, name_key
 from thetahat.cli.source import Source
 from thetahat.errors import DataError, some, unknown
 from thetahat.fitting.uncertainty import Estimate
 from thetahat.inputs.formulas import Factor, offset_factor, parse_response, parse_terms
+from thetahat.io.cells import FLAGS
+from thetahat.io.sheet import Sheet, match_name, name_key
 from thetahat.report.table import Table
 
 MOST_POINTS = 1000  # combinations of the values in --at
@@ -57,7 +57,22 @@ def _read_by(keys: Iterable[tuple[str, bool]], source: Source) -> Columns:
 
 
 def _frame(source: Source, columns: Columns) -> dict[str, np.ndarray]:
-    return {name: source.labels(name) if labelled else source.sheet.column(name) for name, labelled in columns.items()}
+    return {name: source.labels(name) if labelled else source.column(name) for name, labelled in columns.items()}
+
+
+def _has_limits(source: Source, name: str, family: Any) -> bool:
+    """Whether the left of a formula is a column of numbers with cells such as <0.5."""
+    return (
+        family != "categorical" and source.has(name) and source.sheet.is_numeric(name) and source.sheet.has_limits(name)
+    )
+
+
+def _response(source: Source, name: str, family: Any) -> Any:
+    """Digits that a file declares to be text are numbers to a family that takes only those."""
+    if family == "categorical":
+        return source.labels(name)
+    is_number = source.sheet.is_numeric(name) and source.sheet.levels(name) is None
+    return source.sheet.numbers(name) if is_number else source.column(name)
 
 
 def _default_family(source: Source, response: tuple[str, bool], observed: Observed) -> str:
@@ -67,7 +82,7 @@ def _default_family(source: Source, response: tuple[str, bool], observed: Observ
     if response[1]:
         return "normal"
     if source.sheet.kind(response[0]) == "labels":
-        return "bernoulli" if len(source.distinct(response[0])) <= 2 else "categorical"
+        return "bernoulli" if len(source.sheet.distinct(response[0])) <= 2 else "categorical"
     y = source.sheet.numbers(response[0])
     return "bernoulli" if source.everywhere((y == 0) | (y == 1) | np.isnan(y)) else "normal"
 
@@ -95,18 +110,20 @@ class Regression:
         self.exposures = [] if offset is None else [name for name, _ in offset_factor(offset, names).sources]
         exposures = {name: source.numbers("offset", name) for name in self.exposures}
         beside = {**source.beside(observed), "offset": offset}
-        if observed.lower is None and observed.detected is None:
+        name = sides[1].strip("` ")
+        if observed.lower is None and not (observed.detected or _has_limits(source, name, model["family"])):
             response = parse_response(main)
             assert response is not None
             left = _read_by([response], source)
             source.roles["column"], beside["event"] = list(left), source.event(observed)
             model["family"] = model["family"] or _default_family(source, response, observed)
-            self.data = _frame(source, dict.fromkeys(left, model["family"] == "categorical" and not response[1]))
+            self.data = {name: _response(source, name, None if response[1] else model["family"]) for name in left}
         else:
-            y = source.response([sides[1].strip("` ")] if observed.lower is None else None, observed)
+            y = source.response([name] if name else None, observed, values.is_discrete(model["family"]))
             main, self.data = f"Censored(`[low]`, `[high]`) ~ {sides[2]}", {"[low]": y.lower, "[high]": y.upper}
             model["family"] = model["family"] or "normal"
-        rights = [parse_terms(text, tuple(names), tuple(source.taken)) for text in (main, *seconds.values())]
+        used = (*source.taken, *source.sheet.index)  # the columns that a dot leaves out
+        rights = [parse_terms(text, tuple(names), used) for text in (main, *seconds.values())]
         self.covariates = _read_by((key for right in rights for term in right.terms for key in term), source)
         removed = (name for right in rights for name in right.removed)
         unread: dict[str, Any] = dict.fromkeys(removed, 0)  # in ". - id", id need only exist
@@ -140,9 +157,8 @@ class Regression:
         return {"test": text, "statistic": found.statistic, "df": found.df, "pvalue": found.pvalue, "zero": list(held)}
 
     def _value(self, name: str, text: str) -> Any:
-        column = self.data[name]
-        if column.dtype == object:
-            levels = {str(level): level for level in self.source.distinct(name)}
+        if self.data[name].dtype == object or name in self.source.sheet.categorical:
+            levels = {str(level): level for level in self.source.sheet.distinct(name)}
             return list(levels.values())[match_name(f"level of {name},", text, list(levels))]
         return FLAGS[text.lower()] if text.lower() in FLAGS else values.number(text, f"--at {name}")
 
@@ -174,7 +190,7 @@ class Regression:
             points.append((place and f" at {place}", {"at": at or {"": 0}, **extras}))
         return points
 
-    def predictions(self, fit: th.Fit, new: Source, asked: Asked) -> Table:
+    def predictions(self, fit: th.Fit, new: Source[Sheet], asked: Asked) -> Table:
         """For each row of another file: its covariates, and what the model expects of its response."""
         frame = _frame(new, self.covariates)
         extras = {"trials": new.numbers("trials", self.trials, constant=True)}
@@ -190,7 +206,8 @@ class Regression:
                 for label, p in asked.quantities.items():
                     if not isinstance(p, str):
                         found[label] = fit.predict(rows, q=p, **extras)
-        columns = {f"{name}_given" if name in (*found, "row") else name: column for name, column in frame.items()}
+        given = {name: np.asarray(column) for name, column in frame.items()}
+        columns = {f"{name}_given" if name in (*found, "row") else name: column for name, column in given.items()}
         notes = [f"A new value has a {100 * asked.level:.10g}% chance to lie from low to high."] * ("low" in found)
         return Table({"row": new.sheet.rows(), **columns, **found}, title="Predictions", notes=notes)
 
@@ -207,7 +224,7 @@ def regress(
     asked: Asked,
     tests: list[str],
     at: list[str],
-    new: Source | None,
+    new: Source[Sheet] | None,
     robust: bool,
     cluster: str | None,
 ) -> Answer:
@@ -217,7 +234,7 @@ def regress(
     only_quantiles = not any(isinstance(one, str) for one in asked.quantities.values())
     needs_at = any(not isinstance(one, str) for one in asked.quantities.values()) and not new
     points = model.points(at) if at or needs_at or (asked.quantities and not model.covariates) else []
-    clusters = None if cluster is None else source.labels(cluster)
+    clusters = None if cluster is None else source.sheet.categories(cluster)
     try:
         fit = model.fit()
     except th.NoMaximumError as error:

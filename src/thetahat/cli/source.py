@@ -3,28 +3,34 @@
 import contextlib
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from thetahat.cli import values
-from thetahat.cli.arguments import Observed, Reading
-from thetahat.cli.cells import is_number
-from thetahat.cli.reading import read
-from thetahat.cli.sheet import match_name
+from thetahat.cli import values, wording
+from thetahat.cli.arguments import Observed
 from thetahat.errors import ROW, DataError
 from thetahat.inputs.columns import Censored
+from thetahat.io.cells import Side, is_number
+from thetahat.io.options import ReadError
+from thetahat.io.sheet import Sheet
+
+if TYPE_CHECKING:
+    from thetahat.io.streamed import StreamedSheet
 
 # How a message begins when it is about a column beside the response.
 _SUBJECTS = {"Weights": "weights", "trials": "trials", "The offset": "offset"}
+AnySheet = TypeVar("AnySheet", bound="Sheet | StreamedSheet")
+_BLANKS = {"yes": 1.0, "no": 0.0, "missing": np.nan}
 
 
-class Source:
+class Source(Generic[AnySheet]):
     """A file's columns as the library takes them. `roles` holds the file's name for each column in use."""
 
-    def __init__(self, path: str, reading: Reading) -> None:
-        self.sheet = read(path, reading)
+    def __init__(self, sheet: AnySheet) -> None:
+        self.sheet: AnySheet = sheet
         self.roles: dict[str, list[str]] = {}
+        wording.respect(sheet.texts)
 
     def _use(self, role: str, name: str) -> str:
         self.roles.setdefault(role, []).append(found := self.sheet.find(name))
@@ -47,47 +53,84 @@ class Source:
             return values.number(name, role)
         return self.sheet.numbers(self._use(role, name))
 
-    def labels(self, name: str) -> np.ndarray:
-        return self.sheet.categories(name)
+    def labels(self, name: str) -> Any:
+        """A column as categories, in the order that the file declares, if it does."""
+        labels, levels = self.sheet.categories(name), self.sheet.levels(name)
+        return labels if levels is None else self._in_order(self.sheet.labels(name), levels)
+
+    def column(self, name: str) -> Any:
+        """As numbers, flags or labels, whichever the column holds."""
+        return self.labels(name) if name in self.sheet.categorical else self.sheet.column(name)
+
+    def _in_order(self, labels: Any, levels: list[str]) -> Any:
+        import pandas as pd
+
+        return pd.Series(pd.Categorical(labels, levels, ordered=True))
 
     def everywhere(self, mask: Any) -> bool:
         return bool(mask.all())
 
-    def distinct(self, name: str) -> set[Any]:
-        """The categories of a column."""
-        return {label for label in set(self.sheet.categories(name).tolist()) if label is not None and label == label}
+    def first(self, mask: Any) -> int | None:
+        """The first position where `mask` is true."""
+        return int(mask.argmax()) if mask.any() else None
+
+    def replaced(self, column: Any, mask: Any, other: Any) -> Any:
+        return np.where(mask, other, column)
 
     def keys(self, given: list[str] | None) -> np.ndarray:
         """Each row's group. Several columns give a table of keys."""
-        first, *others = (self.labels(self._use("by", name)) for name in self.names(given))
+        first, *others = (self.sheet.categories(self._use("by", name)) for name in self.names(given))
         return np.column_stack([first.astype(object), *others]) if others else first
 
-    def _flags(self, role: str, text: str) -> np.ndarray:
-        name, _, label = (text, "", "") if self.has(text) or "=" not in text else text.rpartition("=")
-        name = self._use(role, name)
-        if label:
-            labels = self.sheet.labels(name)
-            seen = sorted(set(labels) - {None})
-            wanted = seen[match_name(f"label in {name!r}:", label, seen)]
-            same = {None: np.nan, **{one: float(one.casefold() == wanted.casefold()) for one in seen}}
-            return np.fromiter(map(same.get, labels), float, len(labels))
-        try:
-            return self.sheet.flags(name)
-        except DataError as error:  # the reader's advice, to leave such rows out, would bias the fit
-            fault = str(error).partition(" Correct it")[0]
-            raise DataError(f"{fault} Name the code that means yes, as in --{role} '{name}=CODE'.") from None
+    def _flags(self, role: str, texts: list[str], blank: str | None) -> Any:
+        """1 where any of the columns says yes, or has a label that `texts` name, as in mode=wear."""
+        wanted: dict[str, list[str]] = {}
+        for text in texts:
+            splits = [(text, ""), *((text[: sign.start()], text[sign.end() :]) for sign in re.finditer("=", text))]
+            name, label = next((split for split in splits if self.has(split[0])), splits[-1])
+            wanted.setdefault(self._use(role, name), []).extend(self._listed(name, label))
+        flags, *others = (self._answers(role, name, labels, blank) for name, labels in wanted.items())
+        for other in others:  # a yes outweighs a missing answer, which outweighs a no
+            flags = self.replaced(flags + other, (flags == 1) | (other == 1), 1.0)
+        return flags
 
-    def event(self, observed: Observed) -> np.ndarray | None:
-        """1 where a lifetime is exact, and 0 where it is censored on the right."""
-        if observed.censored is not None:
-            return 1 - self._flags("censored", observed.censored)
-        return None if observed.event is None else self._flags("event", observed.event)
+    def _listed(self, name: str, text: str) -> list[str]:
+        """The labels in `text`, whose commas separate them unless they are part of one."""
+        if "," in text and text.casefold() not in (str(label).casefold() for label in self.sheet.distinct(name)):
+            return values.split(text)
+        return [text] if text else []
+
+    def _answers(self, role: str, name: str, labels: list[str], blank: str | None) -> Any:
+        try:
+            flags = self.sheet.is_among(name, labels) if labels else self.sheet.flags(name)
+        except ReadError as error:
+            if labels:
+                raise
+            raise ReadError(f"{error} Name the code that means yes, as in --{role} '{name}=CODE'.") from None
+        if blank is not None:
+            return self.replaced(flags, np.isnan(flags), _BLANKS[blank])
+        # Where yes and no are both written out, an empty cell is neither, and its row is counted as missing.
+        has_both = not (labels or self.everywhere(flags != 0) or self.everywhere(flags != 1))
+        if not has_both and (position := self.first(np.isnan(flags))) is not None:
+            raise ReadError(
+                f"Row {self.sheet.row(position)}, column {name!r} is empty, which could mean no, yes or not known. Say "
+                f"which for --{role}: --blank no, --blank yes or --blank missing."
+            )
+        return flags
+
+    def event(self, observed: Observed) -> Any:
+        """1 where a lifetime is exact, and 0 where it is censored on the right. None if neither is said."""
+        if observed.censored:
+            return 1 - self._flags("censored", observed.censored, observed.blank)
+        return self._flags("event", observed.event, observed.blank) if observed.event else None
 
     def beside(self, observed: Observed) -> dict[str, Any]:
         """The weights, trials and truncation. Refuses censoring that is given in two ways."""
-        ways = [f"--{way}" for way in ("event", "censored", "detected", "lower") if getattr(observed, way) is not None]
+        ways = [f"--{way}" for way in ("event", "censored", "detected", "lower") if getattr(observed, way)]
         if len(ways) > 1:
             raise DataError(f"Give {ways[0]} or {ways[1]}, not both. --lower and --upper can express any censoring.")
+        if observed.blank is not None and (observed.blank not in _BLANKS or ways in ([], ["--lower"])):
+            raise DataError("--blank takes yes, no or missing, and goes with --event, --censored or --detected.")
         if (observed.lower is None) != (observed.upper is None):
             raise DataError("--lower and --upper go together. An empty cell in either is an open end.")
         ends = [self.numbers("truncation", end, True) for end in (observed.truncate_low, observed.truncate_high)]
@@ -97,18 +140,50 @@ class Source:
             "truncation": None if all(end is None for end in ends) else tuple(ends),
         }
 
-    def response(self, columns: list[str] | None, observed: Observed) -> Any:
-        """One column of numbers, censored or not."""
+    def response(self, columns: list[str] | None, observed: Observed, counts: bool | None) -> Any:
+        """One column of numbers, censored or not. `counts` says whether they are taken as such, if that is known."""
         if observed.lower is not None:
             if columns:
                 raise DataError("--lower and --upper take the place of --column. Give an exact value in both.")
             return Censored(self.numbers("column", observed.lower), self.numbers("column", observed.upper))
-        event = self.event(observed)
-        detected = None if observed.detected is None else self._flags("detected", observed.detected)
-        x = self.numbers("column", self._one(columns))
-        if detected is not None:
-            return Censored.left(x, detected)
-        return x if event is None else Censored.right(x, event)
+        if observed.detected:
+            is_exact, open_side = self._flags("detected", observed.detected, observed.blank), Side.AT_MOST
+        else:
+            is_exact, open_side = self.event(observed), Side.ABOVE
+        name = self._use("column", self._one(columns))
+        if self.sheet.has_limits(name):
+            x, sides = self.sheet.limits(name)
+            if is_exact is not None:
+                x, sides = self._with_flags(name, x, sides, is_exact, open_side)
+            return self._bounds(name, x, sides, counts)
+        x = self.sheet.numbers(name)
+        if is_exact is None:
+            return x
+        return Censored.left(x, is_exact) if observed.detected else Censored.right(x, is_exact)
+
+    def _with_flags(self, name: str, x: Any, sides: Any, is_exact: Any, open_side: Side) -> tuple[Any, Any]:
+        """Limits, and the sides of them on which the values lie, where another column also tells of censoring."""
+        is_censored = is_exact == 0
+        if (position := self.first(is_censored & (sides * int(open_side) < 0))) is not None:
+            raise ReadError(
+                f"Row {self.sheet.row(position)}, column {name!r}: {self.sheet.cell(name, position)!r} is censored on "
+                "one side by its sign, and on the other by its flag. Correct one, or give --lower and --upper."
+            )
+        is_bare = sides == int(Side.EXACT)
+        x = self.replaced(x, is_bare & np.isnan(is_exact), np.nan)
+        return x, self.replaced(sides, is_bare & is_censored, float(open_side))
+
+    def _bounds(self, name: str, x: Any, sides: Any, counts: bool | None) -> Any:
+        """`Censored` values lie above one end, and at or below the other. So for counts, <5 ends at 4."""
+        is_shifted = (sides == int(Side.BELOW)) | (sides == int(Side.AT_LEAST))
+        if counts is None and self.everywhere((x % 1 == 0) | np.isnan(x)) and not self.everywhere(~is_shifted):
+            raise ReadError(
+                f"Column {name!r} has whole numbers and limits, and <5 means 4 or less for a count but not for a "
+                "measurement. Pass --kind discrete or --kind continuous."
+            )
+        if counts:
+            x = self.replaced(x, is_shifted, np.ceil(x) - 1)
+        return Censored(self.replaced(x, sides < 0, -np.inf), self.replaced(x, sides > 0, np.inf))
 
     def _one(self, columns: list[str] | None) -> str:
         names = self.names(columns) or [self.sheet.default_column(self.taken)]
@@ -122,12 +197,14 @@ class Source:
 
     def vectors(self, columns: list[str] | None, observed: Observed, family: str) -> Any:
         """The data of a vector family: labels, or a table of numbers that is by default every such column."""
-        if any(way is not None for way in (observed.event, observed.censored, observed.detected, observed.lower)):
+        if observed.event or observed.censored or observed.detected or observed.lower:
             raise DataError(f"{family} takes no censoring.")
         if family == "categorical":
-            return self.labels(self._use("column", self._one(columns)))
-        free = (name for name in self.sheet.names if name not in self.taken and self.sheet.kind(name) == "numbers")
-        return {self.sheet.find(name): self.numbers("columns", name) for name in self.names(columns) or list(free)}
+            return self.sheet.categories(self._use("column", self._one(columns)))
+        names = self.names(columns) or [
+            one for one in self.sheet.unused(self.taken) if self.sheet.kind(one) == "numbers"
+        ]
+        return {self.sheet.find(name): self.numbers("columns", name) for name in names}
 
     def located(self, message: str, rows: np.ndarray | None = None) -> str:
         """The library's message, with the file's row number and the column. It counts among `rows`, if given."""
@@ -140,9 +217,13 @@ class Source:
         def renumbered(match: re.Match[str]) -> str:
             if (position := int(match[2])) >= len(self.sheet if rows is None else rows):
                 return match[0]
-            return f"{match[1]} {self.sheet.row(position if rows is None else rows[position])}{place}"
+            position = position if rows is None else rows[position]
+            typed = self.sheet.cell(self.roles[role][0], position) if place and len(self.roles[role]) == 1 else ""
+            is_shown = typed in re.split(r"[\s'\"]+|[.,;] |[.,;]$", message) or repr(typed) in message
+            as_typed = f" ({typed[:60]!r})" if typed and not is_shown else ""
+            return f"{match[1]} {self.sheet.row(position)}{place}{as_typed}"
 
-        return ROW.sub(renumbered, message, count=1)
+        return wording.substituted(ROW, renumbered, message, count=1)
 
     @contextlib.contextmanager
     def locating(self) -> Iterator[None]:

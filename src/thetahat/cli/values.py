@@ -120,6 +120,13 @@ def family(name: str) -> Any:
     return choices[key]
 
 
+def is_discrete(family: Any) -> bool:
+    """Whether a family, as `chosen_family` gives it, is one of counts."""
+    from thetahat.families.from_scipy import ScipyFamily, is_scipy
+
+    return bool(getattr(ScipyFamily(family) if is_scipy(family) else family, "discrete", False))
+
+
 def _pair(text: str, option: str) -> list[str]:
     if len(ends := split(text)) != 2:
         raise DataError(f"{option} needs two ends, LOW,HIGH, such as 0,inf; got {text!r}.")

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import IntEnum
 
 import polars as pl
 
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>")
 # Among labels the letter case counts, since sodium is Na. Among numbers it does not.
-MISSING_NUMBERS = frozenset(word.lower() for word in MISSING)
+MISSING_NUMBERS = frozenset(word.lower() for word in (*MISSING, "---"))
+SPREADSHEET_ERROR = r"#(?:N/A|[A-Z/0]+[!?])"
+REMARK = r"[ \t]+# .*"  # at the end of a line
+NOT_DETECTED = r"(?i:n[./]?d\.?|b[dlq]l|blq|b?lo[dq]|(?:not |non-? ?|un)detect(?:ed)?|trace|tntc|below .*|[<>≤≥].*)"
 FLAG_PAIRS = (
     ("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f"),
     ("ja", "nein"), ("wahr", "falsch"), ("oui", "non"), ("vrai", "faux"),
@@ -36,7 +40,23 @@ _NUMBER = f"(?:{_SYNTAX['.']}|{_SYNTAX[',']}|[-+]?(?i:inf|infinity))"
 _NUMBER_LIKE = f"[-+−–]?(?:{_CURRENCY}{_SPACE}?)?{_NUMBER}(?:{_ORNAMENT})?"
 _number_like = re.compile(_NUMBER_LIKE).fullmatch
 _OTHER = {".": ",", ",": "."}
-_LEAVE_OUT = "Correct it, or leave it out with --missing {value}"
+_LIMIT = r"^(<=?|>=?|[≤≥])\s*"
+
+
+class Side(IntEnum):
+    """Where a value lies, beside the number in its cell."""
+
+    BELOW = -2
+    AT_MOST = -1
+    EXACT = 0
+    ABOVE = 1
+    AT_LEAST = 2
+
+
+_SIDES = {
+    "<": Side.BELOW, "<=": Side.AT_MOST, "≤": Side.AT_MOST, ">": Side.ABOVE, ">=": Side.AT_LEAST, "≥": Side.AT_LEAST,
+}  # fmt: skip
+NOT_A_NUMBER, NOT_A_FLAG = "is not a number", "is not yes/no, TRUE/FALSE or 1/0"
 
 
 class BadCell(Exception):
@@ -52,12 +72,15 @@ class Notation:
     """How a file writes its values.
 
     `decimal` is the mark that the user named. `likely` is the mark that the rest of the file points to, if any: it
-    settles only values such as 1.234, in a column that does not settle them itself.
+    settles only values such as 1.234, in a column that does not settle them itself. `marks` may follow a number, and
+    mean nothing. A file that `has_nulls` of its own has no need of words for them, so that NA may be a label.
     """
 
     decimal: str | None = None
     likely: str | None = "."
     missing: Sequence[str] = ()
+    marks: str = ""
+    has_nulls: bool = False
 
 
 def is_number(cell: str) -> bool:
@@ -92,11 +115,16 @@ def positions(text: pl.Series, distinct: pl.Series) -> pl.Series:
 def parse_labels(text: pl.Series, notation: Notation) -> pl.Series:
     """The text without outer spaces, and null where it is missing."""
     text = text.str.strip_chars()
-    return _blank(text, text.is_in([*MISSING, *notation.missing]))
+    words = [""] if notation.has_nulls else MISSING
+    return _blank(text, text.is_in([*words, *notation.missing]))
 
 
 def _present(text: pl.Series, notation: Notation) -> pl.Series:
     text = parse_labels(text, notation)
+    if text.str.contains("#", literal=True).any():
+        text = text.str.replace(f"([0-9]){REMARK}", "$1")
+    if notation.marks:
+        text = text.str.replace(f"([0-9]) ?[{re.escape(notation.marks)}]+$", "$1")
     return _blank(text, text.str.to_lowercase().is_in(list(MISSING_NUMBERS)))
 
 
@@ -111,7 +139,9 @@ def kind(text: pl.Series, notation: Notation) -> str:
         return "numbers"
     if any(cells.str.to_lowercase().is_in(pair).all() for pair in FLAG_PAIRS):
         return "flags"
-    measured = numeric | _matches(cells, f"[<>≤≥~]=? ?{_NUMBER_LIKE}")
+    measured = numeric | _matches(cells, f"[<>≤≥~]=? *{_NUMBER_LIKE}|{_NUMBER_LIKE}[*#]")
+    if measured.all() and len(cells) > 2:
+        return "numbers"
     most_cells = 2 * count.filter(measured).sum() >= count.sum()
     most_values = numeric.sum() >= 3 and 2 * measured.sum() > len(cells)  # as when most results are "not detected"
     return "numbers" if numeric.any() and (most_cells or most_values) else "labels"
@@ -123,7 +153,7 @@ def parse_flags(text: pl.Series, notation: Notation) -> pl.Series:
     spelled = _present(distinct, notation).str.to_lowercase().str.replace("^([01])[.,]0+$", "$1")
     values = spelled.replace_strict(FLAGS, default=None, return_dtype=pl.Float64)
     if bad := distinct.filter(values.is_null() & spelled.is_not_null()).to_list():
-        _refuse(text.is_in(bad), f"is not yes/no, TRUE/FALSE or 1/0. {_LEAVE_OUT}")
+        _refuse(text.is_in(bad), NOT_A_FLAG)
     return values.gather(positions(text, distinct))
 
 
@@ -140,6 +170,21 @@ def parse_numbers(text: pl.Series, notation: Notation) -> pl.Series:
     return drop_codes(_parse_written(text, notation) if values is None else values, notation)
 
 
+def is_limit(text: pl.Series, notation: Notation) -> pl.Series:
+    """Whether each cell is a number behind a sign such as <."""
+    return _present(text, notation).str.contains(f"{_LIMIT}{_NUMBER_LIKE}$")
+
+
+def parse_limits(text: pl.Series, notation: Notation) -> tuple[pl.Series, pl.Series]:
+    """Each cell's number, and the `Side` of it on which the value lies."""
+    text = _present(text, notation)
+    signs = _blank(text.str.extract(_LIMIT), ~is_limit(text, notation))
+    bare = pl.select(pl.when(signs.is_null()).then(text).otherwise(text.str.replace(_LIMIT, ""))).to_series()
+    values = parse_numbers(bare, replace(notation, missing=()))  # >999 is no code for missing, though 999 may be
+    values = _blank(values, signs.is_null() & drop_codes(values, notation).is_null())
+    return values, signs.replace_strict(_SIDES, default=Side.EXACT, return_dtype=pl.Float64)
+
+
 def parse_plain(text: pl.Series, notation: Notation) -> pl.Series | None:
     """The quick way, for a column with nothing but digits, exponents and the expected decimal mark."""
     decimal = notation.decimal or notation.likely
@@ -154,13 +199,13 @@ def parse_plain(text: pl.Series, notation: Notation) -> pl.Series | None:
 def _parse_written(text: pl.Series, notation: Notation) -> pl.Series:
     """Numbers as people write them: with thousands marks, a decimal comma, a currency or a percent sign."""
     text = _present(text, notation)
-    _refuse(~_matches(text, _NUMBER_LIKE), f"is not a number. {_LEAVE_OUT}")
+    _refuse(~_matches(text, _NUMBER_LIKE), NOT_A_NUMBER)
     percent = False
     if text.str.contains(_ORNAMENT).any():
         percent = _is_percent(text)
         text = text.str.replace_all(_ORNAMENT, "")
     decimal = _decimal(text, notation)
-    _refuse(~_matches(text, _NUMBER), f"is not a number. {_LEAVE_OUT}")
+    _refuse(~_matches(text, _NUMBER), NOT_A_NUMBER)
     dropped = [_OTHER[decimal], *_GAP[1:-1]]
     text = text.str.replace_many(dict.fromkeys(dropped, "") | {decimal: ".", "−": "-", "–": "-"})
     if percent:  # moving the exponent rounds once; dividing by 100 would round twice
