@@ -162,6 +162,21 @@ def test_parquet_keeps_its_types(run, frame, writer):
     assert list(run("fit d.parquet -c out -f categorical")["params"]) == ["well", "severe"]
 
 
+def test_two_labels_are_a_bernoulli_sample(run):
+    text = "g,state\na,ill\na,well\na,well\nb,ill\nb,ill\nb,well\n a,well\n"
+    assert run("fit d.csv -c state -f bernoulli", text)["params"]["p"] == pytest.approx(4 / 7)
+    rows = run("fit d.csv -c state -f bernoulli --categories well,ill --by g --derived mean")["rows"]
+    assert [row["mean"] for row in rows] == pytest.approx([1 / 4, 2 / 3])
+
+
+@pytest.mark.parametrize("line", ["fit d.csv -c t", "fit d.csv -c t --by g", "compare d.csv -c t", "regress d.csv t~1"])
+@pytest.mark.parametrize(("last", "gaps"), [("6", {"t": 1, "alive": 1}), (">6", {"t or alive": 2})])
+def test_missing_values_are_counted_by_the_files_names(run, line, last, gaps):
+    text = f"t,alive,n,g\n1,no,1,a\n,no,1,a\n3,,1,a\n4,yes,,a\n5,no,2,a\n{last},yes,1,a\n"
+    found = run(f"{line} -f exponential --censored alive --weights n", text)["observations"]
+    assert (found["rows_missing"], found["missing_by_column"]) == (3, gaps | {"n": 1})
+
+
 def test_a_named_index_is_used_only_when_asked_for(run, frame):
     frame[["x", "y"]].set_index("x").to_parquet("d.parquet")
     assert run("fit d.parquet -f normal")["columns"] == ["y"]

@@ -78,7 +78,9 @@ def fit(
     family: Family = None,
     known: Known,
     method: Annotated[str, model("NAME", "mle (the default) or moments.")] = "mle",
-    categories: Annotated[Many, model("A,B,...", "Every possible label, for categorical.")] = None,
+    categories: Annotated[
+        Many, model("A,B,...", "Every label for categorical, or bernoulli's two with the event last.")
+    ] = None,
     questions: Questions,
     gof: Annotated[bool, ask(None, "Test the goodness of fit.", "--gof")] = False,
     outputs: Outputs,

@@ -19,11 +19,18 @@ from thetahat.progress import progress
 from thetahat.report.table import Table
 
 
-def _data(source: Source, columns: list[str] | None, observed: Observed, family: Any) -> dict[str, Any]:
-    beside = source.beside(observed)
-    if isinstance(family, str):
-        return {"x": source.vectors(columns, observed, family), **beside}
-    return {"x": source.response(columns, observed, values.is_discrete(family)), **beside}
+def _data(source: Source, columns: list[str] | None, observed: Observed, model: dict[str, Any]) -> dict[str, Any]:
+    """The data's arguments for a fit. Where they are labels, the `model` gets their categories."""
+    family, beside = model["family"], source.beside(observed)
+    is_binary = getattr(family, "built_in", None) == "bernoulli" and observed.lower is None
+    if is_binary and (model["categories"] or source.holds_labels(columns)):
+        family = family.name
+    if not isinstance(family, str):
+        model["categories"] = values.items(model["categories"]) or None
+        return {"x": source.response(columns, observed, values.is_discrete(family)), **beside}
+    x = source.vectors(columns, observed, family)
+    model["categories"] = _categories(model["categories"], source, is_binary)
+    return {"x": x, **beside}
 
 
 def _about(source: Source, answer: Answer) -> Answer:
@@ -44,12 +51,15 @@ def _gof(fit: th.Fit, asked: Asked, answer: Answer) -> None:
     add(answer, "gof", vars(test), said)
 
 
-def _categories(given: list[str] | None, source: Source, family: Any) -> list[Any] | None:
-    """As numbers, if that is what the column's labels are."""
-    if not given:
-        return source.sheet.levels(source.roles["column"][0]) if family == "categorical" else None
-    labels = source.sheet.distinct(source.roles["column"][0]) if family == "categorical" else ()
-    if any(isinstance(label, int | float) for label in labels):
+def _categories(given: list[str] | None, source: Source, is_binary: bool) -> list[Any] | None:
+    """Those given, as numbers if that is what the column's labels are, or else those that the file declares."""
+    if "column" not in source.roles:
+        return values.items(given) or None
+    name = source.roles["column"][0]
+    if not given:  # every group must take the same one of two labels for the event
+        both = sorted(source.sheet.distinct(name), key=str) if is_binary else []
+        return source.sheet.levels(name) or (both if len(both) == 2 else None)
+    if any(isinstance(label, int | float) for label in source.sheet.distinct(name)):
         return [values.count(text, "--categories") for text in values.items(given)]
     return values.items(given)
 
@@ -58,12 +68,12 @@ def fit(
     source: Source, columns: list[str] | None, observed: Observed, asked: Asked, by: Any, gof: bool, **model: Any
 ) -> Answer:
     keys = source.keys(by) if by else None
-    data = _data(source, columns, observed, model["family"])
-    model["categories"] = _categories(model["categories"], source, model["family"])
+    data = _data(source, columns, observed, model)
     with source.locating():
         if keys is not None:
             return _about(source, _groups(source, data, keys, model, asked, gof))
         found = th.fit(**data, **model)
+    found.account = source.named(found.account)
     answer = fit_answer(found, asked, asked.estimates(found))
     if gof:
         _gof(found, asked, answer)
@@ -113,7 +123,9 @@ def _groups(source: Source, data: Any, keys: np.ndarray, model: dict[str, Any], 
     del own["reason"]
     notes = [f"Columns that end in _low and _high hold {100 * asked.level:.10g}% intervals."]
     notes = [*table.notes, *notes * any(name.endswith("_low") for name in more)]
-    table = Table(own | {"group": names} | more | ending, title=table.title, notes=notes, account=table.account)
+    table = Table(
+        own | {"group": names} | more | ending, title=table.title, notes=notes, account=source.named(table.account)
+    )
     name = getattr(model["family"], "name", model["family"])
     return Answer([table], lambda: table_record(table, family=name, by=source.roles["by"]), table)
 
@@ -130,6 +142,7 @@ def compare(source: Source, columns: list[str] | None, observed: Observed, asked
     reasons = _reasons(source, ranking)
     if not ranking.fits:
         raise th.NoMaximumError(f"No family could be fitted. {reasons[0]}")
+    ranking.account = ranking.best.account = source.named(ranking.best.account)
     best = fit_answer(ranking.best, asked, asked.estimates(ranking.best))
     # Families that fit about equally well can differ far out in a tail, so each one's quantile is shown.
     fits = [ranking.fits.get(name) for name in ranking["family"]]

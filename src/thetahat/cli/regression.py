@@ -23,6 +23,7 @@ from thetahat.io.sheet import Sheet, match_name, name_key
 from thetahat.report.table import Table
 
 MOST_POINTS = 1000  # combinations of the values in --at
+_BOUNDS = "Censored(`[low]`, `[high]`)"  # a response that the command has made
 Columns = dict[str, bool]  # by the file's name, whether a formula takes it as labels
 
 
@@ -120,7 +121,7 @@ class Regression:
             self.data = {name: _response(source, name, None if response[1] else model["family"]) for name in left}
         else:
             y = source.response([name] if name else None, observed, values.is_discrete(model["family"]))
-            main, self.data = f"Censored(`[low]`, `[high]`) ~ {sides[2]}", {"[low]": y.lower, "[high]": y.upper}
+            main, self.data = f"{_BOUNDS} ~ {sides[2]}", {"[low]": y.lower, "[high]": y.upper}
             model["family"] = model["family"] or "normal"
         used = (*source.taken, *source.sheet.index)  # the columns that a dot leaves out
         rights = [parse_terms(text, tuple(names), used) for text in (main, *seconds.values())]
@@ -133,7 +134,9 @@ class Regression:
 
     def fit(self, **changes: Any) -> th.Fit:
         with self.source.locating():
-            return th.regress(data=self.data, **self.arguments | changes)
+            fit = th.regress(data=self.data, **self.arguments | changes)
+        fit.account = self.source.named(fit.account, _BOUNDS)
+        return fit
 
     def coefficients(self, text: str, names: list[str]) -> list[str]:
         """Those of a term or, if there is no such term, of every term with that column in it."""

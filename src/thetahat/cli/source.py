@@ -10,7 +10,8 @@ import numpy as np
 from thetahat.cli import values, wording
 from thetahat.cli.arguments import Observed
 from thetahat.errors import ROW, DataError
-from thetahat.inputs.columns import Censored
+from thetahat.inputs.account import Account
+from thetahat.inputs.columns import VALUES, Censored
 from thetahat.io.cells import Side, is_number
 from thetahat.io.options import ReadError
 from thetahat.io.sheet import Sheet
@@ -30,6 +31,7 @@ class Source(Generic[AnySheet]):
     def __init__(self, sheet: AnySheet) -> None:
         self.sheet: AnySheet = sheet
         self.roles: dict[str, list[str]] = {}
+        self._has_merged_flags = False  # into the bounds of the values
         wording.respect(sheet.texts)
 
     def _use(self, role: str, name: str) -> str:
@@ -169,6 +171,7 @@ class Source(Generic[AnySheet]):
                 f"Row {self.sheet.row(position)}, column {name!r}: {self.sheet.cell(name, position)!r} is censored on "
                 "one side by its sign, and on the other by its flag. Correct one, or give --lower and --upper."
             )
+        self._has_merged_flags = True
         is_bare = sides == int(Side.EXACT)
         x = self.replaced(x, is_bare & np.isnan(is_exact), np.nan)
         return x, self.replaced(sides, is_bare & is_censored, float(open_side))
@@ -185,6 +188,10 @@ class Source(Generic[AnySheet]):
             x = self.replaced(x, is_shifted, np.ceil(x) - 1)
         return Censored(self.replaced(x, sides < 0, -np.inf), self.replaced(x, sides > 0, np.inf))
 
+    def holds_labels(self, columns: list[str] | None) -> bool:
+        """Whether the column to be fitted does."""
+        return self.sheet.kind(self._one(columns)) == "labels"
+
     def _one(self, columns: list[str] | None) -> str:
         names = self.names(columns) or [self.sheet.default_column(self.taken)]
         if len(names) > 1:
@@ -196,15 +203,23 @@ class Source(Generic[AnySheet]):
         return {name for names in self.roles.values() for name in names}
 
     def vectors(self, columns: list[str] | None, observed: Observed, family: str) -> Any:
-        """The data of a vector family: labels, or a table of numbers that is by default every such column."""
+        """Labels, or the table of a vector family, which is by default every column of numbers."""
         if observed.event or observed.censored or observed.detected or observed.lower:
             raise DataError(f"{family} takes no censoring.")
-        if family == "categorical":
+        if family in ("categorical", "bernoulli"):
             return self.sheet.categories(self._use("column", self._one(columns)))
         names = self.names(columns) or [
             one for one in self.sheet.unused(self.taken) if self.sheet.kind(one) == "numbers"
         ]
         return {self.sheet.find(name): self.numbers("columns", name) for name in names}
+
+    def named(self, account: Account | None, response: str = VALUES) -> Account | None:
+        """The library's account of the rows, with the file's names for the columns that had missing values."""
+        parts = {"column": response, "censored": "event"}
+        columns = {parts.get(role, role): " and ".join(names) for role, names in self.roles.items()}
+        if self._has_merged_flags:
+            columns[response] += f" or {columns.get('event') or columns['detected']}"
+        return account and account.describing(columns)
 
     def located(self, message: str, rows: np.ndarray | None = None) -> str:
         """The library's message, with the file's row number and the column. It counts among `rows`, if given."""

@@ -124,7 +124,7 @@ class StreamedSheet:
         return self.labels(name).map_partitions(look_up, meta=(None, values.dtype), enforce_metadata=False)
 
     def _read(self, how: str, name: str) -> dd.Series:
-        return self._frame[f"{how} {self.find(name)}"]
+        return self._frame[f"{how} {self.find(name)}"].rename(self.find(name))
 
     def kind(self, name: str) -> str:
         """A column that begins with numbers must go on with them, as `numbers` checks."""
