@@ -181,7 +181,9 @@ def test_flood_level_with_a_test_for_trend(record):
     level = scipy.stats.genextreme(-shape, a + b * (1970 - NILE.year.mean()), scale).ppf(0.99)
     assert found["estimates"]["return level 100 at year = 1970"]["value"] == pytest.approx(level)
     gain = found["loglik"] - th.fit(NILE.volume, "gev").loglik
-    assert found["tests"][0]["pvalue"] == pytest.approx(scipy.stats.chi2(1).sf(2 * gain))
+    assert found["tests"][0]["statistic"] == pytest.approx(2 * gain)
+    flat, trend = (th.regress(f"volume ~ {terms}", NILE, "gev") for terms in ("1", "center(year)"))
+    assert found["tests"][0]["pvalue"] == pytest.approx(th.lr_test(flat, trend).pvalue)
 
 
 def test_terms_are_tested_on_the_same_rows(record):

@@ -50,11 +50,11 @@ def run(capsys):
 
 
 def assert_alike(found, expected):
-    """All but the wording and the intervals, which are Wald's for a streamed file."""
+    """All but the wording, the intervals and the p-values, which a streamed file gives uncorrected."""
     if isinstance(expected, dict):
         assert isinstance(found, dict), found
         assert found.keys() == expected.keys()
-        for key in expected.keys() - {"intervals", "low", "high", "method", "notes", "reason"}:
+        for key in expected.keys() - {"intervals", "low", "high", "method", "pvalue", "notes", "reason"}:
             assert_alike(found[key], expected[key])
     elif isinstance(expected, list):
         for pair in zip(found, expected, strict=True):

@@ -213,13 +213,13 @@ class Source(Generic[AnySheet]):
         ]
         return {self.sheet.find(name): self.numbers("columns", name) for name in names}
 
-    def named(self, account: Account | None, response: str = VALUES) -> Account | None:
+    def named(self, account: object, response: str = VALUES) -> Account | None:
         """The library's account of the rows, with the file's names for the columns that had missing values."""
         parts = {"column": response, "censored": "event"}
         columns = {parts.get(role, role): " and ".join(names) for role, names in self.roles.items()}
         if self._has_merged_flags:
             columns[response] += f" or {columns.get('event') or columns['detected']}"
-        return account and account.describing(columns)
+        return account.describing(columns) if isinstance(account, Account) else None
 
     def located(self, message: str, rows: np.ndarray | None = None) -> str:
         """The library's message, with the file's row number and the column. It counts among `rows`, if given."""
