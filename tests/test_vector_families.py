@@ -191,7 +191,7 @@ class TestCategorical:
             (pd.Categorical(["z", "a", "a", None], ["z", "a", "m"]), ["z", "a", "m"]),
             (pl.Series(["z", "a", "a", None], dtype=pl.Enum(["z", "a", "m"])), ["z", "a", "m"]),
             (pl.Series(["z", "a", "z", None], dtype=pl.Categorical), ["a", "z"]),
-            (pa.array(["z", "a", "a", None]).dictionary_encode(), ["a", "z"]),
+            (pa.array(["z", "a", "z", None]).dictionary_encode(), ["a", "z"]),
             (pa.chunked_array([["z", "a"], ["z", None]]), ["a", "z"]),
         ],
     )

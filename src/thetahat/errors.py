@@ -39,6 +39,10 @@ class DataError(ThetahatError, ValueError):
         return DataError(re.sub(r" \(\d+ of \d+ rows are outside\)", "", message), row)
 
 
+class OptionError(DataError, TypeError):
+    """A call was given an option that it does not have. Python itself would raise TypeError."""
+
+
 class NoMaximumError(ThetahatError):
     """The likelihood has no maximum. `intervals` holds one-sided intervals by name, where they exist."""
 
@@ -98,6 +102,15 @@ def unknown(kind: str, name: object, choices: Iterable[object]) -> DataError:
     if slips:
         return DataError(f"Unknown {kind} {name!r}. Did you mean {spellings[slips[0]]!r}?")
     return DataError(f"Unknown {kind} {name!r}. Choose from: {some(names, 50)}.")
+
+
+def check_options(call: str, options: Iterable[str], known: Sequence[str]) -> None:
+    """Refuse an option that a public call would only pass on, so that the error names that call."""
+    for name in options:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            advice = f"Did you mean {close[0]!r}?" if close else f"See help({call}) for those that it has."
+            raise OptionError(f"{call} has no option {name!r} here. {advice}")
 
 
 def missing_notes(count: int) -> list[str]:

@@ -212,6 +212,8 @@ class Regression:
         given = {name: np.asarray(column) for name, column in frame.items()}
         columns = {f"{name}_given" if name in (*found, "row") else name: column for name, column in given.items()}
         notes = [f"A new value has a {100 * asked.level:.10g}% chance to lie from low to high."] * ("low" in found)
+        if fit.account and fit.account.is_truncated:
+            notes.append("These describe the whole population, before truncation.")
         return Table({"row": new.sheet.rows(), **columns, **found}, title="Predictions", notes=notes)
 
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from thetahat.display import fields_html
-from thetahat.errors import DataError, refuse_lazy
+from thetahat.errors import DataError
 from thetahat.families.base import Family, Values
 from thetahat.families.quantiles import quantile
 from thetahat.families.tails import log_between, log_tails
+from thetahat.inputs.columns import Censored, from_scipy, is_scipy_censored, log_likelihood, numbers_in, whole_if_nearly
 from thetahat.kernels.rows import evaluate, rows
 
 Seed = int | np.random.Generator | np.random.SeedSequence | None
@@ -19,7 +20,6 @@ Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 def log_density(family: Family, values: Values, x: Any) -> Any:
     """The log-density at x, which is -inf outside the support. Parameters broadcast against x."""
-    refuse_lazy(x, "x")
     x = np.asarray(x, dtype=float)
     support = family.support
     inside = np.isfinite(x) if support.circular else support.contains(x, *rows(*support.ends)(values))
@@ -62,8 +62,13 @@ class Distribution:
         low, high = rows(*self.family.support.ends)(self.params).tolist()
         return low, high
 
+    def _points(self, x: Any) -> np.ndarray:
+        points = numbers_in(x, "x")
+        return whole_if_nearly(points) if self.family.support.discrete else points
+
     def logpdf(self, x: Any) -> Any:
         """The log of the density or, for counts, of the probability."""
+        x = self._points(x)
         result = log_density(self.family, self.params, x)
         for end, side in zip(self.family.widest, (1, -1), strict=True):
             if math.isfinite(end) and not self.family.support.discrete and (on_end := np.equal(x, end)).any():
@@ -78,19 +83,21 @@ class Distribution:
         return np.exp(self.logpdf(x))
 
     def loglik(self, x: Any) -> float:
-        """The log-likelihood of a sample, which may be `Censored`."""
-        if not isinstance(getattr(x, "upper", None), np.ndarray):
-            return float(np.sum(log_density(self.family, self.params, x)))
-        between = evaluate(log_between(self.family), {**self.params, "_lower": x.lower, "_upper": x.upper})
-        return float(np.sum(np.where(x.lower == x.upper, log_density(self.family, self.params, x.lower), between)))
+        """The log-likelihood of a sample, which may be `Censored`. Missing values are left out, with a warning."""
+        x = from_scipy(x) if is_scipy_censored(x) else x
+        if not isinstance(x, Censored):
+            points = self._points(x)
+            return log_likelihood(log_density(self.family, self.params, points), np.isnan(points))
+        lower, upper = self._points(x.lower), self._points(x.upper)
+        between = evaluate(log_between(self.family), {**self.params, "_lower": lower, "_upper": upper})
+        logs = np.where(lower == upper, log_density(self.family, self.params, lower), between)
+        return log_likelihood(logs, (lower == -np.inf) & (upper == np.inf))
 
     def logcdf(self, x: Any) -> Any:
-        refuse_lazy(x, "x")
-        return evaluate(log_tails(self.family)[0], {**self.params, "x": x})
+        return evaluate(log_tails(self.family)[0], {**self.params, "x": self._points(x)})
 
     def logsf(self, x: Any) -> Any:
-        refuse_lazy(x, "x")
-        return evaluate(log_tails(self.family)[1], {**self.params, "x": x})
+        return evaluate(log_tails(self.family)[1], {**self.params, "x": self._points(x)})
 
     def cdf(self, x: Any) -> Any:
         return np.exp(self.logcdf(x))
@@ -100,8 +107,7 @@ class Distribution:
 
     def ppf(self, q: Any) -> Any:
         """The quantile at each probability."""
-        refuse_lazy(q, "q")
-        q = np.asarray(q, dtype=float)
+        q = np.asarray(numbers_in(q, "q"), dtype=float)
         if (outside := (q < 0) | (q > 1)).any():
             raise DataError(f"A probability must be from 0 to 1, not {q[outside].flat[0]}.")
         return quantile(self.family, self.params, q)
@@ -121,12 +127,15 @@ def distribution(family: Family, given: Values) -> Distribution:
     """The distribution with these values, which must be complete and possible."""
     values = {**family.defaults, **given}
     needed = [*family.params, *(["trials"] if family.has_trials else [])]
-    checked = family.checked({name: values[name] for name in values if name != "trials" or not family.has_trials})
+    checked: dict[str, Any] = family.checked(
+        {name: values[name] for name in values if name != "trials" or not family.has_trials}
+    )
     if missing := [name for name in needed if name not in values]:
         raise DataError(f"{family.name} needs a value for {' and '.join(missing)}.")
     if family.has_trials:
-        checked["trials"] = values["trials"]
-        if not np.all((np.asarray(values["trials"]) >= 0) & (np.mod(values["trials"], 1) == 0)):
+        trials = whole_if_nearly(numbers_in(values["trials"], "trials"))
+        checked["trials"] = trials if trials.ndim else trials.item()
+        if not np.all((trials >= 0) & (np.mod(trials, 1) == 0)):
             raise DataError(f"trials must be a whole number, 0 or more, not {values['trials']}.")
     result = Distribution(family, {name: checked[name] for name in needed})
     if family.moving_support and not result.support[0] < result.support[1]:

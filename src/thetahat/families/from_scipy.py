@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from thetahat.display import fields_html
-from thetahat.errors import DataError, refuse_lazy
+from thetahat.errors import DataError
 from thetahat.families import lookup
 from thetahat.families.base import POSITIVE, REAL, Domain, Family, Support
 from thetahat.families.distribution import Seed, distribution
+from thetahat.inputs.columns import log_likelihood, numbers_in, whole_if_nearly
 from thetahat.symbolic.expr import ZERO
 
 # For each SciPy name: the built-in family, and its values from SciPy's, or None if they shift or stretch it.
@@ -90,10 +91,11 @@ class ScipyDistribution:
         return f"{self.family.name}({', '.join(f'{name}={value:.6g}' for name, value in self.params.items())})"
 
     def _call(self, method: str, *args: Any, **options: Any) -> Any:
-        for value in args:
-            refuse_lazy(value, "x")
+        points = [numbers_in(value, "x") for value in args]
+        if self.family.discrete and method != "ppf":
+            points = [whole_if_nearly(value) for value in points]
         params = {k: int(v) if k in self.family.whole_numbers and v.is_integer() else v for k, v in self.params.items()}
-        return getattr(self.family.generator, method)(*args, **params, **options)
+        return getattr(self.family.generator, method)(*points, **params, **options)
 
     @property
     def support(self) -> tuple[float, float]:
@@ -107,7 +109,8 @@ class ScipyDistribution:
         return np.exp(self.logpdf(x))
 
     def loglik(self, x: Any) -> float:
-        return float(np.sum(self.logpdf(x)))
+        points = numbers_in(x, "x")
+        return log_likelihood(self.logpdf(points), np.isnan(points))
 
     def logcdf(self, x: Any) -> Any:
         return self._call("logcdf", x)

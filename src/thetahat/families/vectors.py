@@ -2,15 +2,17 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from thetahat.display import fields_html
-from thetahat.errors import DataError, refuse_lazy, unknown
+from thetahat.errors import DataError, unknown
 from thetahat.families.distribution import Seed
+from thetahat.inputs.columns import in_order, log_likelihood, numbers_in, only_column
+from thetahat.inputs.containers import as_objects, column_keys, named_row
 from thetahat.kernels.rows import evaluate
 from thetahat.symbolic.expr import define, symbols
 from thetahat.symbolic.functions import log
@@ -31,7 +33,7 @@ SHARE = _alpha * _below_tangent(_x * (_total / _alpha)) + gamma_peak(_alpha) - l
 def numbers_of(value: Any, what: str) -> np.ndarray:
     """A new array of finite floats."""
     try:
-        array = np.array(value, dtype=float)
+        array = np.array(numbers_in(value, what), dtype=float)
     except (TypeError, ValueError):
         raise DataError(f"{what} must hold numbers, not {value!r}.") from None
     if not np.isfinite(array).all():
@@ -45,9 +47,11 @@ def _listed(array: np.ndarray) -> str:
     return f"[{', '.join(_listed(item) if array.ndim > 1 else f'{item:.6g}' for item in array)}]"
 
 
-def _points(x: Any, size: int, name: str) -> np.ndarray:
-    refuse_lazy(x, "x")
-    array = np.asarray(x, dtype=float)
+def _points(x: Any, size: int, name: str, columns: Sequence[str]) -> np.ndarray:
+    """Rows of numbers. If both they and the distribution have names for the columns, those are matched."""
+    if columns and (row := named_row(x)):
+        return _points(row, size, name, columns)[0]
+    array = np.asarray(numbers_in(in_order(x, columns, f"this {name}"), "x"), dtype=float)
     if array.shape[-1:] != (size,):
         raise DataError(f"This {name} is of rows of {size} numbers, but the data have shape {array.shape}.")
     return array
@@ -76,7 +80,9 @@ class VectorDistribution:
         return np.exp(self.logpdf(x))
 
     def loglik(self, x: Any) -> float:
-        return float(np.sum(self.logpdf(x)))
+        """The log-likelihood of a sample. Rows with a missing value are left out, with a warning."""
+        logs = self.logpdf(x)
+        return log_likelihood(logs, np.isnan(logs))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,9 +98,9 @@ class Categorical(VectorDistribution):
 
     def logpdf(self, x: Any) -> Any:
         """The log of each label's probability, which is -inf for a label that is not a category."""
-        refuse_lazy(x, "x")
-        labels = np.asarray(x, dtype=object)
+        labels, missing = as_objects(only_column(x, "x"), "x")
         p = np.fromiter((self.params.get(label, 0.0) for label in labels.flat), float, labels.size)
+        p[missing.ravel()] = np.nan
         with np.errstate(divide="ignore"):
             return np.log(p).reshape(labels.shape)[()]
 
@@ -116,6 +122,7 @@ class MultivariateNormal(VectorDistribution):
     """A mean vector and a positive definite covariance matrix."""
 
     params: Mapping[str, np.ndarray]
+    columns: Sequence[str] = ()  # their names, if they have any
     name = "multivariate_normal"
 
     @functools.cached_property
@@ -129,12 +136,14 @@ class MultivariateNormal(VectorDistribution):
         return inverse_triangle(self.factor)
 
     def logpdf(self, x: Any) -> Any:
-        points = _points(x, len(self.factor), self.name)
+        points = _points(x, len(self.factor), self.name, self.columns)
         with np.errstate(all="ignore"):
             white = (points - self.params["mu"]) @ self.whitener.T
             distance = np.einsum("...i,...i", white, white)
         if np.isnan(distance).any():
-            distance = np.where(np.isinf(points).any(axis=-1), np.inf, distance)
+            distance = np.where(
+                np.isnan(points).any(axis=-1), np.nan, np.nan_to_num(distance, nan=np.inf, posinf=np.inf)
+            )
         return -(distance + len(self.factor) * math.log(2 * math.pi)) / 2 - np.log(self.factor.diagonal()).sum()
 
     def rvs(self, size: Size = None, seed: Seed = None) -> np.ndarray:
@@ -152,11 +161,12 @@ class Dirichlet(VectorDistribution):
     """Positive proportions that sum to 1, with mean alpha / sum(alpha)."""
 
     params: Mapping[str, np.ndarray]
+    columns: Sequence[str] = ()  # their names, if they have any
     name = "dirichlet"
 
     def logpdf(self, x: Any) -> Any:
         alpha = self.params["alpha"]
-        points = _points(x, len(alpha), self.name)
+        points = _points(x, len(alpha), self.name, self.columns)
         shares = evaluate(SHARE, {"alpha": alpha, "total": alpha.sum(), "x": points})
         with np.errstate(invalid="ignore"):  # einsum is quicker than sum along a short axis
             outside = np.einsum("...i->...", points <= 0) | (np.abs(np.einsum("...i->...", points) - 1) > SUM_TOLERANCE)
@@ -187,6 +197,14 @@ def inverse_triangle(factor: np.ndarray) -> np.ndarray:
     """The inverse of a Cholesky factor, whatever the units of its rows."""
     scale = np.abs(factor).max(axis=1)
     return np.tril(np.linalg.inv(factor / scale[:, None])) / scale
+
+
+def in_order_twice(matrix: Any, columns: Sequence[str]) -> Any:
+    """A covariance given as a frame, with its rows and its columns in the order of these names."""
+    own = [str(key) for key in column_keys(matrix) or ()]
+    if (ordered := in_order(matrix, columns, "the mean")) is matrix or len(matrix) != len(own):
+        return matrix
+    return numbers_of(ordered, "covariance")[[own.index(name) for name in columns]]
 
 
 def checked_covariance(value: Any, size: int) -> np.ndarray:
@@ -227,10 +245,12 @@ def vector_distribution(name: str, values: Mapping[str, Any]) -> VectorDistribut
     if missing := [key for key in needed if key not in values]:
         raise DataError(f"{name} needs a value for {' and '.join(missing)}.")
     vector = numbers_of(values[needed[0]], needed[0])
+    columns = list(named_row(values[needed[0]]) or ())
     if name == "dirichlet":
         if vector.ndim != 1 or len(vector) < 2 or (vector <= 0).any():
             raise DataError(f"dirichlet: alpha must be a list of two or more positive numbers, not {values['alpha']}.")
-        return Dirichlet({"alpha": vector})
+        return Dirichlet({"alpha": vector}, columns)
     if vector.ndim != 1 or not len(vector):
         raise DataError(f"multivariate_normal: mu must be a list of numbers, not {values['mu']}.")
-    return MultivariateNormal({"mu": vector, "covariance": checked_covariance(values["covariance"], len(vector))})
+    covariance = checked_covariance(in_order_twice(values["covariance"], columns), len(vector))
+    return MultivariateNormal({"mu": vector, "covariance": covariance}, columns)

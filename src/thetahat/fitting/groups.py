@@ -148,7 +148,6 @@ def _one_by_one(
 
         problem = VectorProblem(x, name, **columns, **options)
         codes, keys = factorise(by, len(problem.rows.x))
-        paired({"by": by}, problem.rows.indexes)
         account = problem.rows.account(Missing.of("by", codes < 0))
         announce(account)
         fit_each = problem.fit_each

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thetahat.errors import missing_notes, some
+from thetahat.errors import check_options, missing_notes, some
 from thetahat.inputs.account import Account
 from thetahat.inputs.pairing import Indexes
 from thetahat.likelihood.model import Model
@@ -21,6 +21,12 @@ if TYPE_CHECKING:
     from thetahat.inference.goodness import GoodnessOfFit
 
 FORMAT = 1  # of `to_dict`
+_BOOTSTRAP = ("reps", "seed", "resample", "executor")
+
+
+def _about_rows(at: Any) -> tuple[str, ...]:
+    """The options that describe the covariates in `at`."""
+    return () if at is None else ("offset", "trials")
 
 
 class Fit:
@@ -133,6 +139,7 @@ class Fit:
         """
         from thetahat.fitting.uncertainty import parameter_intervals
 
+        check_options("fit.ci", options, _BOOTSTRAP)
         return parameter_intervals(self, level, method, names, **options)
 
     def quantile(
@@ -141,6 +148,7 @@ class Fit:
         """The value with a share p below it, with an interval as in `ci`. A regression needs covariates, `at`."""
         from thetahat.fitting.uncertainty import quantile
 
+        check_options("fit.quantile", options, (*_BOOTSTRAP, *_about_rows(at)))
         return quantile(self, p, at, level, method, **options)
 
     def derived(
@@ -153,6 +161,7 @@ class Fit:
         """
         from thetahat.fitting.uncertainty import derived
 
+        check_options("fit.derived", options, (*_BOOTSTRAP, *_about_rows(at)))
         return derived(self, quantity, at, level, method, **options)
 
     def predict(
@@ -212,6 +221,7 @@ class Fit:
         """
         from thetahat.fitting.assessment import bias_corrected
 
+        check_options("fit.bias_corrected", options, ("reps", "seed", "executor", *_about_rows(at)))
         return bias_corrected(self, quantity, method, at, **options)
 
     def gof(self, statistic: str = "ad", *, reps: int = 999, seed: Any = 0, executor: Any = None) -> "GoodnessOfFit":
@@ -234,6 +244,7 @@ class Fit:
         """The least variance of an unbiased estimator, were the estimates true: by parameter, or of one quantity."""
         from thetahat.fitting.assessment import cramer_rao
 
+        check_options("fit.cramer_rao", options, _about_rows(at))
         return cramer_rao(self, quantity, at, **options)
 
     def profile(
@@ -242,6 +253,7 @@ class Fit:
         """The profile log-likelihood of a parameter, or of a quantity as in `derived`, as arrays to plot."""
         from thetahat.fitting.assessment import profile
 
+        check_options("fit.profile", options, _about_rows(at))
         return profile(self, quantity, level, points, at, **options)
 
     def region(self, *names: str, level: float = 0.95, points: int = 41) -> "Region":

@@ -24,16 +24,16 @@ def _cluster_codes(fit: Fit, clusters: Any, size: int) -> np.ndarray:
     refuse_lazy(clusters, "clusters")
     if isinstance(clusters, str):
         raise DataError(f"A fit keeps no frame, so pass the column itself: clusters=data[{clusters!r}].")
-    account = fit.account or Account(size)
-    if fit.model.kind == "sample" and account.rows != size:
-        raise DataError("th.compare merged the equal rows of this fit, so they have no clusters. Use th.fit.")
-    indexes, given = account.indexes, account.given
-    if account.used is not None and len(key_columns(clusters)[0]) == size:
-        indexes, given = {name: index[account.used] for name, index in indexes.items()}, size
-    paired({"clusters": clusters}, indexes)
-    codes = factorise(clusters, given, "clusters")[0]
-    if account.used is not None and given != size:
-        codes = codes[account.used]
+    account = fit.account or Account()
+    if (used := account.used) is None:
+        paired({"clusters": clusters}, account.indexes)
+        codes = factorise(clusters, size, "clusters")[0]
+    elif len(key_columns(clusters)[0]) == size:
+        paired({"clusters": clusters}, {name: index[used] for name, index in account.indexes.items()})
+        codes = factorise(clusters, size, "clusters")[0]
+    else:
+        paired({"clusters": clusters}, account.indexes)
+        codes = factorise(clusters, account.given, "clusters")[0][used]
     if codes.min() < 0:
         raise DataError("A fitted row has no cluster. Give every row one, or fit without those that lack it.")
     codes = np.unique(codes, return_inverse=True)[1]

@@ -54,14 +54,19 @@ class Estimate:
     method: Any
     level: float = 0.95
     failed: Mapping[str, int] = field(default_factory=dict)
+    before_truncation: bool = False  # whether the data were truncated, and this is of the whole population
 
     def __float__(self) -> float:
         return float(self.value)
 
+    @property
+    def _population(self) -> str:
+        return ", before truncation" if self.before_truncation else ""
+
     def __repr__(self) -> str:
         lines = [
             f"{estimate(value, se)} (se {number(se) or 'none'}), {100 * self.level:.10g}% interval "
-            f"{estimate(low, se)} to {estimate(high, se)} ({method}{failures(self.failed)})"
+            f"{estimate(low, se)} to {estimate(high, se)} ({method}{failures(self.failed)}){self._population}"
             for value, se, low, high, method in zip(
                 *(np.ravel(part)[:20] for part in (self.value, self.se, self.low, self.high, self.method)), strict=True
             )
@@ -71,7 +76,7 @@ class Estimate:
     def table(self) -> Table:
         """One row for each value."""
         parts = {"estimate": self.value, "se": self.se, "low": self.low, "high": self.high, "interval": self.method}
-        title = f"With {100 * self.level:.10g}% intervals{failures(self.failed)}"
+        title = f"With {100 * self.level:.10g}% intervals{failures(self.failed)}{self._population}"
         return Table({name: np.ravel(part) for name, part in parts.items()}, title=title)
 
     def _repr_html_(self) -> str:
@@ -94,12 +99,9 @@ def places(fit: Fit, names: Sequence[str]) -> list[int]:
 
 
 def new_rows(at: Any, options: dict[str, Any]) -> NewRows | None:
-    """Covariates, with the offset and trials taken out of `options`. A dict of single values is one row."""
+    """Covariates, with the offset and trials taken out of `options`."""
     if at is None:
         return None
-    if isinstance(at, Mapping):
-        size = max((len(column) for column in at.values() if np.ndim(column)), default=1)
-        at = {name: column if np.ndim(column) else [column] * size for name, column in at.items()}
     return NewRows(at, options.pop("offset", None), options.pop("trials", None))
 
 
@@ -172,7 +174,7 @@ def estimated(
     if np.isnan(found.value).any():
         raise DataError(f"That quantity is undefined at the estimates, {fit!r}.")
     value, se, low, high, how = (part.item() if not shape else part.reshape(shape) for part in found)
-    return Estimate(value, se, low, high, how, level, failed)
+    return Estimate(value, se, low, high, how, level, failed, bool(fit.account and fit.account.is_truncated))
 
 
 def quantile(fit: Fit, p: Any, at: Any, level: float, method: str, **options: Any) -> Estimate:

@@ -1,7 +1,7 @@
 """Fits of the categorical, multivariate normal and Dirichlet families, one at a time or many."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -177,12 +177,13 @@ class VectorProblem:
         if fixed is None and prior is None:
             return Constraints({}, {})
         if self.family == "categorical":
-            return constraints(self.family, fixed, prior, dict(zip(names, every[:, None], strict=True)), ("p", every))
+            by_label = dict(zip(names, every[:, None], strict=True))
+            return constraints(self.family, fixed, prior, by_label, ("p", every), list(map(str, names)))
         if self.family == "dirichlet":
-            return constraints(self.family, fixed, prior, vector_groups("alpha", names), ("alpha", every))
-        asked = [key for one in (fixed, prior) if hasattr(one, "keys") for key in one]
-        whole = ("mu", every) if hasattr(fixed, "keys") and "covariance" in fixed else None
-        return constraints(self.family, fixed, prior, multinormal_groups(names, asked), whole)
+            return constraints(self.family, fixed, prior, vector_groups("alpha", names), ("alpha", every), names)
+        asked = [key for one in (fixed, prior) if isinstance(one, Mapping) for key in one]
+        whole = ("mu", every) if isinstance(fixed, Mapping) and "covariance" in fixed else None
+        return constraints(self.family, fixed, prior, multinormal_groups(names, asked), whole, names)
 
     def _fit(self, given: Constraints, rows: Rows, account: Account) -> Fit:
         if not len(rows.x):

@@ -109,8 +109,10 @@ def numbers_in(values: Any, what: str) -> np.ndarray:
     if isinstance(values, float | int):
         return np.asarray(values)
     if keys := column_keys(values):
-        columns = columns_of(values, keys)
-        return np.transpose([numeric(one, f"Column {key!r}") for key, one in zip(keys, columns, strict=True)])
+        columns = [numbers_in(one, f"Column {key!r}") for key, one in zip(keys, columns_of(values, keys), strict=True)]
+        if len({one.shape for one in columns}) > 1:
+            raise DataError(f"The columns of {what} differ in length.")
+        return np.transpose(columns)
     array = as_array(values, what)
     return array if array.dtype.kind in "biuf" else _from_objects(array.ravel(), what).reshape(array.shape)
 
@@ -292,6 +294,14 @@ def refuse_unordered(data: Any, beside: str) -> None:
         raise DataError(
             f"CensoredData forgets the order of its rows, so it cannot be paired with {beside}. Use th.Censored."
         )
+
+
+def log_likelihood(logs: Any, missing: Any) -> float:
+    """The sum of the rows' log-densities. As in a fit, missing rows are left out, with a warning."""
+    logs, missing = np.broadcast_arrays(logs, missing)
+    if count := np.count_nonzero(missing):
+        warn_missing(int(count))
+    return float(np.sum(logs[~missing] if count else logs))
 
 
 def warn_missing(count: int) -> None:

@@ -43,10 +43,12 @@ def own_name(values: Any) -> str | None:
     return name if name and isinstance(name, str) else None
 
 
-def _native(values: Any) -> Any:
+def native_form(values: Any) -> Any:
     """A column in the form that narwhals knows best, if it has one."""
     if is_a(values, "narwhals", "Series"):
         values = values.to_native()
+    if is_a(values, "pandas", "MultiIndex"):
+        values = values.to_flat_index()
     if is_a(values, "pandas", "Index") or is_a(values, "pandas.api.extensions", "ExtensionArray"):
         values = sys.modules["pandas"].Series(values, copy=False)
     if is_a(values, "pandas", "Series") and is_a(values.dtype, "pandas", "ArrowDtype"):
@@ -62,23 +64,32 @@ def _is_dictionary(native: Any) -> bool:
 
 def as_series(values: Any) -> nw.Series[Any] | None:
     """A column of a data frame library, in narwhals. Anything else is None."""
-    if isinstance(values, np.ndarray | list | tuple | range | numbers.Number | str):
+    if values is None or isinstance(values, np.ndarray | list | tuple | range | numbers.Number | str):
         return None
     import narwhals as nw
 
-    native = _native(values)
+    native = native_form(values)
     if _is_dictionary(native):  # NumPy would read one of its nulls as the first of its values
         native = native.cast(native.type.value_type)
     return nw.from_native(native, series_only=True) if nw.dependencies.is_into_series(native) else None
 
 
-def _plain(values: Any) -> np.ndarray | None:
+def _is_huge(values: Any) -> bool:
+    """Whether a column holds whole numbers of more bits than NumPy has."""
+    return is_a(getattr(values, "dtype", None), "polars", "Int128")
+
+
+def plain_column(values: Any) -> np.ndarray | None:
     """A pandas or Polars column whose type needs no reading."""
     if is_a(values, "pandas", "Series"):
         return values.to_numpy() if isinstance(values.dtype, np.dtype) else None
     if is_a(values, "polars", "Series") and (values.dtype.is_numeric() or values.dtype.to_python() is bool):
-        return values.to_numpy()
+        return None if _is_huge(values) else values.to_numpy()
     return None
+
+
+def _objects(series: nw.Series[Any]) -> np.ndarray:
+    return np.fromiter(series.to_list(), object, len(series))
 
 
 def _unmasked(values: Any) -> np.ndarray:
@@ -93,13 +104,13 @@ def as_array(values: Any, what: str) -> np.ndarray:
     """Anything but a frame as an array, which may share its memory. A missing value is NaN, NaT or an object."""
     if type(values) is np.ndarray:
         return values
-    if (array := _plain(values)) is not None:
+    if (array := plain_column(values)) is not None:
         return array
     if is_masked(values):
         return _unmasked(values)
     refuse_lazy(values, what)
     if (series := as_series(values)) is not None:
-        return series.to_numpy()
+        return _objects(series) if _is_huge(values) else series.to_numpy()
     try:
         array = np.asarray(values)
     except ValueError:
@@ -112,13 +123,25 @@ def as_array(values: Any, what: str) -> np.ndarray:
     return array
 
 
+def as_objects(values: Any, what: str) -> tuple[np.ndarray, np.ndarray]:
+    """Labels as an array of Python's own values, so that whole numbers stay exact, and a mask of the missing ones."""
+    import pandas as pd
+
+    refuse_lazy(values, what)
+    if (series := as_series(values)) is not None:
+        labels = _objects(series)
+    else:
+        labels = np.asarray(values.tolist() if is_masked(values) else values, dtype=object)
+    return labels, np.asarray(pd.isna(labels))
+
+
 def holds_labels(values: Any) -> bool:
     """Whether a column's type is one of text or of categories."""
     if isinstance(values, np.ndarray):
         return values.dtype.kind in "UST"
-    if _plain(values) is not None:
+    if plain_column(values) is not None:
         return False
-    if _is_dictionary(_native(values)):
+    if _is_dictionary(native_form(values)):
         return True
     import narwhals as nw
 
@@ -132,6 +155,19 @@ def has_time_zone(values: Any) -> bool:
     return series is not None and getattr(series.dtype, "time_zone", None) is not None
 
 
+def holds_times(data: Any) -> bool:
+    """Whether an array, a column or a frame has a type of dates or durations."""
+    if isinstance(data, np.ndarray):
+        return data.dtype.kind in "mM"
+    if is_a(data, "pandas", "DataFrame"):
+        return any(dtype.kind in "mM" for dtype in data.dtypes)
+    if keys := column_keys(data):
+        return any(map(holds_times, columns_of(data, keys)))
+    if (plain := plain_column(data)) is not None:
+        return holds_times(plain)
+    return (series := as_series(data)) is not None and series.dtype.is_temporal()
+
+
 class Categories(NamedTuple):
     """The labels that a column's type lists, seen or not."""
 
@@ -140,7 +176,7 @@ class Categories(NamedTuple):
 
 
 def categories_of(values: Any) -> Categories | None:
-    native = _native(values)
+    native = native_form(values)
     if _is_dictionary(native):
         return Categories(native.combine_chunks().dictionary.drop_null().to_pylist(), native.type.ordered)
     dtype: Any = getattr(native, "dtype", None)
@@ -154,7 +190,7 @@ def column_keys(data: Any) -> list[Any] | None:
     if isinstance(data, np.ndarray):
         return list(data.dtype.names) if data.dtype.names else None
     if isinstance(data, Mapping):
-        return list(data)
+        return None if is_sparse(data) else list(data)  # one kind of sparse matrix is a dict
     if not hasattr(type(data), "columns"):
         return None
     if is_a(data, "pyarrow", "Table") or is_a(data, "pyarrow", "RecordBatch"):

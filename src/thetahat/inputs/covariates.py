@@ -34,12 +34,7 @@ def _offset(text: str, frame: Frame) -> Any:
 
 
 class Reader:
-    """`extras` holds how the fit was given its offset and its trials: as text, as a number, or () for an array.
-
-    `times` holds the meaning of each column that held dates or durations.
-    """
-
-    times: Mapping[Any, Meaning] = MappingProxyType({})
+    """`extras` holds how the fit was given its offset and its trials: as text, as a number, or () for an array."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.extras = {
@@ -84,17 +79,20 @@ def _stand_in(intercept: bool, width: int) -> Matrix:
 
 
 class FormulaReader(Reader):
+    """`meanings` holds what each column stood for in the fit."""
+
+    meanings: Mapping[str, Meaning] = MappingProxyType({})
+
     def __init__(self, terms: list[Any], given: Mapping[str, Any], frame: Frame) -> None:
         super().__init__(given)
-        self.terms = terms
-        self.times = {name: meaning for name, meaning in frame.meanings.items() if meaning.is_time}
+        self.terms, self.meanings = terms, frame.meanings
 
     def __call__(self, new: Any, offset: Any = None, trials: Any = None) -> Covariates:
         frame = Frame(named_row(new) or new)
         missing = frame.missing(source for terms in self.terms for source in terms.sources)
         for name, meaning in frame.meanings.items():
-            if (meaning.is_time or name in self.times) and not frame.missing([(name, False)]).all():
-                check_meaning(f"Column {name!r}", self.times.get(name, Meaning.NUMBERS), meaning)
+            if meaning != (fitted := self.meanings.get(name, meaning)) and not frame.missing([(name, False)]).all():
+                check_meaning(f"Column {name!r}", fitted, meaning)
         paired({"offset": offset, "trials": trials}, frame.indexes)
         offset, trials, present = self._extras(offset, trials, frame.size, missing, frame)
         if present is not None and not present.any():
@@ -177,7 +175,7 @@ def read_matrix(data: Any, intercept: bool) -> ReadMatrix:
         return _read_sparse(data, intercept)
     keys = column_keys(data)
     headings = list(map(str, keys)) if keys else None
-    indexes = paired({repr(key): one for key, one in data.items()} if isinstance(data, Mapping) else {"X": data})
+    indexes = paired({"X": data})
     (array, times), missing, fingerprint = _table(data, keys), None, None
     if array.size > _COPIED:
         fingerprint = Fingerprint(array)
@@ -202,9 +200,13 @@ def default_names(count: int) -> tuple[str, ...]:
 
 
 class MatrixReader(Reader):
-    """`headings` are the names of X's columns, if it was a frame, and `names` those that the user gave them."""
+    """`headings` are the names of X's columns, if it was a frame, and `names` those that the user gave them.
+
+    `times` holds the meaning of each column of dates or durations, by position.
+    """
 
     names: Sequence[str] = ()
+    times: Mapping[int, Meaning] = MappingProxyType({})
 
     def __init__(self, fitted: ReadMatrix, given: Mapping[str, Any], names: Sequence[str] = ()) -> None:
         super().__init__(given)
@@ -213,13 +215,15 @@ class MatrixReader(Reader):
 
     def _arranged(self, new: Any) -> Any:
         """New rows as a table, with any named columns in the order of the fit."""
-        is_wide = self.width - self.intercept > 1
-        new = (named_row(new) if is_wide else None) or new
+        is_wide, is_dict = self.width - self.intercept > 1, isinstance(new, Mapping)
+        if (row := named_row(new)) and (is_wide or (self.headings and self.headings[0] in row)):
+            new = row
         if (keys := column_keys(new)) is None:
             return as_array(new, "X")[None] if is_wide and not is_sparse(new) and np.ndim(new) == 1 else new
-        given = set(map(str, keys))
-        by_own_names = self.names and given.issuperset(self.names) and not given.issuperset(self.headings or [None])
-        new = in_order(new, self.names if by_own_names else self.headings, "X")
+        given, names = set(map(str, keys)), self.headings
+        if not (names and given.issuperset(names)) and (given.issuperset(self.names) or (is_dict and not names)):
+            names = list(self.names) or names  # those of the coefficients
+        new = in_order(new, names, "X")
         if isinstance(new, Mapping):
             size = next((len(one) for one in new.values() if not is_single(one)), 1)
             return {name: [one] * size if is_single(one) else one for name, one in new.items()}

@@ -13,7 +13,7 @@ from thetahat.inputs.account import Missing
 from thetahat.inputs.columns import Meaning, measured
 from thetahat.inputs.containers import column_keys, holds_labels, is_single
 from thetahat.inputs.labels import Labels, as_labels
-from thetahat.inputs.pairing import paired
+from thetahat.inputs.pairing import Indexes, paired
 
 
 class Frame:
@@ -38,7 +38,7 @@ class Frame:
         self.size = next(lengths, 1) if isinstance(data, Mapping) else len(data)
         self.rows: np.ndarray | None = None
         self.meanings: dict[str, Meaning] = {}
-        self.indexes = paired({"the data": data})
+        self.indexes: Indexes = {} if isinstance(data, Mapping) else paired({"the data": data})
         if self.size == 0:
             raise DataError("The data are empty.")
 

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, refuse_lazy
-from thetahat.inputs.columns import column
-from thetahat.inputs.containers import column_keys, columns_of, holds_labels, is_masked
+from thetahat.inputs.containers import column_keys, columns_of, plain_column
 from thetahat.inputs.labels import coded, declared_levels
-from thetahat.inputs.pairing import paired
 from thetahat.report.values import plain
 
 Keyed = tuple[np.ndarray, np.ndarray]  # each row's group number, or -1 for a missing key; and the keys
@@ -19,15 +17,14 @@ Keyed = tuple[np.ndarray, np.ndarray]  # each row's group number, or -1 for a mi
 def key_columns(by: Any) -> list[Any]:
     """The columns of a frame or of a table of keys, or else the one column."""
     if keys := column_keys(by):
-        columns = columns_of(by, keys)
-        paired({f"by[{key!r}]": one for key, one in zip(keys, columns, strict=True)})
-        return columns
+        return columns_of(by, keys)
     return list(by.T) if isinstance(by, np.ndarray) and by.ndim == 2 else [by]
 
 
 def _small_integers(by: Any) -> Keyed | None:
     """With no hashing and no pandas, for whole numbers in a range not much longer than the column."""
-    if not hasattr(by, "dtype") or is_masked(by) or holds_labels(by) or (keys := column(by, "by")).dtype.kind != "i":
+    keys = by if type(by) is np.ndarray else plain_column(by)
+    if keys is None or keys.ndim != 1 or keys.dtype.kind != "i":
         return None
     if not len(keys) or int(keys.max()) - (low := int(keys.min())) >= 2 * len(keys):
         return None

@@ -10,7 +10,16 @@ import numpy as np
 
 from thetahat.errors import DataError
 from thetahat.inputs.columns import Meaning, column, measured, only_column
-from thetahat.inputs.containers import as_series, categories_of, holds_labels, is_a, is_masked
+from thetahat.inputs.containers import (
+    as_objects,
+    as_series,
+    categories_of,
+    has_time_zone,
+    holds_labels,
+    is_a,
+    is_masked,
+    native_form,
+)
 from thetahat.report.values import plain
 
 _PEEK = 200_000  # rows in which too many distinct values are first looked for
@@ -45,6 +54,8 @@ def _coded_series(series: Any) -> tuple[np.ndarray, Any]:
         words = series.drop_nulls().unique(maintain_order=True).to_list()
         codes = series.replace_strict(words, list(range(len(words))), return_dtype=nw.Int64)
         return codes.fill_null(-1).to_numpy(), np.array(words, dtype=object)
+    if series.dtype == nw.Int128 or has_time_zone(series):  # which NumPy cannot hold
+        return pd.factorize(as_objects(series, "A column")[0])
     if not series.null_count():
         return pd.factorize(series.to_numpy())
     codes = np.full(len(series), -1)  # through NumPy, a missing value would turn whole numbers to floats
@@ -62,10 +73,10 @@ def coded(values: Any, what: str) -> tuple[np.ndarray, Any]:
     try:
         if isinstance(values, list | tuple):
             return pd.factorize(np.fromiter(values, object, len(values)))
-        if (series := as_series(values)) is None:
-            return pd.factorize(column(values, what))
-        native = series.to_native()
-        return pd.factorize(native) if is_a(native, "pandas", "Series") else _coded_series(series)
+        if is_a(native := native_form(values), "pandas", "Series"):
+            return pd.factorize(native)
+        series = as_series(native)
+        return pd.factorize(column(values, what)) if series is None else _coded_series(series)
     except TypeError as error:
         raise DataError(f"{what} must be one column of labels, such as words or numbers: {error}.") from None
 
@@ -123,7 +134,9 @@ def _many(values: Any, most: int) -> bool:
 
 def _are_two_labels(numbers: np.ndarray) -> bool:
     """Whether there are just two whole numbers, such as 1 and 2, that cannot be taken as they are."""
-    if not len(numbers) or not (np.fmin.reduce(numbers) < 0 or np.fmax.reduce(numbers) > 1):
+    if not len(numbers) or {0, 1}.issubset(numbers[:50].tolist()):  # the usual case shows at a glance
+        return False
+    if not (np.fmin.reduce(numbers) < 0 or np.fmax.reduce(numbers) > 1):
         return False
     distinct = np.unique(numbers[~np.isnan(numbers)])
     return len(distinct) == 2 and bool((np.floor(distinct) == distinct).all() and np.isfinite(distinct).all())

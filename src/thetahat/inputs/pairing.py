@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError
-from thetahat.inputs.containers import index_of
+from thetahat.inputs.containers import index_of, is_sparse
 
 Indexes = Mapping[str, Any]  # the distinct pandas indexes of some columns, each by the first column that has it
 
@@ -42,6 +42,8 @@ def _found(name: str, value: Any) -> list[tuple[str, Any]]:
         return list(value.indexes.items())
     if isinstance(value, tuple | list):  # a pair of limits
         return [found for end in value for found in _found(name, end)] if len(value) == 2 else []
+    if isinstance(value, Mapping) and not is_sparse(value):
+        return [found for key, column in value.items() for found in _found(f"{name}[{key!r}]", column)]
     index = index_of(value)
     return [] if index is None else [(name, index)]
 

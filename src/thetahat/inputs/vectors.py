@@ -8,13 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.errors import NO_ROWS, DataError, fixed_by_name, unknown
+from thetahat.errors import NO_ROWS, DataError, fixed_by_name, some, unknown
 from thetahat.families.distribution import Distribution
 from thetahat.families.from_scipy import thawed
-from thetahat.families.vectors import SUM_TOLERANCE, Dirichlet, MultivariateNormal, checked_covariance, numbers_of
+from thetahat.families.vectors import (
+    SUM_TOLERANCE,
+    Dirichlet,
+    MultivariateNormal,
+    checked_covariance,
+    in_order_twice,
+    numbers_of,
+)
 from thetahat.inputs.account import Account, Missing, leaving_out
-from thetahat.inputs.columns import VALUES, numeric, per_row
-from thetahat.inputs.containers import as_array, as_series, column_keys, columns_of
+from thetahat.inputs.columns import VALUES, in_order, numeric, per_row
+from thetahat.inputs.containers import as_array, as_series, column_keys, columns_of, named_row
 from thetahat.inputs.labels import declared_levels, read_labels
 from thetahat.inputs.pairing import Indexes, paired
 from thetahat.kernels import threads
@@ -84,10 +91,10 @@ class Rows:
         return rows, account
 
 
-def _rows(x: np.ndarray, names: list[Any], weights: Any, complete: bool, sources: Mapping[str, Any]) -> Rows:
+def _rows(x: np.ndarray, names: list[Any], weights: Any, complete: bool, data: Any) -> Rows:
     if x.size == 0:
         raise DataError(NO_ROWS)
-    indexes = paired({**sources, "weights": weights})
+    indexes = paired({VALUES: data, "weights": weights})
     weights = None if weights is None else per_row(weights, "weights", len(x))
     return Rows(x, names, weights, complete=complete, indexes=indexes)
 
@@ -118,20 +125,22 @@ def table_rows(data: Any, weights: Any) -> Rows:
             raise DataError("The columns differ in length.")
         table = np.empty((len(columns), len(columns[0]) if columns else 0))
         complete = table.size > 0 and _copy(columns, list(table))
-        return _rows(table.T, names, weights, complete, {f"column {name}": one for name, one in given.items()})
+        return _rows(table.T, names, weights, complete, data)
     array = as_array(data, "The data")
     if array.ndim != 2 and array.size:
         raise DataError(f"The data must be a table with one row an observation, but their shape is {array.shape}.")
     if array.dtype.kind not in "biuf":
         return table_rows(dict(enumerate(array.T)), weights)
     table = np.empty_like(array, dtype=float)
-    return _rows(table, list(map(str, range(array.shape[-1]))), weights, table.size > 0 and _copy([array], [table]), {})
+    return _rows(
+        table, list(map(str, range(array.shape[-1]))), weights, table.size > 0 and _copy([array], [table]), array
+    )
 
 
 def label_rows(data: Any, weights: Any, categories: Any) -> Rows:
     """Labels as codes. The categories are those given, or else those of the column's type, or else those seen."""
     labels = read_labels(data, categories)
-    return _rows(labels.codes, labels.levels, weights, labels.codes.min(initial=0) == 0, {VALUES: data})
+    return _rows(labels.codes, labels.levels, weights, labels.codes.min(initial=0) == 0, data)
 
 
 def _counted(data: Any) -> tuple[Any, np.ndarray] | None:
@@ -221,9 +230,13 @@ def _components(family: str, key: Any, groups: Groups) -> np.ndarray:
     return groups[key]
 
 
-def _fixed(family: str, fixed: Any, groups: Groups) -> dict[int, float]:
+def _fixed(family: str, fixed: Any, groups: Groups, columns: Sequence[str]) -> dict[int, float]:
     held: dict[int, float] = {}
     for key, value in fixed_by_name(fixed).items():
+        if key == "covariance":
+            value = in_order_twice(value, columns)
+        elif row := named_row(value):
+            value = [one for (one,) in in_order(row, columns, "the data").values()]
         indices, values = _components(family, key, groups), numbers_of(value, f"fixed {key}")
         if family == "multivariate_normal" and key == "covariance":
             size = len(groups["mu"])
@@ -237,10 +250,15 @@ def _fixed(family: str, fixed: Any, groups: Groups) -> dict[int, float]:
 
 
 def constraints(
-    family: str, fixed: Any, prior: Any, groups: Groups, whole: tuple[str, np.ndarray] | None
+    family: str,
+    fixed: Any,
+    prior: Any,
+    groups: Groups,
+    whole: tuple[str, np.ndarray] | None,
+    columns: Sequence[str] = (),
 ) -> Constraints:
     """`fixed` and `prior` by component. A lone prior is for `whole`, a key and its components."""
-    held = {} if fixed is None else _fixed(family, fixed, groups)
+    held = {} if fixed is None else _fixed(family, fixed, groups, columns)
     if prior is None or isinstance(prior, Mapping):
         given = [(str(key), _components(family, key, groups), one) for key, one in (prior or {}).items()]
     elif whole is None:
@@ -255,6 +273,8 @@ def constraints(
         if isinstance(one, MultivariateNormal) or (isinstance(one, Dirichlet) and family == "categorical"):
             if (size := len(next(iter(one.params.values())))) != len(indices):
                 raise DataError(f"The prior of {key} is for {size} values, but there are {len(indices)}.")
+            if list(one.columns) != list(columns) and sorted(one.columns) == sorted(columns):
+                raise DataError(f"The prior of {key} must list its values in this order: {some(columns)}.")
             free = indices
         elif not isinstance(one, Distribution) or one.family.support.discrete:
             raise DataError(f"The prior of {key} must be a continuous th.dist(...) that suits it, not {one!r}.")

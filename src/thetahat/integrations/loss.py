@@ -12,6 +12,9 @@ from thetahat.families import lookup, vector_name
 from thetahat.families.distribution import Distribution
 from thetahat.families.links import predictors
 from thetahat.inputs.checks import requirement
+from thetahat.inputs.columns import numbers_in
+from thetahat.inputs.containers import is_masked
+from thetahat.inputs.pairing import paired
 from thetahat.integrations.backends import Backend, backend_of
 from thetahat.integrations.loss_formulas import EVENT, RowLoss, penalty_loss, row_loss
 from thetahat.symbolic.expr import ZERO, substitute, symbol
@@ -36,7 +39,7 @@ class _Arrays:
         is_jax = array_api_compat.is_jax_namespace(xp)
         self.device: Any = None if is_jax else array_api_compat.device(first)
         self.index = xp.int32 if is_jax else xp.int64
-        self._kind = np.ndarray if isinstance(first, np.generic) else type(first)
+        self.kind = np.ndarray if isinstance(first, np.generic | np.ndarray) else type(first)
         dtypes = {array.dtype for array in arrays if xp.isdtype(array.dtype, "real floating")}
         self.dtype = dtypes.pop() if len(dtypes) == 1 else xp.result_type(*dtypes) if dtypes else xp.asarray(0.0).dtype
         self.working = xp.float32 if xp.finfo(self.dtype).bits < 32 else self.dtype
@@ -49,16 +52,20 @@ class _Arrays:
 
     def own(self, value: Any, what: str) -> Any:
         """The value as an array of this library."""
-        if isinstance(value, self._kind):
+        if type(value) is self.kind:
             return value
         refuse_lazy(value, "An argument of a loss")
-        if array_api_compat.is_array_api_obj(value) and array_api_compat.array_namespace(value) is self.xp:
-            return value if not isinstance(value, np.generic) else np.asarray(value)
+        if is_masked(value) and np.ma.is_masked(value):
+            raise DataError(f"{what} has masked values, and only y may have them. Mask those rows of y, and fill it.")
+        is_numpy = isinstance(value, np.ndarray | np.generic)
+        if (
+            not is_numpy
+            and array_api_compat.is_array_api_obj(value)
+            and array_api_compat.array_namespace(value) is self.xp
+        ):
+            return value
         try:
-            array = np.asarray(value)
-            return self.xp.asarray(
-                array.astype(array.dtype if array.dtype.kind in "biuf" else float), device=self.device
-            )
+            return self.xp.asarray(np.array(numbers_in(value, what)), device=self.device)
         except (TypeError, ValueError, RuntimeError) as error:
             raise DataError(f"{what} must be an array of numbers: {error}") from None
 
@@ -155,6 +162,7 @@ class Loss:
     ) -> Any:
         """The loss, in the library, dtype and device of the outputs.
 
+        y: if it is a masked array, its masked rows have weight 0.
         outputs: one array or number for each of `self.outputs`; those left off the end are 0.
         weights: the frequency of each row. event: 0 where y is only a lower bound (right censoring), else 1.
         coefficients: the array, or list of arrays, on which a lone prior is placed.
@@ -166,6 +174,11 @@ class Loss:
             raise DataError(f"{self!r} takes y and then 1 to {len(self.outputs)} outputs, but got {len(outputs)}.")
         arrays = _Arrays.of(outputs)
         xp = arrays.xp
+        if type(y) is not arrays.kind or arrays.kind is np.ndarray:  # there may be indexes or a mask
+            named = dict(zip(self.outputs, outputs, strict=False))
+            paired({"y": y, "weights": weights, "event": event, "trials": trials, **named})
+            if is_masked(y) and np.ma.is_masked(y):
+                y, weights = self._without_masked(arrays, y, outputs[0], weights)
         if self._form is not None:
             rows = self._rows(arrays, y, outputs, event, trials)
         elif event is None and trials is None:
@@ -189,6 +202,18 @@ class Loss:
                 raise DataError("A prior belongs to no single row, so it needs reduction='mean' or 'sum'.")
             rows = rows + self._penalty(arrays, outputs, coefficients) / (count if reduction == "mean" else 1)
         return rows if rows.dtype == arrays.dtype else xp.astype(rows, arrays.dtype)
+
+    def _without_masked(self, arrays: _Arrays, y: Any, output: Any, weights: Any) -> tuple[np.ndarray, Any]:
+        """A masked row has weight 0, and in place of its value the least of the others."""
+        mask = np.ma.getmaskarray(y)
+        if mask.all():
+            raise DataError("Every value of y is masked.")
+        if self._form is None and y.shape == np.shape(output):  # each class's probability
+            mask = np.asarray(mask.any(axis=-1))
+        counted = arrays.real(~mask, "y")
+        return y.filled(y.min()), counted if weights is None else counted * arrays.column(
+            weights, "weights", mask.shape
+        )
 
     def _rows(self, arrays: _Arrays, y: Any, outputs: Sequence[Any], event: Any, trials: Any) -> Any:
         assert self._form is not None

@@ -20,6 +20,8 @@ from thetahat.fitting.compare import compare  # noqa: E402
 from thetahat.fitting.fit import dist, fit  # noqa: E402
 from thetahat.fitting.outcomes import linking  # noqa: E402
 from thetahat.fitting.regress import regress_xy  # noqa: E402
+from thetahat.inputs.containers import as_array, holds_times, is_masked, is_sparse  # noqa: E402
+from thetahat.inputs.pairing import paired  # noqa: E402
 from thetahat.likelihood.regression.priors import EVERY_SLOPE  # noqa: E402
 
 _WEAK_SLOPE = 2.5  # the prior's standard deviation, for a column whose own is 1
@@ -30,14 +32,23 @@ class PriorWarning(UserWarning):
     """No maximum likelihood estimate exists, so the weak prior was used."""
 
 
-def _validated(estimator: Any, *arrays: Any, **options: Any) -> Any:
-    for array in arrays:
-        refuse_lazy(array, "An estimator's input")
-    return validate_data(estimator, *arrays, **options)
+def _readable(data: Any, what: str) -> Any:
+    """scikit-learn would drop a mask, and read some dates as ticks of their own unit."""
+    refuse_lazy(data, f"An estimator's {what}")
+    if holds_times(data):
+        raise DataError(f"{what} holds dates or durations. Convert them to numbers in a unit of your choice.")
+    return as_array(data, what) if is_masked(data) else data
+
+
+def _validated(estimator: Any, *arrays: Any, weights: Any = None, **options: Any) -> Any:
+    """X, or X and y. Cross-validation may permute y before it takes subsets, so only whole indexes are compared."""
+    given = {name: _readable(array, name) for name, array in zip("Xy", arrays, strict=False)}
+    paired({**given, "sample_weight": weights}, subsets=True)
+    return validate_data(estimator, *given.values(), **options)
 
 
 def _weights(given: Any, X: Any) -> np.ndarray | None:
-    refuse_lazy(given, "sample_weight")
+    given = _readable(given, "sample_weight")
     return None if given is None else _check_sample_weight(given, X, dtype=np.float64, ensure_non_negative=True)
 
 
@@ -67,10 +78,18 @@ class _Linear(BaseEstimator):
         prior = {name: dist("inverse_gamma", shape=1, scale=_WEAK_SPREAD * unit) for name in spreads}
         return {EVERY_SLOPE: dist("normal", mu=0, sigma=_WEAK_SLOPE * unit), **prior}
 
+    def _coefficient_names(self, family: Any) -> list[str] | None:
+        """Those of the features. One that a parameter has already is written I(name), as in a formula."""
+        if not hasattr(self, "feature_names_in_"):
+            return None
+        form = linking(family, self.link, ())
+        taken = {"Intercept", *(form.names[1:] if form else ())}
+        return [f"I({name})" if name in taken else name for name in self.feature_names_in_]
+
     def _scaled(self, X: Any) -> Any:
         if (self.scale_ == 1).all():
             return X
-        return X.multiply(1 / self.scale_).tocsr() if hasattr(X, "tocsr") else X / self.scale_
+        return X.multiply(1 / self.scale_).tocsr() if is_sparse(X) else X / self.scale_
 
     def _solve(self, X: Any, y: np.ndarray, family: Any, weights: np.ndarray | None) -> np.ndarray:
         """Fit, and return the coefficients: a row for each predictor, with the intercept first."""
@@ -81,7 +100,7 @@ class _Linear(BaseEstimator):
         def solved(prior: Any, scale: np.ndarray) -> None:
             self.prior_, self.scale_ = prior, scale
             options: dict[str, Any] = {"link": self.link, "method": self.method, "intercept": self.fit_intercept}
-            names = getattr(self, "feature_names_in_", None)
+            names = self._coefficient_names(family)
             self.fit_ = regress_xy(self._scaled(X), y, family, names=names, prior=prior, weights=weights, **options)
 
         cause = None
@@ -137,7 +156,16 @@ class LikelihoodRegressor(RegressorMixin, _Linear):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` holds frequencies."""
-        X, y = _validated(self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=True, ensure_min_samples=2)
+        X, y = _validated(
+            self,
+            X,
+            y,
+            weights=sample_weight,
+            accept_sparse="csr",
+            dtype=np.float64,
+            y_numeric=True,
+            ensure_min_samples=2,
+        )
         if linking(self.family, self.link, ()) is None:
             raise DataError("For classes, use LikelihoodClassifier.")
         (row,) = self._solve(X, y.astype(float), self.family, _weights(sample_weight, X))
@@ -146,6 +174,11 @@ class LikelihoodRegressor(RegressorMixin, _Linear):
 
     def predict(self, X: Any) -> np.ndarray:
         return self._predict(X, "mean")
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R squared, as for any regressor."""
+        paired({"X": X, "y": y, "sample_weight": sample_weight}, subsets=True)
+        return super().score(X, _readable(y, "y"), _readable(sample_weight, "sample_weight"))
 
     def predict_distribution(self, X: Any) -> Any:
         """A distribution with a value of each parameter for each row, so with `ppf`, `cdf` and `logpdf`."""
@@ -166,7 +199,7 @@ class LikelihoodClassifier(ClassifierMixin, _Linear):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` holds frequencies. A class whose rows all have weight 0 is left out."""
-        X, y = _validated(self, X, y, accept_sparse="csr", dtype=np.float64)
+        X, y = _validated(self, X, y, weights=sample_weight, accept_sparse="csr", dtype=np.float64)
         check_classification_targets(y)
         if (weights := _weights(sample_weight, X)) is not None and not weights.all():
             X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
@@ -177,6 +210,11 @@ class LikelihoodClassifier(ClassifierMixin, _Linear):
         table = table if count == 2 else np.vstack([np.zeros(table.shape[1]), table])
         self.intercept_, self.coef_ = table[:, 0], table[:, 1:]
         return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are classed rightly."""
+        paired({"X": X, "y": y, "sample_weight": sample_weight}, subsets=True)
+        return super().score(X, _readable(y, "y"), _readable(sample_weight, "sample_weight"))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self._predict(X, "probabilities")
@@ -211,7 +249,7 @@ class LikelihoodDensity(DensityMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`sample_weight` holds frequencies, and y is not used."""
-        X = _validated(self, X, dtype=np.float64, ensure_min_samples=2)
+        X = _validated(self, X, weights=sample_weight, dtype=np.float64, ensure_min_samples=2)
         weights, named = _weights(sample_weight, X), isinstance(self.family, str) and self.family != "auto"
         self._joint = named and canonical(self.family) in set(VECTOR_NAMES) - {"categorical"}
         if self._joint:
@@ -229,7 +267,8 @@ class LikelihoodDensity(DensityMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density, which a search by cross-validation maximises."""
-        return float(np.average(self.score_samples(X), weights=sample_weight))
+        paired({"X": X, "sample_weight": sample_weight}, subsets=True)
+        return float(np.average(self.score_samples(X), weights=_readable(sample_weight, "sample_weight")))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
         check_is_fitted(self, "fits_")

@@ -100,7 +100,7 @@ class DirichletModel(ComponentModel):
         return {"alpha": values.copy()} if len(self.estimated) else {}
 
     def distribution(self, values: np.ndarray) -> Dirichlet:
-        return Dirichlet({"alpha": values.copy()})
+        return Dirichlet({"alpha": values.copy()}, [name.removeprefix("alpha[")[:-1] for name in self.names])
 
     def remarks(self, values: np.ndarray, on_edge: np.ndarray) -> list[str]:
         note = f"Rows were rescaled to sum to 1; rounding had left them up to {self.rescaled:.2g} away."

@@ -176,7 +176,7 @@ class MultinormalModel(ComponentModel):
         return params if self.covariance_is_fixed else {**params, "covariance": self.matrix(values)}
 
     def distribution(self, values: np.ndarray) -> MultivariateNormal:
-        return MultivariateNormal({"mu": values[: self.size].copy(), "covariance": self.matrix(values)})
+        return MultivariateNormal({"mu": values[: self.size].copy(), "covariance": self.matrix(values)}, self.columns)
 
     def no_maximum(self, sample: int) -> tuple[str, str]:
         return "", "Check for constant or collinear columns, or give the variances a prior that vanishes at 0."

@@ -14,7 +14,7 @@ import numpy as np
 
 from thetahat.errors import NO_ROWS, DataError, is_lazy
 from thetahat.inputs.columns import Deferred
-from thetahat.inputs.containers import as_array, index_of, is_a
+from thetahat.inputs.containers import as_array, column_keys, holds_times, index_of, is_a
 from thetahat.inputs.pairing import paired
 from thetahat.kernels.blas import one_thread
 
@@ -63,6 +63,8 @@ def _arrays(columns: list[Any]) -> list[list[Any]]:
     blocks = []
     for column in columns:
         if not is_lazy(column):
+            if column_keys(column) and holds_times(column):
+                raise DataError("A frame in memory cannot hold dates beside Dask data. Make it a Dask frame too.")
             column = da.from_array(as_array(column, "A column"), chunks=-1, name=False)
         if column.ndim not in (1, 2):
             raise DataError(f"A Dask array must be a column or a table, but its shape is {column.shape}.")
