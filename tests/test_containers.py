@@ -30,7 +30,7 @@ def random_columns(seed):
         "visits": rng.poisson(np.exp(1 + 0.3 * x)),
         "w": rng.integers(0, 4, SIZE),
         "site": rng.choice(["north", "east", "west"], SIZE),
-        "cured": np.where(rng.logistic(size=SIZE) < x, "yes", "no"),
+        "cured": np.where(rng.logistic(size=SIZE) < x, "well", "ill"),
     }
     lists = {name: values.tolist() for name, values in columns.items()}
     for name in lists.keys() - {"z"}:

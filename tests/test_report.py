@@ -100,7 +100,7 @@ def test_says_whether_the_fit_is_poor(n):
 def test_heavy_censoring_is_not_taken_for_a_poor_fit():
     x, limit = rng().exponential(size=50_000), rng(2).exponential(0.2, 50_000)
     text = opening(th.fit(th.Censored.right(np.minimum(x, limit), event=x <= limit), "exponential"))
-    assert f"{np.sum(x > limit):,} of them censored" in text and "no large misfit" in text
+    assert f"{np.sum(x > limit):,} right-censored" in text and "no large misfit" in text
     assert "not tested" in opening(th.fit(th.Censored(np.floor(x), np.floor(x) + 1), "exponential"))
 
 

@@ -4,6 +4,7 @@ import enum
 import numbers
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, MissingDataWarning, is_lazy, some
-from thetahat.inputs.containers import as_array, column_keys, columns_of, has_time_zone, is_a
+from thetahat.inputs.containers import as_array, column_keys, columns_of, has_time_zone, is_a, own_name
 from thetahat.inputs.pairing import Indexed, paired
 from thetahat.kernels import threads
 
@@ -244,7 +245,8 @@ class Censored(Indexed):
             if (wrong := ~exact & (seen != 0) & ~np.isnan(seen)).any():
                 row = int(wrong.argmax())
                 raise DataError(f"{what} must be 0/1 or True/False, but row {row} is {seen[row]:.15g}.", row=row)
-            gaps = {VALUES: int(np.isnan(known).sum()), what: int(np.isnan(seen).sum())}
+            gaps = Counter({own_name(values) or VALUES: int(np.isnan(known).sum())})
+            gaps[own_name(flags) or what] += int(np.isnan(seen).sum())
             missing = np.isnan(seen) | np.isnan(known)
             known[missing], other[missing] = -open_end, open_end
         lower, upper = (known, other) if open_end > 0 else (other, known)
