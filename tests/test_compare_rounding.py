@@ -84,6 +84,12 @@ def test_a_limit_of_truncation_that_is_recorded_includes_its_cell():
         assert fit.loglik == pytest.approx(best_normal(np.maximum(x - 0.05, edge), x + 0.05, (edge, np.inf)), abs=1e-6)
 
 
+def test_truncation_is_checked_against_the_values_as_recorded():
+    assert "outside its truncation" in th.compare([1, 2, 2, 3, 3, 4], ["normal"], truncation=(1.2, None))["reason"][0]
+    with pytest.raises(th.DataError, match="0 excludes no count.*continuous"):
+        th.compare(COUNTS[COUNTS > 0], truncation=(0, None))
+
+
 def test_weights_and_dask_agree_with_rows():
     families = ["poisson", "negative_binomial", "gamma", "laplace", "beta"]
     values, counts = np.unique(COUNTS, return_counts=True)

@@ -86,6 +86,11 @@ class Entry(NamedTuple):
         else:
             widest = lookup("poisson" if self.kind == "discrete" else "normal")
         check(widest, tidied(widest, sample), {}, rows)
+        if self.kind is None and sample.window and sample.trials is None and sample.x.min() == 1 and sample.is_whole:
+            try:  # a limit of 0 below counts that start at 1 may be meant to exclude 0
+                check(lookup("poisson"), sample, {}, rows)
+            except DataError as error:
+                raise DataError(f'{error} If the values are not counts, set kind to "continuous".') from None
 
 
 def _allows(family: Family, sample: Sample) -> bool:
@@ -139,6 +144,8 @@ class Contest(NamedTuple):
         elif has_continuous and not any(map(_is_circular, families.values())):  # a cell could straddle the cut
             grid = grid_that_matters(sample, beside_counts)
         else:
+            grid = None
+        if grid and not _allows(lookup("normal"), sample):  # a row outside its truncation may have a cell inside
             grid = None
         contest = cls(families, sample, grid and in_cells(sample, grid, beside_counts or not has_continuous))
         if entry.are_named:
