@@ -86,7 +86,7 @@ def test_a_limit_of_truncation_that_is_recorded_includes_its_cell():
 
 def test_truncation_is_checked_against_the_values_as_recorded():
     assert "outside its truncation" in th.compare([1, 2, 2, 3, 3, 4], ["normal"], truncation=(1.2, None))["reason"][0]
-    with pytest.raises(th.DataError, match="0 excludes no count.*continuous"):
+    with pytest.raises(th.DataError, match=r"0 excludes no count.*continuous"):
         th.compare(COUNTS[COUNTS > 0], truncation=(0, None))
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +10,12 @@ import numpy as np
 import sympy as sp
 
 from thetahat.derivation import render
+from thetahat.derivation.clipping import exceeds, unclipped
 from thetahat.derivation.expectation import Expectations, conditions
 from thetahat.derivation.information import close_to_mean
-from thetahat.derivation.notation import Largest, Median, Smallest, Total, numeric, plain, scalar
+from thetahat.derivation.notation import Largest, Median, Smallest, Total, collapsed, numeric, plain, scalar
 from thetahat.derivation.problem import Problem
+from thetahat.derivation.ranges import ends_of
 from thetahat.derivation.sampling import Sampling
 from thetahat.derivation.steps import Step, listed, step, words
 from thetahat.errors import DataError
@@ -85,6 +88,8 @@ def target_of(problem: Problem, text: str | None) -> Any:
 
 
 def _simplest(problem: Problem, moment: Any) -> Any:
+    if moment.has(sp.erfc):  # factoring would only scatter the normal tail and density over more terms
+        return moment
     return problem.simplest(moment, slack=3)  # a moment reads best in factors
 
 
@@ -125,32 +130,68 @@ def _assessment(
     return Assessment(bias, variance, mse, exact, tuple(map(plain, needs)), bool(confirmed), shown)
 
 
-def exactly(sampling: Sampling, statistic: Any, target: Any, name: str) -> Assessment | None:
+def exactly(
+    sampling: Sampling, statistic: Any, target: Any, name: str, possible: Sequence[Any] = ()
+) -> Assessment | None:
     problem = sampling.problem
     if (found := sampling.exact(statistic)) is None:
         return None
     method, mean, square = found
-    needs = _needs(sampling.expect, name)
+    needs = [*_needs(sampling.expect, name), *possible]
     bias, variance = _simplest(problem, mean - target), _simplest(problem, square - mean**2)
     mse = min(_simplest(problem, square - 2 * target * mean + target**2), variance + bias**2, key=sp.count_ops)
     confirmed = _confirmed(sampling.expect, statistic, bias + target, variance, needs)
     return _assessment(name, target, method, [bias, variance, mse], needs, confirmed)
 
 
-def assess(problem: Problem, statistic: Any, target: Any, name: str, information: Any = None) -> Assessment:
+def _leading(sampling: Sampling, statistic: Any, provisos: list[Any]) -> tuple[Any, Any, Any] | None:
+    """`Sampling.leading`, where no bound holds the statistic in the limit. `provisos` gains what that takes."""
+    if (smooth := unclipped(statistic)) is None:
+        return None
+    for gap in smooth.gaps:
+        if (limits := sampling.leading(gap)) is None:
+            return None
+        provisos.append(exceeds(sampling.problem.tidy(limits[0])))
+    return sampling.leading(smooth.statistic)
+
+
+def possible_modes(problem: Problem, mode: Any, param: sp.Symbol) -> list[Any]:
+    """What a prior's symbols must meet for a MAP formula to stay in range when every count is on one end."""
+    if not problem.family.discrete:
+        return []
+    provisos = []
+    for place in (end for end in (problem.low, problem.high) if end.is_finite):
+        value = collapsed(mode, place, problem.n)
+        for end in (end for end in ends_of(problem, param) if math.isfinite(end.value)):
+            top, bottom = sp.factor(end.inward * (value - end.exact)).as_numer_denom()
+            top = -top if bottom.could_extract_minus_sign() else top
+            if top.free_symbols and not top.has(problem.n, sp.Max, sp.Min) and problem.sign(top) is None:
+                provisos.append(exceeds(top, sp.Ge))
+    return provisos
+
+
+def assess(
+    problem: Problem, statistic: Any, target: Any, name: str, information: Any = None, possible: Sequence[Any] = ()
+) -> Assessment:
     """Exactly if that can be done, and else to leading order.
 
-    Fisher's `information` is given if the statistic is the MLE; one with no closed form is None.
+    Fisher's `information` is given if the statistic is the MLE; one with no closed form is None. `possible` holds
+    what it takes for the statistic to be the estimate that it is named as.
     """
     sampling = Sampling(Expectations(problem))
-    if statistic is not None and (exact := exactly(sampling, statistic, target, name)):
+    if statistic is not None and (exact := exactly(sampling, statistic, target, name, possible)):
         return exact
     how, found = "Cox and Snell's formula", None
+    provisos = list(possible)
     if information is not None and not problem.corners:
         total = problem.assumed(information if information.is_Matrix else sp.Matrix([information]))
         found = sampling.of_maximum_likelihood(target, total / problem.n)
+        ends = (
+            end for param in problem.free for end in ends_of(problem, param) if end.closed and math.isfinite(end.value)
+        )
+        provisos += [exceeds(end.inward * (end.param - end.exact)) for end in ends] if found else []
     if not found and statistic is not None:
-        how, found = "the delta method", sampling.leading(statistic)
+        how, found = "the delta method", _leading(sampling, statistic, provisos)
     if not found:
         raise DataError(
             f"No formula was found for the moments of {name} under {problem.family.name}, even to leading order. "
@@ -162,7 +203,7 @@ def assess(problem: Problem, statistic: Any, target: Any, name: str, information
     formulas = (
         [_simplest(problem, shift / problem.n), variance, variance] if consistent else [offset, variance, offset**2]
     )
-    return _assessment(name, target, how, formulas, _needs(sampling.expect, name), None)
+    return _assessment(name, target, how, formulas, [*_needs(sampling.expect, name), *provisos], None)
 
 
 def best_multiple(problem: Problem, statistic: Any, target: Any, name: str) -> Any:

@@ -75,6 +75,13 @@ def fit_with(problem: Problem, data: Any, values: dict[str, Any], use_prior: boo
     return fit(data, problem.family, fixed=fixed, prior=priors or None, trials=values.get("trials"))
 
 
+def case_of(problem: Problem, values: dict[str, Any], use_prior: bool) -> Case:
+    """The fit of the data `values["x"]`."""
+    found = fit_with(problem, values["x"], values, use_prior)
+    edge = frozenset(name for name, on in zip(found.model.names, found.estimates.on_edge[0], strict=True) if on)
+    return Case(values | found.params | {"n": len(values["x"])}, edge & found.params.keys())
+
+
 def cases(problem: Problem, use_prior: bool) -> list[Case]:
     """A few fits to random samples, with no estimate on a fixed edge if there are such."""
     rng = np.random.default_rng(7)
@@ -84,9 +91,7 @@ def cases(problem: Problem, use_prior: bool) -> list[Case]:
         size = _SIZES[len(regular)] + 40 * (turn - len(regular)) * (not use_prior)
         with contextlib.suppress(ThetahatError), warnings.catch_warnings(action="ignore"):
             data = np.asarray(truth.rvs(size, seed=rng), dtype=float)
-            found = fit_with(problem, data, values, use_prior)
-            edge = frozenset(n for n, on in zip(found.model.names, found.estimates.on_edge[0], strict=True) if on)
-            case = Case(values | found.params | {"x": data, "n": size}, edge & found.params.keys())
+            case = case_of(problem, values | {"x": data}, use_prior)
             expected = {s.name for s in (*problem.moving, *(problem.priors if use_prior else ()))}
             (regular if case.on_edge <= expected else others).append(case)
         if len(regular) == len(_SIZES):

@@ -46,7 +46,8 @@ def _maximise(work: Derivation, problem: Problem, use_prior: bool) -> Solution |
         curvature = recipe.curvature(problem, solution, solver.cases)
         work.steps += [curvature] if curvature else []
         work.steps.append(recipe.edges(problem, solution, curvature is None or curvature.proved))
-    work.steps.append(recipe.agreement(len(solver.cases), not solution.equations, "MAP fit" if use_prior else "fit"))
+    fit = "MAP fit" if use_prior else "fit"
+    work.steps.append(recipe.agreement(len(solver.cases), not solution.equations, fit, solution.reached))
     return solution
 
 
@@ -54,7 +55,7 @@ def _one_number(work: Derivation, problem: Problem) -> None:
     work.steps.extend(recipe.likelihood(problem))  # one by one, so that the time limit keeps those that are done
     if (mle := _maximise(work, problem, use_prior=False)) is None:
         return
-    total, step = information(problem)
+    total, step = information(problem, mle.values())
     work.information = None if total is None else plain(total)
     work.steps.append(step)
     if problem.priors:

@@ -32,7 +32,7 @@ def _estimator(problem: Problem, target: str, size: int) -> Any:
         return None
     solution = solver.solve()
     formula = problem.with_sums(target_of(problem, target).xreplace(solution.values()))
-    sure = all(move.proved and move.kind != "flat" for move in solution.moves) and solver.verified()
+    sure = all(move.proved and all(end.closed for end in move.ends) for move in solution.moves) and solver.verified()
     return formula if sure and not solution.equations and _always_possible(problem, solution.values(), size) else None
 
 

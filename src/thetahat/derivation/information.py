@@ -1,12 +1,13 @@
 """Fisher information and the Cramér-Rao bound."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from thetahat.derivation.expectation import Expectations, by_scores, conditions
-from thetahat.derivation.notation import numeric, scalar
+from thetahat.derivation.notation import Total, numeric, outermost, scalar
 from thetahat.derivation.problem import LARGEST, Problem, symmetric
 from thetahat.derivation.steps import Mark, Step, listed, mark, step, variance_of, words
 from thetahat.symbolic.limit import attempt
@@ -46,7 +47,34 @@ def _borne_out(exact: Any, rowwise: Any, expect: Expectations) -> bool:
     return all(close_to_mean(numeric(r, values), scalar(e, point)) for e, r in zip(exact, rowwise, strict=True))
 
 
-def information(problem: Problem) -> tuple[Any, Step]:
+def _is_unbiased(param: sp.Symbol, estimate: Any, expect: Expectations) -> bool:
+    """Whether the estimate can be shown to be unbiased, by being linear in one sum."""
+    sums = [] if estimate is None or estimate.has(*expect.problem.free) else outermost(estimate)
+    if len(sums) != 1 or not isinstance(sums[0], Total) or outermost(sums[0].args[0]):
+        return False
+    problem, total = expect.problem, sp.Dummy()
+    form = estimate.xreplace({sums[0]: total})
+    if not form.is_polynomial(total) or sp.degree(form, total) != 1:
+        return False
+    mean = expect(sums[0].opened(problem.x), integrate=False)
+    return mean is not None and sp.factor(form.xreplace({total: problem.n * mean}) - param) == 0
+
+
+def _bound(param: sp.Symbol, least: Any, is_unbiased: bool) -> tuple[Any, ...]:
+    if is_unbiased:
+        return variance_of(param), ">=", least, words("as this estimate is unbiased")
+    return (
+        Mark("Var(T)", r"\operatorname{Var}(T)"),
+        ">=",
+        least,
+        words("for any T with"),
+        Mark("E[T]", r"\mathrm{E}[T]"),
+        "=",
+        param,
+    )
+
+
+def information(problem: Problem, estimates: Mapping[sp.Symbol, Any]) -> tuple[Any, Step]:
     """The information in n observations, as one expression or a matrix, or None; and the step that says so."""
     title = "Fisher information"
     if problem.moving and not problem.family.support.implicit:
@@ -75,10 +103,11 @@ def information(problem: Problem) -> tuple[Any, Step]:
     if sp.count_ops(exact) < LARGEST / 2 and (determinant := problem.tidy(exact.det(method="berkowitz"))) != 0:
         for j, param in enumerate(problem.free):
             minor = exact.minor(j, j, method="berkowitz") if exact.rows > 1 else 1
-            lines.append((variance_of(param), ">=", problem.tidy(minor / determinant / n)))
+            is_unbiased = _is_unbiased(param, estimates.get(param), expect)
+            lines.append(_bound(param, problem.tidy(minor / determinant / n), is_unbiased))
     order = f", in the order {listed(problem.free)}," if total.rows > 1 else ""
     sentence = (
         f"The information{order} is the variance of the score, and its inverse is the Cramér–Rao bound: the least "
-        "variance that an unbiased estimator can have."
+        "variance that an unbiased estimator can have. A biased one can have less."
     )
     return total[0] if total.rows == 1 else total, step(title, sentence, *lines)

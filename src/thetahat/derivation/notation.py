@@ -85,6 +85,15 @@ def outermost(expression: Any) -> list[Reduction]:
     return sorted(found, key=sp.default_sort_key)
 
 
+def collapsed(expression: Any, value: Any, n: sp.Symbol) -> Any:
+    """The expression for a sample whose n values all equal `value`."""
+
+    def of_one(r: Reduction) -> Any:
+        return r.args[0].subs(BOUND, value) * (n if isinstance(r, Total) else 1)
+
+    return expression.replace(lambda e: isinstance(e, Reduction), of_one)
+
+
 def split(rowwise: Any, x: sp.Symbol, params: Collection[sp.Symbol]) -> dict[Any, Any]:
     """`rowwise` as {function of x: coefficient}, with `params` in the coefficients wherever they can be taken out."""
     terms: dict[Any, Any] = defaultdict(lambda: sp.S.Zero)

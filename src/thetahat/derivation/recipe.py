@@ -1,7 +1,7 @@
 """The steps from a density to its maximum: the likelihood, the solution, and the check."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ import sympy as sp
 
 from thetahat.derivation.cases import Case
 from thetahat.derivation.expectation import by_scores
-from thetahat.derivation.notation import Largest, Reduction, Smallest, Total, numeric, split
+from thetahat.derivation.notation import Largest, Smallest, Total, collapsed, numeric, split
 from thetahat.derivation.problem import LARGEST, Problem
+from thetahat.derivation.ranges import End
 from thetahat.derivation.solving import Move, Solution
 from thetahat.derivation.steps import ELL, Mark, Step, around, hat, listed, partial, step, words
 from thetahat.symbolic.limit import attempt
@@ -74,6 +75,20 @@ def _exponential(term: Any) -> Any:
     return (logs[0].args[0] if isinstance(logs[0], sp.log) else sp.gamma(logs[0].args[0])) ** (term / logs[0])
 
 
+def _kept_in_range(problem: Problem, move: Move) -> str:
+    """What to add to a step whose solution can lie outside the parameter's range."""
+    if not move.ends:
+        return ""
+    allowed = problem.domains[move.param.name].description
+    opening = f" That can fall outside the range of {move.param}, which is {allowed}"
+    if isinstance(move.value, sp.Piecewise):
+        return f"{opening}, and the formula then does not apply."
+    sentence = f"{opening}. The slope then points to the nearest end, so the estimate is held there."
+    if excluded := [end.exact for end in move.ends if not end.closed]:
+        sentence += f" The range excludes {listed(excluded)}, so such a sample has no maximum, only that limit."
+    return sentence
+
+
 def _move(problem: Problem, move: Move, objective: Mark) -> Step:
     name, slope = move.param.name, (partial(objective, move.param), "=", move.score)
     answer = (hat(move.param), "=", problem.with_means(move.value) if objective is ELL else move.value)
@@ -84,11 +99,17 @@ def _move(problem: Problem, move: Move, objective: Mark) -> Step:
             f"{name} that keeps every observation inside the support."
         )
         relation = ">" if move.kind == "rises" else "<"
-        return step(f"Monotone in {name}", sentence, (*slope, relation, 0), answer, proved=move.proved)
+        return step(
+            f"Monotone in {name}",
+            sentence + _kept_in_range(problem, move),
+            (*slope, relation, 0),
+            answer,
+            proved=move.proved,
+        )
     if move.kind == "flat":
         sentence = (
             f"The likelihood is the same for every {name} that keeps the observations inside the support, so each of "
-            "those is a maximum, and the midpoint is one choice."
+            "those is a maximum. This is the one that th.fit returns; the midpoint is another choice."
         )
         between = (move.bounds[0], "<=", move.param, "<=", move.bounds[1])
         return step(f"Flat in {name}", sentence, slope, between, answer, proved=move.proved)
@@ -101,7 +122,9 @@ def _move(problem: Problem, move: Move, objective: Mark) -> Step:
         "shrunk": f"Solve on each side of the prior's corner; if neither root is on its own side, {name} stays at the "
         "corner.",
     }[move.kind]
-    if move.kind == "root" and objective is not ELL:
+    if move.ends:
+        sentence += _kept_in_range(problem, move)
+    elif move.kind == "root" and objective is not ELL:
         sentence = sentence.removesuffix(".") + f"; this holds where it gives a possible value of {name}."
     return step(f"Score equation for {name}", sentence, (*slope, "=", 0), answer, proved=move.proved)
 
@@ -155,7 +178,8 @@ def curvature(problem: Problem, solution: Solution, cases: list[Case]) -> Step |
         if not tops or max(tops) >= 0:
             return step(title, "The curvature is left to th.fit, which checks it for its data.", *lines, proved=False)
         lines.append((words("largest eigenvalue of H/n in the trial fits"), "=", sp.Float(max(tops), 3), "<", 0))
-    return step(title, f"At the solution {claim}, so it is a local maximum.", *lines, proved=proved)
+    where = "a solution inside the range" if any(move.ends for move in solution.moves) else "the solution"
+    return step(title, f"At {where} {claim}, so it is a local maximum.", *lines, proved=proved)
 
 
 def _edge_cases(problem: Problem, values: dict[sp.Symbol, Any]) -> Iterator[tuple[str, list[Any]]]:
@@ -164,11 +188,7 @@ def _edge_cases(problem: Problem, values: dict[sp.Symbol, Any]) -> Iterator[tupl
     common = sp.Dummy("c", positive=True)
     places = [end for end, closed in ends if closed and not end.has(*problem.free)]
     for place in (*places, common):
-
-        def collapse(r: Reduction, at: Any = place) -> Any:
-            return r.args[0].subs(sp.Symbol("x"), at) * (problem.n if isinstance(r, Total) else 1)
-
-        found = {p: sp.expand(v.replace(lambda e: isinstance(e, Reduction), collapse)) for p, v in values.items()}
+        found = {p: sp.expand(collapsed(v, place, problem.n)) for p, v in values.items()}
         sample = "all the values are equal" if place is common else f"every value is {place}"
         for param, value in found.items():
             domain = problem.domains[param.name]
@@ -193,11 +213,18 @@ def edges(problem: Problem, solution: Solution, curved: bool) -> Step:
         sentence = "The slope changes sign only once, so the likelihood falls from there to the edges of the range"
     else:
         sentence = "The maximum is on the edge that the data set, and beyond it the likelihood is zero"
-    special = [] if solution.equations else list(_edge_cases(problem, solution.values()))
+    held = {move.param for move in solution.moves if move.ends}
+    free = {param: value for param, value in solution.values().items() if param not in held}
+    special = [] if solution.equations else list(_edge_cases(problem, free))
+    reached = [end for end in solution.reached if end.param in held or solution.equations]
+    for closed, outcome in ((True, "the maximum is on the edge"), (False, "it rises with no maximum toward")):
+        if places := " or ".join(str(end) for end in reached if end.closed == closed):
+            special.append((f"for some samples {outcome} {places}, where the slope need not be zero", []))
     exceptions = "; but " + "; and ".join(text for text, _ in special) if special else ""
     return step("Edges", f"{sentence}{exceptions}.", *(line for _, line in special if line), proved=proved)
 
 
-def agreement(count: int, closed: bool, what: str = "fit") -> Step:
+def agreement(count: int, closed: bool, what: str = "fit", ends: Sequence[End] = ()) -> Step:
     claim = "The formulas give the same estimates as" if closed else "The equations hold at"
-    return step("Numerical check", f"{claim} the numerical {what} on each of {count} random samples.")
+    also = f", and agree with it on samples that reach the edge at {listed(map(str, ends))}" if ends else ""
+    return step("Numerical check", f"{claim} the numerical {what} on each of {count} random samples{also}.")

@@ -1,7 +1,6 @@
 """A derivation: its steps, its results, and the questions that can be put to it."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -110,7 +109,19 @@ class Derivation:
         target: a parameter or a formula in them, such as "sigma**2"; by default the only free parameter.
         """
         information = self.information if statistic is None and not self.map else None
-        return self._ask(functools.partial(assessment.assess, information=information), statistic, target, time_limit)
+
+        def question(problem: Problem, formula: Any, aim: Any, name: str) -> Assessment:
+            modes = {
+                problem.symbols[key]: mode for key, mode in self.map.items() if statistic is None and mode is not None
+            }
+            possible = [
+                proviso
+                for param, mode in modes.items()
+                for proviso in assessment.possible_modes(problem, problem.with_sums(problem.assumed(mode)), param)
+            ]
+            return assessment.assess(problem, formula, aim, name, information, possible)
+
+        return self._ask(question, statistic, target, time_limit)
 
     def best_multiple(
         self, statistic: str | None = None, target: str | None = None, *, time_limit: float = TIME_LIMIT

@@ -7,6 +7,7 @@ import numpy as np
 import sympy as sp
 from sympy.utilities.iterables import multiset_partitions
 
+from thetahat.derivation.clipping import clipped_normal_moments
 from thetahat.derivation.expectation import Expectations
 from thetahat.derivation.laws import Law, T, W, at_probes, changes_to, normal_form
 from thetahat.derivation.notation import Largest, Median, Smallest, Total, masked, outermost
@@ -24,6 +25,8 @@ class Sampling:
     def exact(self, statistic: Any) -> tuple[str, Any, Any] | None:
         """How the two moments were found, and the moments."""
         flat = self.flattened(statistic)
+        if flat.has(sp.Piecewise) and any(outermost(part) for part in flat.atoms(sp.Piecewise)):
+            return None
         for method, route, form in (
             ("the moments of one observation", self._polynomial, flat),
             ("the distribution of the sample's extremes", self._extremes, flat),
@@ -131,6 +134,8 @@ class Sampling:
             at_first = sums[0].opened(self.x).xreplace({self.x: first})
             form = masked(sp.factor, form.xreplace({total: total + n * at_first}))
             return None if outermost(form) else self._under(Law((scale * T,), n - 1, rate=law.rate), form, total)
+        if kind == "normal" and isinstance(form, sp.Max | sp.Min):
+            return clipped_normal_moments(form, total, n * start, scale * sp.sqrt(n / (2 * law.rate)), self.problem)
         if kind == "gamma":
             return self._under(Law((n * start + scale * T,), n * law.a, rate=law.rate), form, total)
         branches = tuple(n * start + side * scale * sp.sqrt(n * T) for side in (1, -1))

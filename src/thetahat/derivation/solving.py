@@ -1,6 +1,8 @@
 """Maximising a likelihood one parameter at a time: along a slope to an edge, at a corner, or at a zero of the score."""
 
-from dataclasses import dataclass, field
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,10 @@ from thetahat.derivation.algebra import invert, roots
 from thetahat.derivation.cases import Case
 from thetahat.derivation.notation import Largest, Median, Smallest, Total, masked, numeric, outermost, scalar
 from thetahat.derivation.problem import Problem
+from thetahat.derivation.ranges import End, Ranges, ends_of
 from thetahat.symbolic.sympy_bridge import number
+
+_JUST_INSIDE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -19,7 +24,8 @@ class Move:
 
     `kind` is "rises", "falls" or "flat" for a parameter that the data bound, "median", "root", "shrunk" for a root
     beside a prior's corner, or "clipped" for one held inside a prior's support. `proved` is false where the sign of
-    the slope, or the choice among roots, rests on the numerical fits.
+    the slope, or the choice among roots, rests on the numerical fits. `ends` holds those of the parameter's own range
+    that the value is kept within, since some samples would take it beyond them.
     """
 
     param: sp.Symbol
@@ -28,12 +34,14 @@ class Move:
     value: Any
     proved: bool
     bounds: tuple[Any, ...] = ()
+    ends: tuple[End, ...] = ()
 
 
 @dataclass
 class Solution:
     moves: list[Move] = field(default_factory=list)
     equations: dict[sp.Symbol, Any] = field(default_factory=dict)  # left to be solved numerically
+    reached: list[End] = field(default_factory=list)  # ends to which the numerical check took an estimate
 
     def values(self) -> dict[sp.Symbol, Any]:
         """Each parameter that has a formula, in the data and the parameters that have none."""
@@ -54,7 +62,8 @@ class Solver:
     def __init__(self, problem: Problem, cases: list[Case], use_prior: bool) -> None:
         self.problem, self.cases = problem, cases
         self.priors = problem.priors if use_prior else {}
-        self.solution = Solution()
+        self.solution, self.ranges = Solution(), Ranges(problem, use_prior)
+        self.edge_cases: list[Case] = []
         self.left = list(problem.free)
         self.rowwise = problem.log_density
         self.log_prior = sp.Add(*(prior.log_density(symbol) for symbol, prior in self.priors.items()))
@@ -73,8 +82,52 @@ class Solver:
             del self.scores[move.param]
             if move.value.has(*self.left):
                 self.scores = {p: self._substituted(score, move) for p, score in self.scores.items()}
-        self.solution.equations = {param: self._reduced(score, param) for param, score in self.scores.items()}
+        for param, score in self.scores.items():  # a clipped value reads better by name than put into an equation
+            shown = self.score(param) if score.has(sp.Max, sp.Min) else score
+            self.solution.equations[param] = self._reduced(shown, param)
+        self._reach_ends()
         return self.solution
+
+    def _reach_ends(self) -> None:
+        """Find samples that take each estimate to each end that it can have, for the numerical check."""
+        values, moves = self.solution.values(), {move.param: move for move in self.solution.moves}
+        for param in self.problem.free:
+            formula = values.get(param)
+            formula = None if formula is None or formula.has(*self.problem.free) else formula
+            ends = [
+                end
+                for end in ends_of(self.problem, param)
+                if end.closed or (param in moves and end in moves[param].ends)
+            ]
+            if formula is not None:
+                low, high = self._prior_limits(param)
+                limits = [(limit, 1) for limit in low] + [(limit, -1) for limit in high]
+                ends += [End(param, float(limit), inward, True) for limit, inward in limits if limit.is_number]
+            for end in ends:
+                found, is_reached = self.ranges.hitting(end, formula)
+                self.edge_cases += found
+                self.solution.reached += [end] * is_reached
+
+    def _passed_ends(self, param: sp.Symbol, value: Any) -> dict[End, list[dict[str, Any]]]:
+        """The ends of the parameter's range that a value can pass, each with samples on which it does."""
+        whole = value.xreplace(self.solution.values())
+        found = {end: self.ranges.beyond(end, whole) for end in ends_of(self.problem, param)}
+        return {end: samples for end, samples in found.items() if samples}
+
+    def _in_range(self, move: Move) -> Move:
+        """The move, held at each end that it could pass, provided that the objective then rises toward that end."""
+        value = self.ranges.with_real_roots(move.param, move.value)
+        score, passed = move.score.xreplace(self.solution.values()), self._passed_ends(move.param, value)
+        clipped, provisos = value, []
+        for end, samples in passed.items():
+            inside = {move.param.name: end.value + end.inward * _JUST_INSIDE * (1 + abs(end.value))}
+            if any(end.inward * scalar(score, values | inside) > 0 for values in samples):  # as for 1/mean(x)
+                provisos.append(sp.Gt(end.inward * value, end.inward * end.exact, evaluate=False))
+            else:
+                clipped = end.clipped(clipped)
+        if provisos:
+            clipped = sp.Piecewise((clipped, sp.And(*provisos)), evaluate=False)
+        return replace(move, value=clipped, ends=tuple(passed))
 
     def score(self, param: sp.Symbol) -> Any:
         problem = self.problem
@@ -96,8 +149,10 @@ class Solver:
         factors = sp.Mul.make_args(min(forms, key=sp.count_ops))
         return sp.Mul(*(f for f in factors if not f.is_positive or len(factors) == 1))
 
-    def _fits(self, param: sp.Symbol, value: Any) -> bool:
-        return all(case.agrees(param.name, value) for case in self.cases)
+    def _first_to_fit(self, moves: Iterable[Move]) -> Move | None:
+        return next(
+            (move for move in moves if all(case.agrees(move.param.name, move.value) for case in self.cases)), None
+        )
 
     def _numerical_sign(self, expression: Any) -> int | None:
         signs = {np.sign(scalar(expression, case.values)) for case in self.cases}
@@ -128,10 +183,14 @@ class Solver:
         slope = self._numerical_sign(score) if proof is None else proof
         low, high = (_extreme(kind, side) for kind, side in zip((sp.Max, sp.Min), bounds, strict=True))
         if slope == 0 and flat and low is not None and high is not None:
-            move = Move(param, "flat", score, (low + high) / 2, proof is not None, (low, high))
-        elif slope and (value := high if slope > 0 else low) is not None and self._fits(param, value):
-            move = Move(param, "rises" if slope > 0 else "falls", score, value, proof is not None)
+            # th.fit takes the end that is lower in the solver's coordinate.
+            moves = [self._in_range(Move(param, "flat", score, end, proof is not None)) for end in (low, high)]
+            moves = [replace(move, bounds=(moves[0].value, moves[1].value)) for move in moves]
+        elif slope and (value := high if slope > 0 else low) is not None:
+            moves = [self._in_range(Move(param, "rises" if slope > 0 else "falls", score, value, proof is not None))]
         else:
+            return False
+        if (move := self._first_to_fit(moves)) is None:
             return False
         self._take(move)
         if move.value.has(*self.left):
@@ -158,10 +217,18 @@ class Solver:
             return None
         x = self.problem.x
         inner = sums[0].opened(x)
-        for crossing in invert(inner.args[0], param, sp.S.Zero) if isinstance(inner, sp.sign) else []:
-            if self._fits(param, value := Median.of(crossing, x)):
-                return Move(param, "median", score, value, True)
-        return None
+        crossings = invert(inner.args[0], param, sp.S.Zero) if isinstance(inner, sp.sign) else []
+        return self._best_of(Move(param, "median", score, Median.of(crossing, x), True) for crossing in crossings)
+
+    def _best_of(self, moves: Iterable[Move]) -> Move | None:
+        """The candidate that the fits bear out, kept inside any prior's support and the parameter's own range."""
+
+        def held(move: Move) -> Move:
+            low, high = self._prior_limits(move.param)
+            value = _extreme(sp.Min, [_extreme(sp.Max, [move.value, *low]), *high])
+            return self._in_range(replace(move, value=value))
+
+        return self._first_to_fit(map(held, moves))
 
     def _roots(self, param: sp.Symbol, score: Any) -> list[Any]:
         problem = self.problem
@@ -177,12 +244,8 @@ class Solver:
         if len(corners) == 1:
             return self._shrunk(param, score, corners[0])
         candidates = self._roots(param, score)
-        low, high = self._prior_limits(param)
-        for root in candidates:
-            value = _extreme(sp.Min, [_extreme(sp.Max, [root, *low]), *high])
-            if self._fits(param, value):
-                return Move(param, "clipped" if low or high else "root", score, value, len(set(candidates)) == 1)
-        return None
+        kind = "clipped" if any(self._prior_limits(param)) else "root"
+        return self._best_of(Move(param, kind, score, root, len(set(candidates)) == 1) for root in candidates)
 
     def _prior_limits(self, param: sp.Symbol) -> tuple[list[Any], list[Any]]:
         """The ends of the prior's support that lie inside the parameter's own range."""
@@ -201,24 +264,32 @@ class Solver:
         above, below = (self._roots(param, score.xreplace({corner: s * side})) for s in (1, -1))
         if len(places) == len(above) == len(below) == 1:
             value = _extreme(sp.Max, [above[0], _extreme(sp.Min, [below[0], places[0]])])
-            if self._fits(param, value):
-                return Move(param, "shrunk", score, value, True, (places[0],))
+            return self._best_of([Move(param, "shrunk", score, value, True, (places[0],))])
         return None
 
     def verified(self) -> bool:
         """Whether the finished formulas and equations hold at every numerical fit."""
-        flat = self.solution.of_kind("flat")
-        for case in self.cases:
-            for move in self.solution.moves:
-                if move.kind == "flat":
-                    low, high = (scalar(bound, case.values) for bound in move.bounds)
-                    if not low - 1e-9 <= case.values[move.param.name] <= high + 1e-9:
-                        return False
-            if not all(p in flat or case.agrees(p.name, value) for p, value in self.solution.values().items()):
-                return False
-            if not all(_crosses(p, equation, case) for p, equation in self.solution.equations.items()):
-                return False
+        for case in (*self.cases, *self.edge_cases):
+            for param, value in self.solution.values().items():
+                if not (case.agrees(param.name, value) or _has_only_a_limit(value, case)):
+                    return False
+            for param, equation in self.solution.equations.items():
+                if not (self._holds(param, equation, case) or _has_only_a_limit(equation, case)):
+                    return False
         return True
+
+    def _holds(self, param: sp.Symbol, equation: Any, case: Case) -> bool:
+        """Whether the equation is zero at the fit or, on an end of the range, does not point back inside."""
+        if param.name not in case.on_edge:
+            return _crosses(param, equation, case)
+        ends = [end for end in ends_of(self.problem, param) if end.value == case.values[param.name]]
+        return not any(end.inward * scalar(equation, case.values) > 1e-6 for end in ends)
+
+
+def _has_only_a_limit(expression: Any, case: Case) -> bool:
+    """Whether an estimate on an edge leaves the expression undefined, as 0/0 is."""
+    uses_edge = any(symbol.name in case.on_edge for symbol in expression.free_symbols)
+    return uses_edge and not math.isfinite(scalar(expression, case.values))
 
 
 def _extreme(kind: Any, values: list[Any]) -> Any:
@@ -227,8 +298,6 @@ def _extreme(kind: Any, values: list[Any]) -> Any:
 
 def _crosses(param: sp.Symbol, equation: Any, case: Case) -> bool:
     """Whether the equation is zero at the fit, or jumps across zero there, on the scale of its change nearby."""
-    if param.name in case.on_edge:
-        return True
     at = case.values[param.name]
     step = 1e-3 * (abs(at) + 1e-3)
     before, here, after = (
