@@ -72,6 +72,7 @@ def test_a_square_root_stays_real():
         ("nonnegative", None, lambda mean: max(mean, 0)),
         ("probability", None, lambda mean: np.clip(mean, 0, 1)),
         ("nonnegative", th.dist("normal", mu=0.2, sigma=1), lambda mean: max((5 * mean + 0.2) / 6, 0)),
+        ("real", th.dist("laplace", loc=0.25, scale=1), lambda mean: mean - np.clip(mean - 0.25, -0.2, 0.2)),
         ("real", th.dist("uniform", low=-0.25, high=0.5), lambda mean: np.clip(mean, -0.25, 0.5)),
     ],
 )

@@ -47,8 +47,24 @@ def exceeds(gap: Any, relation: Any = sp.Gt) -> Any:
     return relation(rest, -constant, evaluate=False)
 
 
+def _soft_threshold(form: Any, total: sp.Symbol, problem: Problem) -> tuple[Any, Any, Any] | None:
+    """(above, below, corner) if the form is Max(above, Min(below, corner)), with `below` the greater."""
+    if not isinstance(form, sp.Max) or len(form.args) != 2:
+        return None
+    above, rest = sorted(form.args, key=lambda arg: isinstance(arg, sp.Min))
+    if not isinstance(rest, sp.Min) or len(rest.args) != 2 or not above.has(total):
+        return None
+    corner, below = sorted(rest.args, key=lambda arg: arg.has(total))
+    return (above, below, corner) if problem.sign(sp.expand(below - above)) == 1 else None
+
+
 def clipped_normal_moments(form: Any, total: sp.Symbol, mean: Any, sd: Any, problem: Problem) -> tuple[Any, Any] | None:
     """The mean and the mean square of `form`, a linear function of a normal `total` that is held within bounds."""
+    if parts := _soft_threshold(form, total, problem):  # at most one of the two sides is off the corner
+        above, below, corner = parts
+        sides = sp.Max(above, corner, evaluate=False), sp.Min(below, corner, evaluate=False)
+        upper, lower = (clipped_normal_moments(side, total, mean, sd, problem) for side in sides)
+        return upper and lower and (upper[0] + lower[0] - corner, upper[1] + lower[1] - corner**2)
     inner, bounds = form, {}
     while isinstance(inner, sp.Max | sp.Min) and len(inner.args) == 2 and type(inner) not in bounds:
         bound, rest = sorted(inner.args, key=lambda arg: arg.has(total))

@@ -25,6 +25,8 @@ def _cluster_codes(fit: Fit, clusters: Any, size: int) -> np.ndarray:
     if isinstance(clusters, str):
         raise DataError(f"A fit keeps no frame, so pass the column itself: clusters=data[{clusters!r}].")
     account = fit.account or Account()
+    if fit.model.kind == "sample" and account.rows > size:
+        raise DataError("th.compare merged the equal rows of this fit, so they have no clusters. Use th.fit.")
     if (used := account.used) is None:
         paired({"clusters": clusters}, account.indexes)
         codes = factorise(clusters, size, "clusters")[0]
