@@ -3,6 +3,7 @@
 import datetime
 import pickle
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -60,6 +61,9 @@ PAIRS = {
     "design": lambda d, other: th.design("y ~ 0 + x", d, offset=other.z, params={"x": 1, "sigma": 1}),
     "loss": lambda d, other: th.loss("normal")(d.y, other.x),
     "estimator": lambda d, other: th.LikelihoodRegressor().fit(d[["x"]], other.y),
+    "score": lambda d, other: th.LikelihoodRegressor().fit(d[["x"]], d.y).score(d[["x"]], other.y),
+    "weights of a loss": lambda d, other: th.loss("normal")(d.y.to_numpy(), d.x, weights=other.w),
+    "several keys": lambda d, other: th.fit_groups(d.t, "gamma", {"g": d.g, "ended": other.ended}),
     "sample_weight": lambda d, other: th.LikelihoodDensity().fit(d[["x"]], sample_weight=other.w),
 }
 
@@ -104,12 +108,17 @@ class TestRowsStayPaired:
 
     def test_dask_arrays_of_a_shuffled_frame(self, frame):
         spread, expected = dd.from_pandas(frame, npartitions=4), stats.linregress(frame.x, frame.y).slope
-        for shuffled in (spread.sort_values("g"), spread.shuffle("g")):
+        for shuffled in (spread.sort_values("g"), spread.shuffle("g"), spread.shuffle("g", shuffle_method="tasks")):
             with pytest.raises(th.DataError, match="persist"):
                 th.regress_xy(shuffled[["x"]].values, shuffled.y.values)
             kept, one = shuffled.persist(), shuffled[["x", "y"]].values
             for X, y in ((shuffled[["x"]], shuffled.y), (kept[["x"]].values, kept.y.values), (one[:, :1], one[:, 1])):
                 assert slope(th.regress_xy(X, y)) == pytest.approx(expected)
+
+    def test_dask_arrays_may_be_indexed_alike(self, frame):
+        rows = np.random.default_rng(0).permutation(200)
+        X, y = (da.from_array(column.to_numpy(), 50)[rows] for column in (frame.x, frame.y))
+        assert slope(th.regress_xy(X, y)) == pytest.approx(stats.linregress(frame.x, frame.y).slope)
 
     def test_dask_columns_in_different_orders(self, frame):
         spread = dd.from_pandas(frame, npartitions=4)
@@ -128,6 +137,14 @@ class TestRowsStayPaired:
                 np.testing.assert_allclose(fit.predict(row), expected[:1])
         with pytest.raises(th.DataError, match="lack z"):
             th.regress_xy(frame[["x", "z"]], frame.y).predict(frame[["x", "w"]])
+
+    def test_a_dict_of_new_columns_needs_the_right_names(self, frame):
+        with pytest.raises(th.DataError, match="lack x0, x1"):
+            th.regress_xy(frame[["x", "z"]].values, frame.y).predict({"z": 0, "x": 1})
+
+    def test_a_prior_in_another_order_is_refused(self):
+        with pytest.raises(th.DataError, match="order: a, b"):
+            th.fit(list("abb"), "categorical", prior=th.dist("dirichlet", alpha=pd.Series({"b": 9, "a": 1})))
 
     def test_a_multivariate_density_matches_names(self, frame):
         pair, turned = frame[["x", "y"]], frame[["y", "x"]]
@@ -227,6 +244,7 @@ class TestTypesKeepTheirMeaning:
             lambda keys: pd.Series(pd.array(keys), dtype="category"),
             lambda keys: pd.Series(keys, dtype="int64[pyarrow]"),
             pl.Series,
+            lambda keys: pl.Series(keys, dtype=pl.Int128),
             pa.array,
         ],
     )
@@ -236,6 +254,12 @@ class TestTypesKeepTheirMeaning:
         fit = th.fit(wrap(keys), "categorical")
         assert fit.params == dict.fromkeys(keys[:2], 0.5)
         assert fit.distribution.loglik(wrap(keys)) == pytest.approx(6 * np.log(0.5))
+
+    def test_keys_keep_their_time_zone_and_their_parts(self):
+        days = self.DAYS[:2].tz_localize("Asia/Tokyo").repeat(3)
+        assert th.fit_groups(self.Y, "normal", pl.Series(days))["group"].tolist() == days.unique().tolist()
+        pairs = pd.MultiIndex.from_arrays([list("bbbaaa"), [1] * 6])
+        assert th.fit_groups(self.Y, "normal", pairs)["group"].tolist() == [("a", 1), ("b", 1)]
 
     def test_counts_rebuilt_from_shares(self):
         trials = np.array([49, 40])

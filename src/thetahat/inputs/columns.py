@@ -107,7 +107,7 @@ def floats(values: Any, what: str) -> np.ndarray:
 
 def numbers_in(values: Any, what: str) -> np.ndarray:
     """`numeric` for any shape: one number, a column, a frame, or an array of more dimensions."""
-    if isinstance(values, float | int):
+    if isinstance(values, float) or (type(values) is np.ndarray and values.dtype.kind in "biuf"):
         return np.asarray(values)
     if keys := column_keys(values):
         columns = [numbers_in(one, f"Column {key!r}") for key, one in zip(keys, columns_of(values, keys), strict=True)]
@@ -300,10 +300,11 @@ def refuse_unordered(data: Any, beside: str) -> None:
 
 def log_likelihood(logs: Any, missing: Any) -> float:
     """The sum of the rows' log-densities. As in a fit, missing rows are left out, with a warning."""
-    logs, missing = np.broadcast_arrays(logs, missing)
-    if count := np.count_nonzero(missing):
-        warn_missing(int(count))
-    return float(np.sum(logs[~missing] if count else logs))
+    if np.count_nonzero(missing):
+        logs, missing = np.broadcast_arrays(logs, missing)
+        warn_missing(int(np.count_nonzero(missing)))
+        logs = logs[~missing]
+    return float(np.asarray(logs).sum())
 
 
 def warn_missing(count: int) -> None:

@@ -215,6 +215,8 @@ class MatrixReader(Reader):
 
     def _arranged(self, new: Any) -> Any:
         """New rows as a table, with any named columns in the order of the fit."""
+        if type(new) is np.ndarray and new.ndim == 2:
+            return new
         is_wide, is_dict = self.width - self.intercept > 1, isinstance(new, Mapping)
         if (row := named_row(new)) and (is_wide or (self.headings and self.headings[0] in row)):
             new = row

@@ -39,7 +39,8 @@ class _Arrays:
         is_jax = array_api_compat.is_jax_namespace(xp)
         self.device: Any = None if is_jax else array_api_compat.device(first)
         self.index = xp.int32 if is_jax else xp.int64
-        self.kind = np.ndarray if isinstance(first, np.generic | np.ndarray) else type(first)
+        self._kind = np.ndarray if isinstance(first, np.generic | np.ndarray) else type(first)
+        self.plain = {self._kind, float, int, type(None)}  # types that have no index and no mask
         dtypes = {array.dtype for array in arrays if xp.isdtype(array.dtype, "real floating")}
         self.dtype = dtypes.pop() if len(dtypes) == 1 else xp.result_type(*dtypes) if dtypes else xp.asarray(0.0).dtype
         self.working = xp.float32 if xp.finfo(self.dtype).bits < 32 else self.dtype
@@ -52,7 +53,7 @@ class _Arrays:
 
     def own(self, value: Any, what: str) -> Any:
         """The value as an array of this library."""
-        if type(value) is self.kind:
+        if type(value) is self._kind:
             return value
         refuse_lazy(value, "An argument of a loss")
         if is_masked(value) and np.ma.is_masked(value):
@@ -174,7 +175,7 @@ class Loss:
             raise DataError(f"{self!r} takes y and then 1 to {len(self.outputs)} outputs, but got {len(outputs)}.")
         arrays = _Arrays.of(outputs)
         xp = arrays.xp
-        if type(y) is not arrays.kind or arrays.kind is np.ndarray:  # there may be indexes or a mask
+        if not arrays.plain.issuperset(map(type, (y, weights, event, trials, *outputs))):
             named = dict(zip(self.outputs, outputs, strict=False))
             paired({"y": y, "weights": weights, "event": event, "trials": trials, **named})
             if is_masked(y) and np.ma.is_masked(y):

@@ -19,7 +19,8 @@ from thetahat.inputs.pairing import paired
 from thetahat.kernels.blas import one_thread
 
 _FAN_IN = 16  # results that one task adds
-_SHUFFLES = ("shuffle", "hash-join", "hashjoin")  # in the names of tasks
+# In the names of the inner tasks of a frame's shuffle: on disk, by tasks, and between workers. Persisting drops them.
+_SHUFFLES = ("shuffle-partition", "split-taskshuffle", "shuffle-barrier")
 _ALIGN = "Take them from one Dask frame, or give Dask arrays the same chunks."
 
 Values = dict[str, Any]  # the arguments, with one partition's rows in place of each Dask collection
