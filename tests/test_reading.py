@@ -109,6 +109,7 @@ SAME = {
     "parquet": parquet(FRAME),
     "json lines": FRAME.write_ndjson(),
     "json lines with NaN": FRAME.write_ndjson().replace("null", "NaN"),
+    "json lines with comments": "// rig 2\n" + FRAME.write_ndjson() + "# end\n",
     "json array": json.dumps(FRAME.to_dicts(), indent=1),
     "excel": workbook(about=[["Tested on rig 2"]], data=ROWS, empty=[]),
     "excel 97": Path(__file__).with_name("clean.xls").read_bytes(),  # ROWS, written by xlwt
@@ -144,6 +145,8 @@ def test_every_form_gives_the_clean_result(read, form):
         ("g x\na 5\nb 6  # checked twice\nc 7\n", {}, [5, 6, 7]),
         ("x\n5\n6  # checked twice\n7\n", {}, [5, 6, 7]),
         ("# g x\na 5\nb 6\n", {}, [5, 6]),
+        ("Report, 2020\nsite, level\na, 1\nb, 2\n", {}, [1, 2]),
+        ("g,x\n# units below\n,m\na,1\nb,2\n", {}, [1, 2]),
         (",x\n0,1.5\n1,2.5\n", {}, [1.5, 2.5]),
         ("x\n1.5*\n2\n", {"ignore_marks": "*"}, [1.5, 2]),
         ('{"x": 1.234}\n{"x": "2,5"}\n', {"decimal": ","}, [1.234, 2.5]),
@@ -252,6 +255,13 @@ def test_the_default_column(read, text, options, expected):
         ("x\n" + "".join(f"{i}\n" for i in range(12)) + "-999\n3\n", r"Row 14.*--missing -999.*--missing none"),
         ("name,x\nNew York 5\nOslo,6\nRome,7\n", r"Row 2 has 1 field"),
         ("x city\n5 Oslo\n6 New York\n7 Rome\n8 Bern\n", r"Row 3 has 3 fields"),
+        ("x\n(1.5)\n(2.5)\n(4)\n3\n", r"Row 2, column 'x': '\(1.5\)'.*minus sign"),
+        ("x\n1.5-\n2.5-\n4-\n3\n", r"Row 2, column 'x': '1.5-'.*minus sign"),
+        ("g,x\nNew York,1\n\nb,absent\nc,2\nd,3\n", r"Row 4, column 'x': 'absent'"),
+        ("New York,1\nb,absent\nc,2\nd,3\ne,4\n", r"Row 2, column 'column2': 'absent'"),
+        ("x\n-\n1\n2\n", r"Row 2, column 'x': '-'"),
+        ('{"x": 1}\n{"x": {"a": 2}}\n', r"Row 2 nests a field"),
+        ("{}\n", r"no rows"),
         ("x,y\n", r"no rows"),
         ("", r"empty"),
         (b"\x89PNG\r\n\x1a\n\0\0", r"not plain text"),
@@ -314,6 +324,14 @@ def test_names(read):
     with pytest.raises(DataError, match="--header-row 1"):
         read(two_rows).find("What")
     assert_array_equal(read(two_rows, header_row=1).numbers("What"), [1120, 1160])
+
+
+@pytest.mark.parametrize(
+    "text", ["# n,x\n1,5\n2,6\n", "#n,x\n#9,9\n1,5\n2,6\n", "n x\n1 5\n2 6\n\nSource: the rig 2 log\n"]
+)
+def test_two_short_columns_among_comments_and_notes(read, text):
+    sheet = read(text)
+    assert (sheet.numbers("#n").tolist(), sheet.numbers("x").tolist()) == ([1, 2], [5, 6])
 
 
 def test_labels_stay_as_written(read):
@@ -427,6 +445,16 @@ def test_the_end_of_a_long_file_is_read_by_the_rules_of_a_short_one(read, prefix
 
     assert outcome(1000) == outcome(20)
     assert outcome(20).startswith(("[[-1.2857142857142858, ", "Row 2", "Row 5"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize(
+    "form", ["x,g\n" + "1,a\n" * 300 + "2,é\n", '{"x": 1, "g": "a"}\n' * 300 + '{"x": 2, "g": "é"}']
+)
+def test_a_long_file_may_show_its_encoding_late(read, monkeypatch, form, encoding):
+    monkeypatch.setattr(reading, "_TOP_BYTES", 1000)
+    sheet = read(form.encode(encoding))
+    assert (sheet.numbers("x")[-1], sheet.labels("g")[-1]) == (2, "é")
 
 
 def test_damaged_text_is_read_or_refused_but_never_crashes(read):

@@ -16,7 +16,7 @@ from thetahat.io.delimited import Layout, find_layout, finished, read_rows
 from thetahat.io.header import HEAD_ROWS, MOST_COMMENTS
 from thetahat.io.options import ReadError, Reading
 from thetahat.io.parquet import read_parquet
-from thetahat.io.reading import GZIP, PARQUET, WORKBOOKS, as_utf8, read, signature
+from thetahat.io.reading import GZIP, PARQUET, WORKBOOKS, from_text, read, signature
 from thetahat.io.separators import records
 from thetahat.io.sheet import Sheet
 
@@ -98,12 +98,14 @@ class TextBlock(Block):
     _sums: dict[str, float] = field(default_factory=dict)
 
     def sheet(self, numbered: bool = False) -> Sheet:
-        is_first, is_last = self.start == 0, self.earlier is not None
         with open(self.path, "rb") as file:
             begin, end = _line_start(file, self.start), _line_start(file, self.stop)
             above = _lines_before(file, begin) if numbered else 0
             file.seek(begin)
-            text = as_utf8(file.read(end - begin), None)
+            return from_text(file.read(end - begin), None, lambda text: self._sheet(text, above))
+
+    def _sheet(self, text: bytes, above: int) -> Sheet:
+        is_first, is_last = self.start == 0, self.earlier is not None
         offset, above = (self.layout.offset, self.layout.header.start) if is_first else (0, above)
         if b'"' in text and text.count(b'"', offset) % 2:
             raise ReadError(_IRREGULAR)
@@ -151,7 +153,7 @@ def blocks_of(path: str, options: Reading) -> list[Block]:
         return [Block(path, options)]
     with open(path, "rb") as file:
         top = b"".join(file.readlines(BLOCK_BYTES // 2)[: MOST_COMMENTS + HEAD_ROWS + (options.header_row or 0)])
-    layout = find_layout(as_utf8(top, None), options)
+    layout = from_text(top, None, lambda text: find_layout(text, options))
     if options.last_row is not None:
         size = _row_end(path, options.last_row, layout)
     layout.options = replace(layout.options, last_row=None)  # the blocks end there

@@ -1,5 +1,6 @@
 """From a column of text to numbers or yes/no values, refusing whatever could be read in two ways."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -40,6 +41,7 @@ _NUMBER = f"(?:{_SYNTAX['.']}|{_SYNTAX[',']}|[-+]?(?i:inf|infinity))"
 _NUMBER_LIKE = f"[-+−–]?(?:{_CURRENCY}{_SPACE}?)?{_NUMBER}(?:{_ORNAMENT})?"
 _number_like = re.compile(_NUMBER_LIKE).fullmatch
 _OTHER = {".": ",", ",": "."}
+WRITTEN_AS_DEBIT = rf"\({_NUMBER_LIKE}\)|{_NUMBER_LIKE}-"
 _LIMIT = r"^(<=?|>=?|[≤≥])\s*"
 
 
@@ -83,6 +85,7 @@ class Notation:
     has_nulls: bool = False
 
 
+@functools.lru_cache(maxsize=1 << 14)  # the top of a file is looked at in many ways
 def is_number(cell: str) -> bool:
     """Whether a cell is a number in any notation that `parse_numbers` knows."""
     return _number_like(cell) is not None
@@ -139,7 +142,7 @@ def kind(text: pl.Series, notation: Notation) -> str:
         return "numbers"
     if any(cells.str.to_lowercase().is_in(pair).all() for pair in FLAG_PAIRS):
         return "flags"
-    measured = numeric | _matches(cells, f"[<>≤≥~]=? *{_NUMBER_LIKE}|{_NUMBER_LIKE}[*#]")
+    measured = numeric | _matches(cells, f"[<>≤≥~]=? *{_NUMBER_LIKE}|{_NUMBER_LIKE}[*#]|{WRITTEN_AS_DEBIT}")
     if measured.all() and len(cells) > 2:
         return "numbers"
     most_cells = 2 * count.filter(measured).sum() >= count.sum()

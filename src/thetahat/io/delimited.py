@@ -96,7 +96,7 @@ def find_layout(text: bytes, options: Reading) -> Layout:
 
     head = top_rows(rows(), options)
     written = [text[start:end].decode().strip() for start, end in itertools.pairwise(ends)]
-    prose = {index for index, line in enumerate(written) if separator == "," and ", " in line}
+    prose = {index for index, line in enumerate(written) if ", " in line}
     header = find_header(head, options, prose if len(prose) < len(head) / 2 else (), separator == ALIGNED)
     data = [row for row in head[header.start :] if any(row) and not is_comment(row[0], mark)]
     if separator == ALIGNED and header.row and data and len(header.names) > len(data[0]):
@@ -176,9 +176,8 @@ def read_rows(
         rows = pl.Series(tidied.rows, dtype=pl.Int64)
     assert frame is not None
     count = int(rows.search_sorted(layout.options.last_row, "right")) if layout.options.last_row else len(rows)
-    grid = assemble(
-        layout.header, frame[:count], rows[:count], layout.notation, layout.options.comment, is_first, is_last
-    )
+    comment = layout.options.comment if text.find((layout.options.comment or "#")[0].encode(), offset) >= 0 else ""
+    grid = assemble(layout.header, frame[:count], rows[:count], layout.notation, comment, is_first, is_last)
 
     def as_written(name: str, wanted: pl.Series) -> pl.Series:
         return table.scan(set()).select(name).collect().to_series().gather(rows.search_sorted(wanted))

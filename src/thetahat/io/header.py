@@ -20,10 +20,11 @@ _FLAG_WORDS = {word for pair in FLAG_PAIRS for word in pair}
 _MEASUREMENT = re.compile(
     rf"[<>≤≥~].*|[\W\d]*|[-+]?\d+[.,]\d.*|[-+]?\d+ ?\w{{1,2}}|{SPREADSHEET_ERROR}|{NOT_DETECTED}|(?i:none)"
 )
+_YEAR = re.compile(r"(19|20)\d\d")
 _RULE = re.compile(r":?[-=_]{3,}[-=_+: ]*")
 _RDB_FORMAT = re.compile(r"\d*[sdn]")  # a column's width and type, in the files of the US Geological Survey
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|(?![Nn]/[AaDd]$)[^\d\s#]\S*[/^²³].*|1/\w+|°.*|[%‰$€£Ω]|[nuµμmcdhkMG]?(?:m|g|s|L|l|Pa|N|J|W|Wh|V|Hz|mol|bar)[23]?"
+    r"[(\[](?![\W\d]*\d\W*$).*[)\]]|(?![Nn]/[AaDd]$)[^\d\s#]\S*[/^²³].*|1/\w+|°.*|[%‰$€£Ω]|[nuµμmcdhkMG]?(?:m|g|s|L|l|Pa|N|J|W|Wh|V|Hz|mol|bar)[23]?"
     r"|deg ?\w?|K|h|hrs?|min|sec|yrs?|in|ft|mi|nmi|lbs?|oz|mph|kph|kts?|psi|pp[mbt]|cfs|rpm|dB|mmHg|USD|EUR|GBP"
 )
 # These could as well be the names of columns.
@@ -110,6 +111,8 @@ class _Table:
         self.rows, self.prose, self.options = rows, prose, options
         self.used = [index for index, row in enumerate(rows) if any(row)]
         self.body = [rows[index] for index in self.used[len(self.used) // 2 :]]
+        while self.body[1:] and _is_numbers(self.body[0]) and not any(map(_is_reading, self.body[-1][:2])):
+            self.body.pop()  # a footnote
         counts = Counter(column for row in self.body for column in _filled(row))
         numbers = Counter(column for row in self.body for column in _filled(row) if _is_reading(row[column]))
         self.usual = {column for column, count in counts.items() if 2 * count >= len(self.body)} or set(counts)
@@ -150,7 +153,9 @@ class _Table:
             return True
         if any(map(_is_reading, row)) or any(self.recurs(index)) or not self.numeric:
             return False
-        return _are_units(row) and any(cell not in "-–" and cell not in self.options.missing for cell in row)
+        if not "".join(row).strip("-–") and _filled(row) >= self.usual:  # data may be all dashes, but have labels
+            return False
+        return _are_units(row) and not any(cell in self.options.missing for cell in row)
 
     def is_title(self, index: int, below: int) -> bool:
         """Whether a row that could be the header is a title, or the names of groups, over the one `below`."""
@@ -168,15 +173,17 @@ class _Table:
         )
         return set_apart or grouping or heading or (is_unlike and self.is_all_names(below))
 
-    def is_caption(self, index: int) -> bool:
-        """Whether a row that looks like data, such as "Annual report, 2020", stands above the header."""
-        first = self.rows[index][0]
+    def is_caption(self, index: int, header: int | None) -> bool:
+        """Whether a row that looks like data, such as "Annual report, 2020", stands above the true header."""
+        row = self.rows[index]
         upper = (one for one in self.used[: len(self.used) // 2 + 1] if index < one <= index + 10)
         below = next((one for one in upper if self.spans(self.rows[one]) and self.names_in(self.rows[one])), None)
-        if below is None or not is_name(first) or not self.is_all_names(below) or self.rows[below] in self.rows[:index]:
+        if below is None or not is_name(row[0]) or self.rows[below] in self.rows[:index]:
             return False
-        is_phrase = " " in first and not any(" " in row[0] for row in self.body)
-        return index in self.prose or is_phrase or 0 in self.numeric or not any(self.rows[below - 1])
+        if not self.is_all_names(below) or not (header in (None, *self.prose) or self.is_second_heading(below)):
+            return False
+        is_dated = any(map(_YEAR.fullmatch, row)) and not any(_YEAR.fullmatch(one[-1]) for one in self.body)
+        return index in self.prose or is_dated or 0 in self.numeric or not any(self.rows[below - 1])
 
     def header_over_numbers(self) -> int | None:
         header = None
@@ -184,7 +191,7 @@ class _Table:
             row = self.rows[index]
             if header is not None and self.is_units(index) and not self.is_title(header, index):
                 break
-            if any(map(_is_reading, row)) and self.is_caption(index):
+            if any(map(_is_reading, row)) and self.is_caption(index, header):
                 continue
             if self.spans(row) and self.names_in(row):
                 if not (header is None or self.is_title(header, index) or self.is_second_heading(index)):
@@ -247,6 +254,10 @@ def _is_reading(cell: str) -> bool:
     return is_number(cell.lstrip("<>≤≥= ").rstrip("*#"))
 
 
+def _is_numbers(row: Row) -> bool:
+    return _is_reading(row[0]) and 2 * sum(map(_is_reading, row)) > len(row)
+
+
 def _are_units(row: Row) -> bool:
     cells = [cell for cell in row if cell]
     symbols = sum(_UNIT.fullmatch(cell) is not None for cell in cells)
@@ -280,19 +291,15 @@ def find_header(head: Rows, options: Reading, prose: Collection[int] = (), is_al
     header = Header(_names(head[row - 1], mark, is_aligned) if row else [], row, start, is_doubtful=is_doubtful)
     if above := " ".join(cell for one in head[: row - 1 if row else start] for cell in one if cell):
         header.notes.append(f"The table starts at row {row or start + 1}. Passed over above it: {above[:60]!r}.")
-    while row and header.start < len(head) and _is_under_names(header.start, head, places, table):
-        header.start += 1
-        if not is_rule(units := head[header.start - 1]):
-            header.notes.append(f"Row {header.start} was passed over as units: {' '.join(units).strip()[:60]!r}.")
+    for index in range(start, len(head)) if row else ():
+        if index in places:
+            if not (table.is_units(places.index(index)) or table.is_second_heading(places.index(index))):
+                break
+            header.notes.append(f"Row {index + 1} was passed over as units: {' '.join(head[index]).strip()[:60]!r}.")
+        if index in places or (is_rule(head[index]) and index == header.start):
+            header.start = index + 1
     header.others = {number: one for number, one in enumerate(head[: header.start], 1) if number != row}
     return header
-
-
-def _is_under_names(index: int, head: Rows, places: list[int], table: _Table) -> bool:
-    """Whether a row below the header is a rule or gives units."""
-    if index not in places:
-        return is_rule(head[index])
-    return table.is_units(places.index(index)) or table.is_second_heading(places.index(index))
 
 
 def _names(row: Row, mark: str, is_aligned: bool) -> list[str]:
@@ -309,7 +316,8 @@ def _commented_header(above: Rows, width: int, mark: str, is_aligned: bool) -> i
     for number in range(len(above), 0, -1):
         row = above[number - 1]
         names = _names(row, mark, is_aligned)
-        if not any(cell.strip(mark) for cell in names) or is_rule(names):
+        is_data = 2 * sum(map(_is_reading, names)) > len(names)  # commented out
+        if is_data or is_rule(names) or not any(cell.strip(mark) for cell in names):
             continue
         if not is_comment(row[0], mark) or len(names) != width:
             break
@@ -324,8 +332,7 @@ def _refuse_numeric_names(row: Row, below: Rows, number: int) -> None:
     columns = [column for column, cell in enumerate(row) if is_number(cell)]
     cells = [row[column] for column in columns]
     values = [other[column] for other in below for column in columns if column < len(other) and other[column]]
-    year = re.compile(r"(19|20)\d\d").fullmatch
-    years = all(map(year, cells)) and not any(re.fullmatch(r"\d{4}", value) for value in values)
+    years = all(map(_YEAR.fullmatch, cells)) and not any(re.fullmatch(r"\d{4}", value) for value in values)
     counting = cells == [str(count) for count in range(len(cells))]
     fractions = sum(not value.lstrip("-").isdigit() for value in values) >= len(values) / 2
     if cells and values and (years or (counting and fractions)):

@@ -2,6 +2,7 @@
 
 import bisect
 import io
+import json
 import re
 
 import polars as pl
@@ -10,8 +11,9 @@ from thetahat.io.cells import Notation
 from thetahat.io.grid import Grid, check_width, row_numbers
 from thetahat.io.options import ReadError, Reading, reason
 
-_START = re.compile(rb'\s*(\[\s*)?\{\s*["}]')
-_STRING_OR_FLOAT = re.compile(rb'"(?:[^"\\\n]|\\.)*"|(NaN|-?Infinity|-?\d+\.\d+(?:[eE][-+]?\d+)?)')
+_COMMENT = r"(?m)^[ \t]*(?:#|//).*"
+_START = re.compile(rb'(?:\s*(?:#|//).*\n)*+\s*(\[\s*)?\{\s*["}]')
+_STRING_OR_FLOAT = re.compile(r'"(?:[^"\\\n]|\\.)*"|(NaN|-?Infinity|-?\d+\.\d+(?:[eE][-+]?\d+)?)')
 _FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
@@ -21,10 +23,10 @@ def is_json(text: bytes) -> bool:
 
 def read_json(text: bytes, options: Reading) -> Grid:
     """A row's number is that of its line, or its place in the array."""
-    is_array = text.lstrip().startswith(b"[")
+    is_array = (start := _START.match(text)) is not None and start[1] is not None
     frame = None if options.decimal == "," else _parsed(text, is_array)
     if not isinstance(frame, pl.DataFrame):
-        text = _floats_quoted(text, options.decimal or ".")
+        text = _floats_quoted(re.sub(_COMMENT, "", text.decode()), options.decimal or ".").encode()
         frame = _parsed(text, is_array)
     if isinstance(frame, str):
         raise ReadError(f"The file is not a JSON array of objects ({frame}).") if is_array else _first_fault(text)
@@ -46,11 +48,11 @@ def _parsed(text: bytes, is_array: bool = False) -> pl.DataFrame | str:
         return reason(error)
 
 
-def _floats_quoted(text: bytes, decimal: str) -> bytes:
+def _floats_quoted(text: str, decimal: str) -> str:
     """With floats as the text of cells: JSON has no NaN, and numbers among text must share its decimal mark."""
 
-    def quoted(match: re.Match[bytes]) -> bytes:
-        return b'"%s"' % match[1].replace(b".", decimal.encode()) if match[1] else match[0]
+    def quoted(match: re.Match[str]) -> str:
+        return json.dumps(match[1].replace(".", decimal)) if match[1] else match[0]
 
     return _STRING_OR_FLOAT.sub(quoted, text)
 
@@ -64,5 +66,7 @@ def _first_fault(text: bytes) -> ReadError:
 
     row = bisect.bisect_left(range(len(lines)), True, key=is_faulty)
     line = lines[row - 1].decode().strip()
+    if isinstance(_parsed(lines[row - 1]), pl.DataFrame):
+        return ReadError(f"Row {row} nests a field otherwise than the rows above do. Give each field one type.")
     problem = "valid JSON" if line.startswith("{") else "a JSON object"
     return ReadError(f"Row {row} is not {problem}: {line[:60]!r}. JSON Lines has one object on each line.")

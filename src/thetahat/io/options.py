@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from thetahat.errors import DataError
-from thetahat.report.values import printable
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -53,4 +52,4 @@ class Reading:
 
 def reason(error: BaseException) -> str:
     """The gist of another library's error."""
-    return printable(str(error).partition("\n")[0][:200].rstrip("."))
+    return str(error).partition("\n")[0][:200].rstrip(".")

@@ -1,5 +1,7 @@
 """Open a data file of any supported format, which is told from its content and not its name."""
 
+import codecs
+import contextlib
 import gzip
 import io
 import logging
@@ -7,6 +9,7 @@ import os
 import re
 import sys
 import zlib
+from collections.abc import Callable
 from typing import IO
 
 from thetahat.io.delimited import read_delimited
@@ -14,7 +17,7 @@ from thetahat.io.grid import Grid
 from thetahat.io.json_records import is_json, read_json
 from thetahat.io.options import ReadError, Reading
 from thetahat.io.parquet import read_parquet
-from thetahat.io.sheet import Sheet
+from thetahat.io.sheet import Parsed, Sheet
 from thetahat.io.workbook import read_workbook
 
 MAX_BYTES = 2 * 2**30
@@ -27,7 +30,7 @@ logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # what it log
 def read(path: str, options: Reading) -> Sheet:
     """The table in a CSV, TSV, Excel, Parquet or JSON Lines file, or in standard input if `path` is "-"."""
     grid = _grid(path, options)
-    if not len(grid.rows):
+    if not (len(grid.rows) and grid.names):
         raise ReadError("The file has no rows of data.")
     return Sheet(grid)
 
@@ -41,10 +44,13 @@ def _grid(path: str, options: Reading) -> Grid:
         raise ReadError("--sheet applies only to Excel workbooks, and this file is not one.")
     if data.startswith(PARQUET):
         return read_parquet(path if in_place else data, options, 0, options.last_row)
-    data = as_utf8(data, options.encoding)
-    if data.startswith(b"```"):  # pasted with its code fence
-        data = re.sub(rb"(?m)^```\w*\r?$", b"", data)
-    return read_json(data, options) if is_json(data) else read_delimited(data, options)
+    return from_text(data, options.encoding, lambda text: _text_grid(text, options))
+
+
+def _text_grid(text: bytes, options: Reading) -> Grid:
+    if text.startswith(b"```"):  # pasted with its code fence
+        text = re.sub(rb"(?m)^```\w*\r?$", b"", text)
+    return read_json(text, options) if is_json(text) else read_delimited(text, options)
 
 
 def signature(path: str) -> bytes:
@@ -82,29 +88,37 @@ def _read_bounded(file: IO[bytes] | gzip.GzipFile, size: int = 0) -> bytes:
     raise ReadError(f"The file holds more than {MAX_BYTES / 2**30:g} GiB, the most that is read into memory.")
 
 
-def as_utf8(data: bytes, encoding: str | None) -> bytes:
-    """The text in the form that Polars reads, with a newline at the end of each line."""
-    data = _decode(data, encoding).encode()
-    if b"\0" in data:
-        row = data.count(b"\n", 0, data.index(b"\0")) + 1
+def from_text(data: bytes, encoding: str | None, parse: Callable[[bytes], Parsed]) -> Parsed:
+    """What `parse` makes of the data as UTF-8. A long text is parsed as it is, unless it proves not to be that."""
+    if len(data) > _TOP_BYTES and not encoding and b"\0" not in data:
+        with contextlib.suppress(UnicodeDecodeError):
+            return parse(_with_newlines(data.removeprefix(codecs.BOM_UTF8)))
+    text = _recoded(data, encoding)
+    if b"\0" in text:
+        row = text.count(b"\n", 0, text.index(b"\0")) + 1
         raise ReadError(
             f"Row {row} holds a NUL character, so this is not plain text. "
             "Give a CSV, TSV, Excel, Parquet or JSON Lines file, or name its encoding, as in --encoding utf-16-le."
         )
-    if re.search(rb"\r[^\n]", data[:_TOP_BYTES]):
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data
+    return parse(_with_newlines(text))
 
 
-def _decode(data: bytes, encoding: str | None) -> str:
+def _with_newlines(text: bytes) -> bytes:
+    """Polars reads the line ends of Unix and Windows, but not those of old Macs."""
+    if re.search(rb"\r[^\n]", text[:_TOP_BYTES]):
+        return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return text
+
+
+def _recoded(data: bytes, encoding: str | None) -> bytes:
     from bs4.dammit import UnicodeDammit
 
     if encoding:
         try:
-            return data.decode(encoding).removeprefix("\ufeff")
+            return data.decode(encoding).removeprefix("\ufeff").encode()
         except (LookupError, UnicodeError) as error:
             raise ReadError(f"The file cannot be read with --encoding {encoding!r}: {error}.") from None
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
     if decoded.unicode_markup and decoded.contains_replacement_characters:
         raise ReadError("The file is not UTF-8, UTF-16 or Windows-1252 text. Name its encoding with --encoding.")
-    return decoded.unicode_markup or ""
+    return (decoded.unicode_markup or "").encode()

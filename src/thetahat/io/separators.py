@@ -42,6 +42,8 @@ def find_separator(written: Sequence[str], comment: str, options: Reading) -> st
     is_passed_over = [is_comment(line, comment) and row != options.header_row for row, line in enumerate(written, 1)]
     lines = ["\n" if gone else re.sub(REMARK, "", line) for line, gone in zip(written, is_passed_over, strict=True)]
     sample = "".join(lines)
+    above = itertools.takewhile(lambda line: is_comment(line, comment), written)
+    comments = [line.strip().lstrip(comment) for line in above][-3:]  # among which there may be a header
 
     def split(mark: str) -> list[list[str]]:
         rows = itertools.islice(records(lines, mark, strict=False), skip, options.last_row)
@@ -52,13 +54,14 @@ def find_separator(written: Sequence[str], comment: str, options: Reading) -> st
         # Spaces also stand between words and before units, so they must set off nothing but names and numbers.
         has_header, digits = score
         values = (cell for row in rows[len(rows) // 2 :] for cell in row)
-        comments = list(itertools.takewhile(lambda line: is_comment(line, comment), written))
-        has_header |= any(len(line.lstrip(comment).split()) == len(rows[-1]) for line in comments[-3:])
+        has_header |= any(len(line.split()) == len(rows[-1]) for line in comments)
         if digits and (has_header or all(is_number(cell) or cell.lower() in MISSING_NUMBERS for cell in values)):
             scores = {ALIGNED: score}
     if not scores:
         return ONE_COLUMN
     mark = max(scores, key=lambda mark: scores[mark])
+    if mark == "," and any(re.search(r"[^\d\s],\S", line) for line in comments):
+        return mark
     used = [(row, line.strip()) for row, line in enumerate(lines[: options.last_row], 1) if line.strip() and row > skip]
     return ONE_COLUMN if mark in ", " and _is_inside_numbers(mark, used, options.decimal) else mark
 

@@ -35,6 +35,8 @@ def match_name(kind: str, name: str, names: Sequence[str]) -> int:
     """The position of `name` in `names`, forgiving letter case and stray spaces where that leaves one match."""
     matches = [index for index, other in enumerate(names) if other == name]
     matches = matches or [index for index, other in enumerate(names) if name_key(other) == name_key(name)]
+    if not matches and kind == "column":  # a commented header loses its mark
+        matches = [index for index, other in enumerate(names) if name_key(other) == name_key(name.lstrip("#"))]
     if not matches:
         raise ReadError(printable(unknown(kind, name, names)))
     if len(matches) > 1:
@@ -241,7 +243,7 @@ class Sheet:
 
     def _index(self, name: str) -> int:
         try:
-            return match_name("column", name if name in self.names else name.lstrip("# ") or name, self.names)
+            return match_name("column", name, self.names)
         except ReadError as error:
             raise ReadError(f"{error}{self._header_hint(name)}") from None
 
@@ -345,6 +347,8 @@ def _advice(cell: str, is_among_labels: bool) -> str:
     """For a cell that is no number. To leave out one that says something about its value would bias the fit."""
     if re.fullmatch(cells.NOT_DETECTED, cell):
         return "If it lies beyond a limit, write the limit, as in <0.5 or >2400, and it is fitted as censored."
+    if re.fullmatch(cells.WRITTEN_AS_DEBIT, cell):
+        return "If it is negative, write it with a minus sign in front."
     if marked := re.fullmatch(r"([-+]?[\d.,]*\d) ?([^\w\s.,%]+|[A-Za-z])", cell):
         option = f"--ignore-marks {shlex.quote(printable(marked[2]))}"
         return f"If it is censored, write >{marked[1]} or <{marked[1]}. If the mark does not matter, pass {option}."

@@ -83,12 +83,14 @@ def _holds_data(sheet: CalamineSheet) -> bool:
 
 def _column(cells: Sequence[object], decimal: str) -> pl.Series:
     """As floats or as durations if all that are filled are such, and otherwise as text."""
-    filled = [None if cell == "" else cell for cell in cells]
-    types = set(map(type, filled)) - {type(None)}
+    types = set(map(type, cells))
+    if types in ({float}, {str}) and any(cells):
+        return pl.Series(cells)
+    types = {type(cell) for cell in cells if cell != ""}
     if types <= {float}:
-        return pl.Series(filled, dtype=pl.Float64)
+        return pl.Series([None if cell == "" else cell for cell in cells], dtype=pl.Float64)
     if types <= set(_DURATIONS):
-        return pl.Series([_elapsed(cell) for cell in filled], dtype=pl.Duration("us"))
+        return pl.Series([_elapsed(cell) for cell in cells], dtype=pl.Duration("us"))
     return pl.Series([_text(cell, decimal) for cell in cells], dtype=pl.String)
 
 
@@ -141,7 +143,8 @@ def _sheet_awaiting_calculation(data: bytes, sheet: str) -> bytes:
             xml = archive.read(posixpath.join("xl", target).lstrip("/"))
     except (zipfile.BadZipFile, KeyError, StopIteration, ElementTree.ParseError):  # another format than xlsx
         return b""
-    return xml if b"<f" in xml else b""
+    first_f = xml.find(b"f", xml.find(b"<sheetData"))  # one letter is found ten times as fast as a tag
+    return xml if first_f >= 0 and xml.find(b"<f", first_f - 1) >= 0 else b""
 
 
 def _column_index(letters: bytes) -> int:
