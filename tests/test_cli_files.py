@@ -162,6 +162,15 @@ def test_parquet_keeps_its_types(run, frame, writer):
     assert list(run("fit d.parquet -c out -f categorical")["params"]) == ["well", "severe"]
 
 
+@pytest.mark.parametrize("option", ["", "--stream"])
+def test_categories_of_numbers_stay_categories(run, frame, option):
+    data = frame.assign(dose=pd.Categorical(np.resize([10, 2, 3], 60)))
+    data.to_parquet("d.parquet")
+    found = run(f"regress d.parquet 'y ~ dose' --at dose=10 {option}")["params"]
+    del found["sigma"]
+    assert found == pytest.approx(smf.ols("y ~ dose", data).fit().params.to_dict())
+
+
 def test_two_labels_are_a_bernoulli_sample(run):
     text = "g,state\na,ill\na,well\na,well\nb,ill\nb,ill\nb,well\n a,well\n"
     assert run("fit d.csv -c state -f bernoulli", text)["params"]["p"] == pytest.approx(4 / 7)

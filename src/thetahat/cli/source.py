@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -57,14 +57,17 @@ class Source(Generic[AnySheet]):
 
     def labels(self, name: str) -> Any:
         """A column as categories, in the order that the file declares, if it does."""
-        labels, levels = self.sheet.categories(name), self.sheet.levels(name)
-        return labels if levels is None else self._in_order(self.sheet.labels(name), levels)
+        if (levels := self.sheet.levels(name)) is not None:
+            return self._in_order(self.sheet.labels(name), levels)
+        if name in self.sheet.categorical:  # the library would take numbers for a measurement
+            return self._in_order(self.sheet.categories(name), sorted(self.sheet.distinct(name)))
+        return self.sheet.categories(name)
 
     def column(self, name: str) -> Any:
         """As numbers, flags or labels, whichever the column holds."""
         return self.labels(name) if name in self.sheet.categorical else self.sheet.column(name)
 
-    def _in_order(self, labels: Any, levels: list[str]) -> Any:
+    def _in_order(self, labels: Any, levels: Sequence[str | float]) -> Any:
         import pandas as pd
 
         return pd.Series(pd.Categorical(labels, levels, ordered=True))

@@ -96,7 +96,7 @@ class StreamedSource(Source["StreamedSheet"]):
         first, *others = (self.sheet.categories(self._use("by", name)) for name in self.names(given))
         return first.to_frame("0").assign(**{str(j): one for j, one in enumerate(others, 1)}) if others else first
 
-    def _in_order(self, labels: Series, levels: list[str]) -> Series:
+    def _in_order(self, labels: Series, levels: Sequence[str | float]) -> Series:
         import pandas as pd
 
         return labels.astype(pd.CategoricalDtype(levels, ordered=True))

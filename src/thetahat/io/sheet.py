@@ -330,8 +330,8 @@ class Sheet:
                 raise ReadError(f"{place} {bad.problem}.") from None
             if cells.is_limit(text[bad.position : bad.position + 1], self.notation).any():
                 raise LimitError(
-                    f"{place} is a limit, and only the values to be fitted can be censored: in --column, or alone on "
-                    "the left of a formula. If the column holds labels, put it inside C(...)."
+                    f"{place} is a limit, which is read as censored only in a single --column, or alone on the left "
+                    "of a formula. If the column holds labels, put it inside C(...)."
                 ) from None
             advice = _advice(shown, cells.kind(text, self.notation) == "labels")
             if bad.position < 10 and self._grid.header and value.isidentifier():
