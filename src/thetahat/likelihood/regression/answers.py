@@ -22,6 +22,7 @@ from thetahat.likelihood.rowwise import RowLaw, tangent_rows
 from thetahat.likelihood.sample import Sample
 
 _CELLS_AT_ONCE = 1 << 20
+_CROWD, _TANGENT_REPLICATES = 10, 25  # coefficients from which, and samples over which, a tangent is averaged
 MOST_WITH_ERRORS = 2000  # parameters of a MAP fit whose Hessian is formed
 
 
@@ -158,26 +159,54 @@ class RegressionAnswers(Model):
         if self.linking is None:  # a softmax's coefficients are its canonical parameter
             slopes = -unpack(self.likelihood(fitted, which), theta.shape[1])[2]
             return (slopes @ (theta - fitted)[:, :, None])[:, :, 0], slopes, slopes
+        if self._is_crowded_and_censored:
+            products = np.concatenate(
+                [self._expected_products(*each) for each in zip(theta, fitted, which, strict=True)], 2
+            )
+        else:
+            products = self._tangent_products(theta, fitted, self.sample.select(which))
+        count, k = len(self.spans), theta.shape[1]
+        change, slopes = np.zeros(theta.shape), np.zeros((2, len(theta), k, k))
+        step = max(_CELLS_AT_ONCE // theta.size, 1)
+        for first in range(0, self.rows, step):
+            block = slice(first, min(first + step, self.rows))
+            tables = [design.table(block) for design in self.designs]
+            for a, span in enumerate(self.spans):
+                change[:, span] += products[a, 0, :, block] @ tables[a]
+                for b, other in enumerate(self.spans):
+                    weights = products[a, 1 + b :: count, :, block]
+                    slopes[:, :, span, other] += (tables[a].T * weights[:, :, None]) @ tables[b]
+        return change, *slopes
+
+    def _tangent_products(self, theta: np.ndarray, fitted: np.ndarray, sample: Sample) -> np.ndarray:
+        """(predictors, 1 + 2 * predictors, m, rows): each direction times the change of height, and times its slopes.
+
+        The slopes at `theta` come first, then those at `fitted`. `sample` is a batch of m.
+        """
+        assert self.linking
         count, at = len(self.spans), self.fitted_rows()
         values, tops = (
             dict(zip(self.predictor_names, self.predictors(point, at).reshape(count, -1), strict=True))
             for point in (theta, fitted)
         )
-        terms = tangent_rows(self.linking.family, self.linking, self.sample.select(which), values, tops, True)
-        directions, here, top = (term.reshape(len(term), len(which), -1) for term in terms)
+        directions, here, top = tangent_rows(self.linking.family, self.linking, sample, values, tops, True)
         order = [self.linking.names.index(name) for name in self.predictor_names]
-        change, slopes = np.zeros(theta.shape), np.zeros((2, *theta.shape, theta.shape[1]))
-        step = max(_CELLS_AT_ONCE // theta.size, 1)
-        for first in range(0, self.rows, step):
-            block = slice(first, min(first + step, self.rows))
-            tables = list(zip(order, (design.table(block) for design in self.designs), strict=True))
-            across, *heights = (
-                np.concatenate([term[a, :, block, None] * table for a, table in tables], axis=2)
-                for term in (directions, here[1:], top[1:])
-            )
-            change += (across.mT @ (here[0] - top[0])[:, block, None])[:, :, 0]
-            slopes += [across.mT @ height for height in heights]
-        return change, *slopes
+        heights = np.concatenate([here[:1] - top[:1], here[1:][order], top[1:][order]])
+        return (directions[order][:, None] * heights).reshape(count, len(heights), len(theta), -1)
+
+    @property
+    def _is_crowded_and_censored(self) -> bool:
+        """Whether the observed scores, which stand in for pivots, are too few for each coefficient to do so."""
+        crowded = self.main_coefficients >= max(_CROWD, self.rows / _TANGENT_REPLICATES)
+        return crowded and self.sample.upper is not None and self.sample.weights is None
+
+    def _expected_products(self, theta: np.ndarray, fitted: np.ndarray, sample: int) -> np.ndarray:
+        """The mean of `_tangent_products` for (k,) coordinates, over the same seeded replicates at every call."""
+        total: Any = 0
+        for batch in self.simulations(fitted, sample, np.random.default_rng(0), _TANGENT_REPLICATES):
+            each, tops = (np.tile(point, (len(batch.n), 1)) for point in (theta, fitted))
+            total += self._tangent_products(each, tops, batch.sample).sum(axis=2, keepdims=True)
+        return total / _TANGENT_REPLICATES
 
     def row_law(self, theta: np.ndarray, which: np.ndarray) -> RowLaw | None:
         sample = self.sample.select(which)
