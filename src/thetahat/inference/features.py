@@ -10,6 +10,7 @@ from thetahat.errors import DataError
 from thetahat.families.base import UNIT, Family, q, x
 from thetahat.families.quantiles import quantile
 from thetahat.families.tails import log_tails
+from thetahat.inference.limits import ANY, NONNEGATIVE, SHARE
 from thetahat.inference.targets import WORKING
 from thetahat.kernels.rows import rows
 from thetahat.symbolic.calculus import derivative
@@ -17,7 +18,7 @@ from thetahat.symbolic.expr import CONSTANT, ZERO, Expr, Op, lift, substitute, s
 from thetahat.symbolic.functions import exp, expit, floor, log, maximum, minimum, sqrt
 
 FEATURES = ("mean", "variance", "sd", "median")
-FUNCTIONS = ("cdf", "sf", "pdf", "hazard", "quantile")
+FUNCTIONS = {"cdf": SHARE, "sf": SHARE, "pdf": NONNEGATIVE, "hazard": NONNEGATIVE, "quantile": ANY}  # with their ranges
 
 Scale = tuple[Expr, Expr]  # the working value, and the reported one as a formula in WORKING
 

@@ -8,6 +8,7 @@ import numpy as np
 from thetahat.errors import unknown
 from thetahat.families import lookup
 from thetahat.inference import nuisance
+from thetahat.inference.curved import curved_intervals
 from thetahat.inference.exact import exact_ends, nearly_exact_ends, student_multiple
 from thetahat.inference.local import Bounds as Bounds
 from thetahat.inference.local import Local
@@ -15,7 +16,6 @@ from thetahat.inference.local import normal_point as normal_point
 from thetahat.inference.peak import Peak
 from thetahat.inference.plan import NAMES, WORK, Method, choose, profiled
 from thetahat.inference.profiled import Pairs, profile_intervals
-from thetahat.inference.stationary import is_stationary, range_over_region
 from thetahat.inference.targets import WORKING, Linear, Target
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.sample import Sample
@@ -67,36 +67,25 @@ def _aligned(peak: Peak, target: Linear) -> tuple[Peak, Linear]:
     return Peak(peak.model.rotated(basis), estimates), Linear(np.eye(len(basis))[axis], 0.0, WORKING)
 
 
-def _at_range_ends(ends: np.ndarray) -> np.ndarray:
-    """A search only nears the end of its target's range, such as a probability's 0 or 1. This completes the way."""
-    whole, width = ends.round(), np.nan_to_num(ends[1] - ends[0], posinf=0)
-    return np.where(np.abs(ends - whole) < 1e-9 * np.minimum(width, 1), whole + 0.0, ends)
-
-
 def _by_profiles(
     local: Local, plan: np.ndarray, ends: np.ndarray, wanted: np.ndarray, level: float, calibrate: bool
 ) -> None:
     """Fill in the `wanted` intervals, and note in the plan which correction each really has."""
-    peak = local.peak
-    for t, target in enumerate(local.targets):
+    peak, together = local.peak, wanted.copy()
+    for t in np.flatnonzero(wanted.any(axis=1)).tolist():
+        target, samples = local.targets[t], np.flatnonzero(wanted[t])
         if not isinstance(target, Linear):
-            if len(samples := np.flatnonzero(wanted[t] & is_stationary(local)[t])):
-                corrects = peak.model.smooth and not peak.penalised and plan[t, samples].min() > Method.PROFILE
-                method = Method.R_STAR if corrects else Method.PROFILE
-                ends[:, t, samples] = range_over_region(peak, target, samples, level, method, calibrate)
-                plan[t, samples], wanted[t, samples] = Method.PROFILE, False
-        elif target.axis is None and not peak.model.has_profile and len(samples := np.flatnonzero(wanted[t])):
+            ends[:, t, samples], plan[t, samples] = curved_intervals(local, t, plan[t], samples, level, calibrate)
+            together[t] = False
+        elif target.axis is None and not peak.model.has_profile:
             rotated, axis = _aligned(peak, target)
             found = profile_intervals(rotated, [axis], Pairs(0 * samples, samples, plan[t, samples]), level, calibrate)
-            ends[:, t, samples] = found.working + target.offset
-            plan[t, samples], wanted[t] = found.method, False
-    if wanted.any():
-        places = np.nonzero(wanted)
-        found = profile_intervals(peak, local.targets, Pairs(places[0], places[1], plan[wanted]), level, calibrate)
-        ends[:, wanted], plan[wanted] = found.working, found.method
-    for t, target in enumerate(local.targets):
-        if not isinstance(target, Linear):
-            ends[:, t] = _at_range_ends(ends[:, t])
+            ends[:, t, samples], plan[t, samples] = found.working + target.offset, found.method
+            together[t] = False
+    if together.any():
+        places = np.nonzero(together)
+        found = profile_intervals(peak, local.targets, Pairs(places[0], places[1], plan[together]), level, calibrate)
+        ends[:, together], plan[together] = found.working, found.method
 
 
 def intervals(

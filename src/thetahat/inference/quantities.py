@@ -11,6 +11,7 @@ import numpy as np
 from thetahat.errors import DataError
 from thetahat.families.base import trials
 from thetahat.inference.features import FEATURES, FUNCTIONS, Features, Scale, is_positive, working_scale
+from thetahat.inference.limits import NONNEGATIVE, Range, limits
 from thetahat.inference.targets import WORKING, Formula, Linear, Numeric, Target
 from thetahat.kernels.rows import evaluate
 from thetahat.likelihood.model import Conditional, Form, Model, NewRows
@@ -108,6 +109,12 @@ class _Scope:
         return _numeric(self.model, function, outer)
 
 
+def _quantile(scope: _Scope, p: float) -> Target:
+    target = scope.target(scope.features.quantile(scope.number(p)))
+    target.key = ("quantile", p)
+    return target
+
+
 def _from_text(scope: _Scope, text: str, own_names: Sequence[str]) -> Target:
     names = list(scope.model.names)
     if scope.conditional:  # at given covariates, `mean` or `p` is the quantity, and not a coefficient of that name
@@ -115,11 +122,14 @@ def _from_text(scope: _Scope, text: str, own_names: Sequence[str]) -> Target:
         names = [name for j, name in enumerate(names) if j in plain or name not in (*own_names, *FEATURES)]
     if text in names and text not in scope.model.fixed:
         return parameter(scope.model, scope.model.names.index(text))
-    calls: list[str] = []
+    if text == "median" and text not in (*names, *own_names) and not scope.features.family.support.circular:
+        return _quantile(scope, 0.5)
+    calls: dict[Expr, Range] = {}
 
     def call(name: str, at: Expr) -> Expr:
-        calls.append(name)
-        return getattr(scope.features, name)(at)
+        value = getattr(scope.features, name)(at)
+        calls[value] = FUNCTIONS[name]
+        return value
 
     functions = {name: functools.partial(call, name) for name in FUNCTIONS}
     formula = parse(text, dict.fromkeys([*names, *own_names, *FEATURES]), functions)
@@ -133,7 +143,12 @@ def _from_text(scope: _Scope, text: str, own_names: Sequence[str]) -> Target:
     meanings = {name: meaning(name) for name in used}
     if scale := scope.scales.get(formula):  # a function's argument may itself name a parameter
         scope.scales[substitute(formula, meanings)] = substitute(scale[0], meanings), scale[1]
-    target = scope.target(substitute(formula, meanings))
+    formula_in_sums = substitute(formula, meanings)
+    target = scope.target(formula_in_sums)
+    known = {symbol(name): limits(meaning, {}) for name, meaning in meanings.items()}
+    known |= {symbol(name): NONNEGATIVE for name in ("variance", "sd") if name not in (*names, *own_names)}
+    target.limits = limits(formula, known | calls)
+    target.may_turn = formula_in_sums not in scope.scales  # those are moments, quantiles and tails
     if not isinstance(target, Linear) and not calls:
         divisors = [substitute(item.args[0], meanings) for item in walk([formula]) if item.op is recip]
         varying = [one for one in divisors if one.symbols - scope.known.keys() and not is_positive(one)]
@@ -162,7 +177,9 @@ def _from_function(model: Model, function: Callable[..., Any]) -> Target:
             raise DataError(f"The function must return one number, not {result!r}.")
         return np.nan if isinstance(result, complex) else float(result)
 
-    return _numeric(model, lambda theta: np.array([one(values) for values in model.natural(theta)]))
+    target = _numeric(model, lambda theta: np.array([one(values) for values in model.natural(theta)]))
+    target.may_turn = True
+    return target
 
 
 def _check_rows(model: Model, at: NewRows | None) -> None:
@@ -194,7 +211,5 @@ def quantiles(model: Model, probabilities: Sequence[float], at: NewRows | None =
         for p in probabilities:
             if not 0 < p < 1:
                 raise DataError(f"The probability of a quantile must be between 0 and 1, not {p}.")
-            scope = _Scope(model, given)
-            targets.append(scope.target(scope.features.quantile(scope.number(p))))
-            targets[-1].key = ("quantile", p)
+            targets.append(_quantile(_Scope(model, given), p))
     return targets

@@ -35,6 +35,8 @@ class Target:
     index: int | None = None  # the parameter that the reported value equals
     denominators: Sequence["Target"] = ()  # where one of these may be 0, the target is unbounded
     monotone = True  # whether `outer` is known to be
+    limits = (-np.inf, np.inf)  # of the reported value
+    may_turn = False  # whether the working value may rise both ways from some point, as a square does
 
     def jet(self, theta: np.ndarray, scale: np.ndarray) -> Jet:
         """The working value at (m, k) coordinates. `scale` is a moderate move in each of them."""
@@ -57,8 +59,10 @@ class Target:
     def image(self, ends: np.ndarray) -> np.ndarray:
         """The least and greatest reported value over (2, m) intervals of the working value."""
         if self.monotone:
-            return np.sort(self.report(ends), axis=0)
-        return np.array([-self._greatest(ends, -1), self._greatest(ends, 1)])
+            found = np.sort(self.report(ends), axis=0)
+        else:
+            found = np.array([-self._greatest(ends, -1), self._greatest(ends, 1)])
+        return found if self.limits == Target.limits else found.clip(*self.limits)
 
     def _greatest(self, ends: np.ndarray, sign: int) -> np.ndarray:
         """The greatest value of sign * report. A grid is made finer around its best point, while that is no end."""
@@ -74,9 +78,12 @@ class Target:
             low, high = (grid[np.clip(place + move, 0, len(_GRID) - 1)[inner], inner] for move in (-1, 1))
             if zoom == 0:
                 variation = np.nanmedian(np.abs(np.diff(values[:, inner], axis=0)), axis=0)
+            if zoom == _ZOOMS // 2:
+                halfway = best
             if not len(left := left[inner]):
                 return greatest
-        at_pole = np.ptp(values, axis=0) > 1e-3 * (np.abs(best) + variation)  # a smooth peak is level by now
+        # A peak or a step has stopped rising by halfway. A pole has not, unless the grid happened to all but hit it.
+        at_pole = (best - halfway > 1e-3 * (np.abs(best) + variation)) | ((best > 1e12 * variation) & (variation > 0))
         greatest[left[at_pole]] = np.inf
         greatest[left[np.abs(best) < 1e-10 * variation]] = 0  # as of a square, which a grid only nears
         return greatest

@@ -1,7 +1,7 @@
-"""Intervals for a target that is flat at the estimate, such as a tail probability beyond a fitted end.
+"""Profile intervals for targets that are curved in the coordinates, and so may be flat, turn or have poles.
 
-Its gradient there points nowhere, so no search can start along it. The interval is the target's range over the
-likelihood region, which Frank and Wolfe's method finds from the ends of the coordinates' own intervals.
+A tail probability beyond a fitted end has no gradient, so no search can start along it. Its interval is its range over
+the likelihood region, which Frank and Wolfe's method finds from the ends of the coordinates' own intervals.
 """
 
 import numpy as np
@@ -9,20 +9,27 @@ import numpy as np
 from thetahat.inference.local import Local, normal_point
 from thetahat.inference.peak import Peak
 from thetahat.inference.plan import Method
-from thetahat.inference.profiled import Pairs, profile_intervals
+from thetahat.inference.profiled import Pairs, Profiled, profile_intervals
 from thetahat.inference.targets import WORKING, Formula, Linear, Target
 
 _NONLINEAR = 10.0  # a curvature that moves the target so many times more than its slope does
+_TURNS_INSIDE = 1.0
 _MOST_ROUNDS = 12
 _TOLERANCE = 1e-4  # a gain, as a share of the distance from the estimate
 _SEGMENT, _ZOOMS = np.linspace(0, 1, 9), 12
 _FARTHEST_ROOT = 3.0  # beyond z: no correction goes so far, so such a point is a failed search
 
 
-def is_stationary(local: Local) -> np.ndarray:
-    """(targets, batch). A gradient that is undefined, as that of log(0), counts as flat."""
-    flat = ~(np.abs(local.gradient) > 0).any(axis=2) | (local.regular & (local.nonlinearity > _NONLINEAR))
-    return flat & ~np.isnan(local.working)
+def _is_stationary(local: Local, t: int) -> np.ndarray:
+    """(batch,). A gradient that is undefined, as that of log(0), counts as flat."""
+    flat = ~(np.abs(local.gradient[t]) > 0).any(axis=1) | (local.regular[t] & (local.nonlinearity[t] > _NONLINEAR))
+    return flat & ~np.isnan(local.working[t])
+
+
+def _may_turn_inside(local: Local, t: int) -> np.ndarray:
+    """(batch,): where the far side of a turn may hold values that a search along the gradient misses."""
+    doubtful = ~local.regular[t] | (local.nonlinearity[t] > _TURNS_INSIDE) | local.peak.model.has_kinks
+    return doubtful & local.targets[t].may_turn
 
 
 class _Region:
@@ -82,7 +89,7 @@ class _Region:
         return side * best
 
 
-def range_over_region(
+def _range_over_region(
     peak: Peak, target: Target, samples: np.ndarray, level: float, method: Method, calibrate: bool
 ) -> np.ndarray:
     """(2, samples) ends on the working scale."""
@@ -91,3 +98,34 @@ def range_over_region(
     ends, _ = region.ends(directions.repeat(len(samples), axis=0), np.tile(samples, len(directions)))
     starts = np.concatenate([peak.theta[samples][None], ends.reshape(-1, len(samples), k)])
     return np.array([region.extreme(starts, samples, side) for side in (-1, 1)])
+
+
+def _at_range_ends(ends: np.ndarray) -> np.ndarray:
+    """A search only nears the end of its target's range, such as a probability's 0 or 1. This completes the way."""
+    whole, width = ends.round(), np.nan_to_num(ends[1] - ends[0], posinf=0)
+    return np.where(np.abs(ends - whole) < 1e-9 * np.minimum(width, 1), whole + 0.0, ends)
+
+
+def _ends_by_a_pole(peak: Peak, target: Target, samples: np.ndarray, found: Profiled) -> np.ndarray:
+    """Whether the target is infinite just beyond an end, as a mean is beyond some shape."""
+    further = found.theta + (found.theta - peak.theta[samples]) / 100
+    return np.isinf(target.working(np.concatenate(further))).reshape(2, -1).any(axis=0)
+
+
+def curved_intervals(
+    local: Local, t: int, plan: np.ndarray, samples: np.ndarray, level: float, calibrate: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (2, samples) ends and the methods of a target that is no function of one weighted sum."""
+    peak, target = local.peak, local.targets[t]
+    ends, methods = np.tile(local.working[t, samples], (2, 1)), np.full(len(samples), Method.PROFILE)
+    flat = _is_stationary(local, t)[samples]
+    turning = flat | _may_turn_inside(local, t)[samples]
+    if len(sloping := samples[~flat]):
+        found = profile_intervals(peak, [target], Pairs(0 * sloping, sloping, plan[sloping]), level, calibrate)
+        ends[:, ~flat], methods[~flat] = found.working, found.method
+        turning[~flat] |= _ends_by_a_pole(peak, target, sloping, found)
+    if turning.any():
+        method = Method(min(plan[samples[turning]].min(), Method.R_STAR))
+        low, high = _range_over_region(peak, target, samples[turning], level, method, calibrate)
+        ends[:, turning] = np.fmin(ends[0, turning], low), np.fmax(ends[1, turning], high)
+    return _at_range_ends(ends), methods
