@@ -35,7 +35,7 @@ def _may_turn_inside(local: Local, t: int) -> np.ndarray:
 class _Region:
     """Searches of one target over the likelihood regions of several samples."""
 
-    def __init__(self, peak: Peak, target: Target, level: float, method: Method, calibrate: bool) -> None:
+    def __init__(self, peak: Peak, target: Target, level: float, method: int, calibrate: bool) -> None:
         self.peak, self.target, self.level, self.method, self.calibrate = peak, target, level, method, calibrate
 
     def ends(self, directions: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -90,7 +90,7 @@ class _Region:
 
 
 def _range_over_region(
-    peak: Peak, target: Target, samples: np.ndarray, level: float, method: Method, calibrate: bool
+    peak: Peak, target: Target, samples: np.ndarray, level: float, method: int, calibrate: bool
 ) -> np.ndarray:
     """(2, samples) ends on the working scale."""
     region, k = _Region(peak, target, level, method, calibrate), peak.theta.shape[1]
@@ -123,9 +123,10 @@ def curved_intervals(
     if len(sloping := samples[~flat]):
         found = profile_intervals(peak, [target], Pairs(0 * sloping, sloping, plan[sloping]), level, calibrate)
         ends[:, ~flat], methods[~flat] = found.working, found.method
-        turning[~flat] |= _ends_by_a_pole(peak, target, sloping, found)
+        if target.key is None:  # a quantile has no pole
+            turning[~flat] |= _ends_by_a_pole(peak, target, sloping, found)
     if turning.any():
-        method = Method(min(plan[samples[turning]].min(), Method.R_STAR))
+        method = min(plan[samples[turning]].min(), Method.R_STAR)
         low, high = _range_over_region(peak, target, samples[turning], level, method, calibrate)
         ends[:, turning] = np.fmin(ends[0, turning], low), np.fmax(ends[1, turning], high)
     return _at_range_ends(ends), methods

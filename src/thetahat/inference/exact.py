@@ -151,7 +151,7 @@ def exact_ends(peak: Peak, target: Target, level: float) -> np.ndarray | None:
 
 def near_pivot(model: Model, name: str) -> GammaPivot | None:
     """For the scale of least absolute error, whose sum is nearly a gamma variable."""
-    if name != model.names[-1] or not is_least_absolute(model):
+    if not is_least_absolute(model) or name != model.names[-1]:
         return None
     coefficients = model.degrees_of_freedom - 1
     lost = coefficients * (0.5 + _EXCESS_LOSS * np.sqrt(coefficients / model.n))

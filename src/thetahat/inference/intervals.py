@@ -72,12 +72,13 @@ def _by_profiles(
 ) -> None:
     """Fill in the `wanted` intervals, and note in the plan which correction each really has."""
     peak, together = local.peak, wanted.copy()
-    for t in np.flatnonzero(wanted.any(axis=1)).tolist():
-        target, samples = local.targets[t], np.flatnonzero(wanted[t])
+    for t, target in enumerate(local.targets):
+        if target.axis is not None or not len(samples := np.flatnonzero(wanted[t])):
+            continue
         if not isinstance(target, Linear):
             ends[:, t, samples], plan[t, samples] = curved_intervals(local, t, plan[t], samples, level, calibrate)
             together[t] = False
-        elif target.axis is None and not peak.model.has_profile:
+        elif not peak.model.has_profile:
             rotated, axis = _aligned(peak, target)
             found = profile_intervals(rotated, [axis], Pairs(0 * samples, samples, plan[t, samples]), level, calibrate)
             ends[:, t, samples], plan[t, samples] = found.working + target.offset, found.method

@@ -3,8 +3,6 @@
 Errors are in standard errors of the target. Cost decides only how small an error is still worth removing.
 """
 
-from enum import IntEnum
-
 import numpy as np
 
 from thetahat.inference import nuisance
@@ -13,7 +11,9 @@ from thetahat.inference.targets import Linear
 from thetahat.likelihood.model import Model
 
 
-class Method(IntEnum):
+class Method:
+    """The codes in a plan. They are plain integers, which NumPy handles several times faster than an enum."""
+
     NONE = 0  # the sample has no estimate
     OMITTED = 1  # a quick interval would be false, and there is no time for a true one
     WALD = 2
@@ -32,7 +32,7 @@ _R_STAR_FROM_BIAS = 0.05
 _NOTICEABLE = 0.1  # an error that moves a tail probability from 2.5% to 3.1%
 _HARMFUL = 0.25  # to 4.4%
 _ALWAYS_AFFORDED = 3  # profiles of a smooth likelihood, whatever each costs
-_PATIENCE = 30  # how many times its `work` a caller in a hurry still waits for intervals that are needed
+_PATIENCE = 100  # how many times its `work` a caller in a hurry still waits for intervals that are needed
 # From these r* itself is off, since it corrects to first order only.
 _MODIFIED_FROM_BIAS, _MODIFIED_FROM_LOSS, _MODIFIED_FROM_COEFFICIENTS = 0.75, 0.2, 5
 _ADJUSTED_FROM_LOSS = 0.02
@@ -69,16 +69,25 @@ def _worth_profiling(model: Model, error: np.ndarray, work: float) -> np.ndarray
     return chosen
 
 
+def _by_skewness(local: Local, skewness: np.ndarray) -> np.ndarray:
+    corrected = (skewness >= _R_STAR_FROM) | ~local.peak.interior
+    return np.where(corrected, Method.R_STAR, np.where(skewness >= _PROFILE_FROM, Method.PROFILE, Method.WALD))
+
+
 def _automatic(local: Local, work: float) -> np.ndarray:
-    peak, model = local.peak, local.peak.model
-    skewness, bias, lost = _skewness(local), nuisance.bias(local), nuisance.variance_lost(model)
+    model, skewness = local.peak.model, _skewness(local)
+    affordable = cost(model) <= work
+    if affordable and model.kind != "regression":
+        return _by_skewness(local, skewness)
+    bias, lost = nuisance.bias(local), nuisance.variance_lost(model)
     crowded = (bias > _MODIFIED_FROM_BIAS) | (lost > _MODIFIED_FROM_LOSS)
     crowded &= nuisance.coefficients(model) >= _MODIFIED_FROM_COEFFICIENTS
     careful = np.where(crowded, Method.MODIFIED, Method.R_STAR)
+    if affordable:
+        plan = _by_skewness(local, skewness)
+        corrected = (plan == Method.R_STAR) | (bias >= _R_STAR_FROM_BIAS) | (lost > _ADJUSTED_FROM_LOSS)
+        return np.where(corrected, careful, plan)
     quick = np.where(lost > _ADJUSTED_FROM_LOSS, Method.ADJUSTED_WALD, Method.WALD)
-    if cost(model) <= work:
-        corrected = (skewness >= _R_STAR_FROM) | (bias >= _R_STAR_FROM_BIAS) | (lost > _ADJUSTED_FROM_LOSS)
-        return np.select([corrected | ~peak.interior, skewness >= _PROFILE_FROM], [careful, Method.PROFILE], quick)
     plan = np.where(_worth_profiling(model, np.fmax(skewness, bias), work), careful, quick)
     # A skewed likelihood unbalances the two tails of a Wald interval, but a bias destroys its coverage.
     needed = ((bias > _HARMFUL) | (~local.regular & (not model.has_data))) & model.has_profile
