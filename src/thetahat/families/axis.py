@@ -166,8 +166,13 @@ class Axis:
             grid = np.hstack([left + (here - left) * _ZOOM[:-1], here + (right - here) * _ZOOM])
         centre = np.round(centre) if self.discrete else centre
         offsets = np.maximum(np.where(gap < np.inf, gap, 1), 4 if self.discrete else 0) * _OFFSETS
-        drops = top - self._height(self._every, np.hstack([centre - offsets, centre + offsets]))
-        dropped = (~(drops < 1)).reshape(len(centre), 2, -1)
+        for _ in range(3):
+            drops = top - self._height(self._every, np.hstack([centre - offsets, centre + offsets]))
+            dropped = (~(drops < 1)).reshape(len(centre), 2, -1)
+            # Around a peak at 0 the grid can be so fine that no offset reaches its sides.
+            if not (too_fine := ~dropped.any(axis=(1, 2)) & (offsets[:, 0] < 1e-15)).any():
+                break
+            offsets[too_fine] *= 1e45
         first = (dropped.all(axis=1) if self.discrete else dropped.any(axis=1)).argmax(axis=1)
         return centre, np.take_along_axis(offsets, first[:, None], 1) * (2 if self.discrete else 0.75)
 

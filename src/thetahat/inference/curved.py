@@ -60,7 +60,7 @@ class _Region:
             shares = low + (high - low) * _SEGMENT[:, None]
             best = self.heights(near + shares[:, :, None] * (far - near), side).argmax(axis=0)
             share = shares[best, every]
-            if ((share == 1) | (share == 0)).all():
+            if (share == 1).all():
                 break
             low, high = (shares[(best + move).clip(0, len(_SEGMENT) - 1), every] for move in (-1, 1))
         return near + share[:, None] * (far - near), share == 1

@@ -10,7 +10,6 @@ from thetahat.errors import DataError
 from thetahat.families.base import UNIT, Family, q, x
 from thetahat.families.quantiles import quantile
 from thetahat.families.tails import log_tails
-from thetahat.inference.limits import ANY, NONNEGATIVE, SHARE
 from thetahat.inference.targets import WORKING
 from thetahat.kernels.rows import rows
 from thetahat.symbolic.calculus import derivative
@@ -18,7 +17,8 @@ from thetahat.symbolic.expr import CONSTANT, ZERO, Expr, Op, lift, substitute, s
 from thetahat.symbolic.functions import exp, expit, floor, log, maximum, minimum, sqrt
 
 FEATURES = ("mean", "variance", "sd", "median")
-FUNCTIONS = {"cdf": SHARE, "sf": SHARE, "pdf": NONNEGATIVE, "hazard": NONNEGATIVE, "quantile": ANY}  # with their ranges
+FUNCTIONS = ("cdf", "sf", "pdf", "hazard", "quantile")
+RANGES = {"cdf": (0.0, 1.0), "sf": (0.0, 1.0)} | dict.fromkeys(("variance", "sd", "pdf", "hazard"), (0.0, np.inf))
 
 Scale = tuple[Expr, Expr]  # the working value, and the reported one as a formula in WORKING
 

@@ -24,4 +24,5 @@ def predictive_normal(model: Model, estimates: Estimates) -> tuple[np.ndarray, n
     found = intervals(model, estimates, axes, _ONE_STANDARD_ERROR)
     shift = np.nan_to_num((found.low + found.high)[:, 0] / 2 - theta[spread], posinf=0, neginf=0)
     moved = theta + cov[:, spread] @ np.linalg.solve(cov[np.ix_(spread, spread)], shift)
-    return moved, cov / (1 - lost)
+    kept = max(1 - lost - 2 / model.n[0], (1 - lost) / 3)  # as for the variance of Student's t, where it has one
+    return moved, cov / kept

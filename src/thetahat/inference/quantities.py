@@ -10,12 +10,12 @@ import numpy as np
 
 from thetahat.errors import DataError
 from thetahat.families.base import trials
-from thetahat.inference.features import FEATURES, FUNCTIONS, Features, Scale, is_positive, working_scale
-from thetahat.inference.limits import NONNEGATIVE, Range, limits
+from thetahat.inference.features import FEATURES, FUNCTIONS, RANGES, Features, Scale, is_positive, working_scale
 from thetahat.inference.targets import WORKING, Formula, Linear, Numeric, Target
 from thetahat.kernels.rows import evaluate
 from thetahat.likelihood.model import Conditional, Form, Model, NewRows
-from thetahat.symbolic.expr import Expr, recip, substitute, symbol, walk
+from thetahat.symbolic.expr import Expr, recip, substitute, symbol, transform, walk
+from thetahat.symbolic.logarithm import Range, ranges_of
 from thetahat.symbolic.parse import parse
 
 Quantity = str | Callable[..., Any]
@@ -115,6 +115,16 @@ def _quantile(scope: _Scope, p: float) -> Target:
     return target
 
 
+def _limits(formula: Expr, meanings: Mapping[str, Expr], calls: Mapping[Expr, str], parameters: set[str]) -> Range:
+    """The range that the form of a user's formula allows."""
+    known = {name: ranges_of(meaning, {})[meaning] for name, meaning in meanings.items()}
+    known |= {name: RANGES[name] for name in meanings if name in RANGES and name not in parameters}
+    places = {value: f"_call{i}" for i, value in enumerate(calls)}
+    known |= {places[value]: RANGES[name] for value, name in calls.items() if name in RANGES}
+    (outline,) = transform([formula], lambda item: symbol(places[item]) if item in places else item)
+    return ranges_of(outline, known)[outline]
+
+
 def _from_text(scope: _Scope, text: str, own_names: Sequence[str]) -> Target:
     names = list(scope.model.names)
     if scope.conditional:  # at given covariates, `mean` or `p` is the quantity, and not a coefficient of that name
@@ -124,11 +134,11 @@ def _from_text(scope: _Scope, text: str, own_names: Sequence[str]) -> Target:
         return parameter(scope.model, scope.model.names.index(text))
     if text == "median" and text not in (*names, *own_names) and not scope.features.family.support.circular:
         return _quantile(scope, 0.5)
-    calls: dict[Expr, Range] = {}
+    calls: dict[Expr, str] = {}
 
     def call(name: str, at: Expr) -> Expr:
         value = getattr(scope.features, name)(at)
-        calls[value] = FUNCTIONS[name]
+        calls[value] = name
         return value
 
     functions = {name: functools.partial(call, name) for name in FUNCTIONS}
@@ -145,9 +155,7 @@ def _from_text(scope: _Scope, text: str, own_names: Sequence[str]) -> Target:
         scope.scales[substitute(formula, meanings)] = substitute(scale[0], meanings), scale[1]
     formula_in_sums = substitute(formula, meanings)
     target = scope.target(formula_in_sums)
-    known = {symbol(name): limits(meaning, {}) for name, meaning in meanings.items()}
-    known |= {symbol(name): NONNEGATIVE for name in ("variance", "sd") if name not in (*names, *own_names)}
-    target.limits = limits(formula, known | calls)
+    target.limits = _limits(formula, meanings, calls, {*names, *own_names})
     target.may_turn = formula_in_sums not in scope.scales  # those are moments, quantiles and tails
     if not isinstance(target, Linear) and not calls:
         divisors = [substitute(item.args[0], meanings) for item in walk([formula]) if item.op is recip]

@@ -85,7 +85,7 @@ class Target:
         # A peak or a step has stopped rising by halfway. A pole has not, unless the grid happened to all but hit it.
         at_pole = (best - halfway > 1e-3 * (np.abs(best) + variation)) | ((best > 1e12 * variation) & (variation > 0))
         greatest[left[at_pole]] = np.inf
-        greatest[left[np.abs(best) < 1e-10 * variation]] = 0  # as of a square, which a grid only nears
+        greatest[left[np.abs(best) < 1e-7 * variation]] = 0  # as of a square, which a grid only nears
         return greatest
 
 
