@@ -148,7 +148,7 @@ def rows() -> Iterator[Row]:
 
 def _count_rows() -> Iterator[Row]:
     yield Row("poisson mu = 0.8, n = 10", samples(th.dist("poisson", mu=0.8), 10), "mu", 0.8, 2, 4.5)
-    yield Row("bernoulli p = 0.05, n = 100", samples(th.dist("bernoulli", p=0.05), 100), "p", 0.05, 2, 4.5, 4000)
+    yield Row("bernoulli p = 0.05, n = 100", samples(th.dist("bernoulli", p=0.05), 100), "p", 0.05, 2, 4.5)
     spread = samples(th.dist("negative_binomial", mu=4, size=3), 20)
     yield Row("negative binomial mu, n = 20", spread, "mu", 4, 1.5, 4, 2000)
     yield Row("negative binomial size, n = 20", spread, "size", 3, 2.5, 5, 2000)

@@ -51,6 +51,11 @@ def test_a_test_agrees_with_the_default_interval(family, name):
         assert th.lr_test(small, large).pvalue == pytest.approx(0.05, abs=5e-4)
 
 
+def test_no_events_are_tested_by_their_chance():
+    found = th.lr_test(th.fit([0] * 20, "bernoulli", fixed={"p": 0.1}), th.fit([0] * 20, "bernoulli"))
+    assert found.pvalue == pytest.approx(0.9**20)
+
+
 def test_a_corrected_test_ignores_how_a_factor_is_coded():
     def pvalue(labels):
         frame = FRAME.assign(g=np.resize(labels, 14))

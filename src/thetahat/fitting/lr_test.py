@@ -119,11 +119,13 @@ def _in_small_samples(
         return as_linear, "F"
     if df == 1 and len(held) == 1:
         ((name, value),) = held.items()
-        ratio = value / large.estimates.values[0, model.names.index(name)]
+        estimate = large.estimates.values[0, model.names.index(name)]
         if pivot := gamma_pivot(model, name):
-            return pivot.pvalue(ratio), "exact"
+            return pivot.pvalue(value / estimate), "exact"
         if pivot := near_pivot(model, name):
-            return pivot.pvalue(ratio), "modified profile"
+            return pivot.pvalue(value / estimate), "modified profile"
+        if isinstance(model.family, Family) and model.family.discrete and large.top[0] > -1e-9:
+            return math.exp(-statistic / 2), "exact"  # the chance of counts as extreme as can be, such as no events
     if (corrected := corrected_statistic(small, large, rule, held, statistic)) is not None:
         return float(chdtrc(df, corrected)), "r*" if df == 1 else "Skovgaard"
     if as_linear is not None and len(nuisance.dispersion(model)) and not model.family.discrete:

@@ -22,7 +22,7 @@ _LEAST_STATISTIC = 1e-5  # below it the correction is 0 / 0
 _MOST_CELLS = 5e7  # rows times coordinates: the smaller model's columns are held whole
 _SIMULATED_ROWS = 20_000
 _FEW = 4000  # observations, up to which every interval has r*
-_LARGEST_SHIFT = 2.5  # of the root, for few nuisance parameters: beyond it the expansion says nothing
+_LARGEST_SHIFT = 0.75  # of the root, with few parameters: a larger one means that the expansion has broken down
 
 
 class _Subspace(NamedTuple):
@@ -142,6 +142,7 @@ def corrected_statistic(
             shift = _log_ratio(large, theta, null.directions, statistic) / np.sqrt(statistic)
         except (np.linalg.LinAlgError, DataError):  # the information is singular or does not exist
             return None
-    # Far from the null a shift grows with the root, and many nuisance parameters add their bias to it.
-    trusted = _LARGEST_SHIFT + np.sqrt(statistic) / 2 + len(small.free) / np.sqrt(model.n[0])
+    # Many parameters stretch the root, and add their bias to it.
+    stretch, bias = min(len(large.free) / model.n[0], 0.5), len(small.free) / np.sqrt(model.n[0])
+    trusted = _LARGEST_SHIFT + stretch * np.sqrt(statistic) + bias
     return float((np.sqrt(statistic) - shift) ** 2) if abs(shift) < trusted else None
