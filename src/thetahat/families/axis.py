@@ -5,7 +5,8 @@ or in a tail becomes an exponential. Counts keep their own scale.
 """
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -60,6 +61,19 @@ def corners(formula: Expr) -> tuple[Expr, ...]:
 def landmarks(formula: Expr) -> tuple[Expr, ...]:
     """The corners, and the likely peaks: the values of x at which a sum changes sign."""
     return tuple(dict.fromkeys(corners(formula) + _roots([e for e in walk([formula]) if e.op is add])))[:24]
+
+
+def locations(formula: Expr, names: Collection[str]) -> dict[str, Expr]:
+    """Each of these parameters that is a landmark or the logarithm of one, and its value when that is at x."""
+    trial = {name: math.sqrt(j + 2) / 4 for j, name in enumerate(sorted(formula.symbols))}
+    places = [float(evaluate(place, trial)) for place in landmarks(formula)]
+    return {
+        name: at
+        for name in names
+        if name in trial
+        for at, place in ((x, trial[name]), (log(x), math.exp(trial[name])))
+        if any(math.isclose(place, one) for one in places)
+    }
 
 
 @functools.lru_cache(maxsize=256)
@@ -236,6 +250,12 @@ class Axis:
         at = np.where(from_below < below / 2, self.low[who] + from_below, centre + unit * np.expm1(t) / divisor)
         at = np.where(from_above < above / 2, self.high[who] - from_above, at)
         return at, np.log(width) + t - 2 * np.log(divisor)
+
+    def continued_for(self, who: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """How far the density has been continued as a power law to reach each range of s, which magnifies rounding."""
+        if self.discrete:
+            return np.zeros(len(who))
+        return np.maximum(np.maximum(self._limits[who, 0] - b, a - self._limits[who, 2]), 0)
 
     def edges(self) -> np.ndarray:
         """A first, coarse division of the whole axis, sorted. Counts are divided into ranges (a, b]."""

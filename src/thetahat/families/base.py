@@ -130,13 +130,18 @@ class Family:
     defaults: Mapping[str, float] = field(default_factory=dict)  # parameters that are always fixed, by default here
     main: str | None = None  # what a regression's main formula models; the default is the first parameter
     mean_form: MeanForm | None = None
+    # The power of the data's unit that a parameter has, for those that may stretch the data.
+    unit_powers: Mapping[str, float] = field(default_factory=lambda: {"scale": 1, "mean": 1, "mu": 1, "rate": -1})
     kink: str | None = None  # a location at which the density has a corner
     kink_at: Expr = x  # the value of that location at which an observation is on the corner
     peaks: str | None = None  # a location in which the likelihood can have several peaks
+    many_peaks: bool = False  # whether `start` is no sure guide to the highest peak of a plain sample
+    concave_links: tuple[str, ...] = ()  # under which the log-likelihood is concave in the main parameter's predictor
     spike: Expr = ZERO  # true where the likelihood has degenerate spikes, which a regular peak overrules
     limit: Expr = ZERO  # true where an ascent has all but reached a limit that it approaches too slowly to detect
     no_maximum: str = ""  # why a sample can have no maximum, and what to do
     not_for_binary: str = ""  # if its name invites a regression of a yes-or-no response: what to use instead
+    in_spike: str = ""  # the same for an ascent into a spike, if that has another cause
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(self.params)})"
@@ -177,6 +182,15 @@ class Family:
             return default if end.symbols else float(end.value if end.op is CONSTANT else evaluate(end, {}))
 
         return outer(self.support.ends[0], "low", -math.inf), outer(self.support.ends[1], "high", math.inf)
+
+    @functools.cached_property
+    def locations(self) -> dict[str, Expr]:
+        """Each parameter that places a peak or a corner of the density, and its value when that is at x."""
+        from thetahat.families.axis import locations
+
+        ends = [end.value for end in self.support.ends]
+        found = {} if self.discrete else locations(self.log_density, self.params)
+        return {name: at for name, at in found.items() if name not in ends}
 
     def starts(self, summary: Summary) -> list[Values]:
         with np.errstate(all="ignore"):

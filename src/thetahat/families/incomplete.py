@@ -16,13 +16,14 @@ from thetahat.kernels.arrays import entry
 from thetahat.kernels.tiers import module_tier
 from thetahat.symbolic.calculus import derivative
 from thetahat.symbolic.expr import Expr, Op, Operand, equal, lift, polynomial, substitute, symbols, where
-from thetahat.symbolic.functions import exp, expit, expm1, log, log1mexp, log1p, softplus
+from thetahat.symbolic.functions import exp, expit, expm1, log, log1mexp, log1p, maximum, minimum, softplus
 from thetahat.symbolic.special import gamma_peak
 
 # Beyond this shape, derivatives by its reciprocal lose digits. A family with a limit there stops at it.
 BEFORE_LIMIT = 300.0
 _TINY_SHAPE = 1e-4  # below it, one tail can be so near 1 that the other, as 1 - that, loses digits
 _LEAST_REST = 5e-6  # as it has once it is this small
+_SLOW_ODDS = 7.0  # the log-odds beyond which a fraction on the wrong side of its turning point needs too many terms
 _LGAMMA_AT_ONE = (0.5772156649015329, -(math.pi**2) / 12, 0.40068563438653143)  # -lgamma(1 + a)/a, by powers of a
 _SMALL_SIZES = (1e-3, 2e-3, 3e-3, 4e-3)
 _ENTRIES = ("", "a", "aa", "b", "ab", "bb")
@@ -124,7 +125,10 @@ def gamma_tails(a: Operand, log_ratio: Expr, largest: float = continued.LARGEST_
 def beta_tails(a: Operand, b: Operand, log_odds: Expr, largest: float = continued.LARGEST_SHAPE) -> Tails:
     """I(x; a, b) and 1 - I(x; a, b), at x = expit(log_odds)."""
     a, b = lift(a), lift(b)
-    is_upper = log_odds > log((a + 1) / (b + 1))
+    # A tiny shape makes the tail at its end all but 1, so the other is computed wherever its fraction converges.
+    turning = log((a + 1) / (b + 1))
+    moved = where(a < b, minimum(turning, -_SLOW_ODDS), maximum(turning, _SLOW_ODDS))
+    is_upper = log_odds > where(minimum(a, b) < _TINY_SHAPE, moved, turning)
     factor = a * (log1p(b / a) - softplus(-log_odds)) + b * (log1p(a / b) - softplus(log_odds))
     factor += gamma_peak(a) + gamma_peak(b) - gamma_peak(a + b)
     turned = where(is_upper, b, a), where(is_upper, a, b), where(is_upper, -log_odds, log_odds)

@@ -143,6 +143,7 @@ class Mesh:
                 # Rounding, of x and of the log-density, that no finer panel would remove.
                 spacings = np.abs(at).max(axis=1) / np.abs(at[:, -1] - at[:, 0]) + np.abs(a[part]) / length
                 noise = np.abs(top) + np.where(spacings < np.inf, spacings, 0) * np.ptp(density, axis=1)
+                noise += self.axis.continued_for(who[part], a[part], b[part])
                 settled = (rest < 4 * EPSILON * noise) | (length <= 32 * EPSILON * np.abs(a[part]))
                 settled |= self.axis.discrete & (length <= _POINTS)
                 out.append(np.where(settled, -np.inf, top + np.log(rest * length)))

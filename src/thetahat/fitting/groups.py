@@ -22,7 +22,8 @@ from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.univariate import SampleModel
 from thetahat.progress import progress
 from thetahat.report.table import Table
-from thetahat.solve.estimates import estimates, failure
+from thetahat.solve.estimates import estimates
+from thetahat.solve.failures import failure
 from thetahat.solve.moments import by_moments, no_match
 from thetahat.solve.search import find
 

@@ -12,8 +12,9 @@ from thetahat.inputs.account import Account
 from thetahat.inputs.pairing import Indexes
 from thetahat.likelihood.model import Model
 from thetahat.report.values import jsonable
-from thetahat.solve.estimates import Estimates, estimates, failure
-from thetahat.solve.search import find
+from thetahat.solve.estimates import Estimates, estimates
+from thetahat.solve.failures import failure
+from thetahat.solve.search import peaks
 
 if TYPE_CHECKING:
     from thetahat.fitting.uncertainty import Estimate, Intervals
@@ -128,7 +129,19 @@ class Fit:
         values, on_edge = self.estimates.values[0], self.estimates.on_edge[0]
         edges = [f"{name} = {values[j]:.15g}" for j, name in enumerate(self.model.names) if on_edge[j]]
         notes = [f"The maximum is on an edge, at {some(edges, 8)}, where no standard error applies."] if edges else []
-        return notes + missing_notes(self.n_missing) + self.model.remarks(values, on_edge)
+        return notes + self._second_peak() + missing_notes(self.n_missing) + self.model.remarks(values, on_edge)
+
+    def _second_peak(self) -> list[str]:
+        model, peak = self.model, self.estimates.second_peak
+        if peak is None:
+            return []
+        values, drop = model.natural(peak[:, :-1])[0], peak[0, -1]
+        distance = np.abs(values - self.estimates.values[0]) / np.nan_to_num(self.estimates.se[0], nan=np.inf)
+        shown = sorted(sorted(model.estimated, key=lambda j: -distance[j])[:8])
+        place = ", ".join(f"{model.names[j]} = {values[j]:.4g}" for j in shown)
+        subject = "posterior" if model.priors else "likelihood"
+        height = "as high" if drop < 1e-4 else f"lower by {drop:.3g} in log-{subject}"
+        return [f"The {subject} has a second peak, {height}, at {place}. Standard errors describe only the first."]
 
     def ci(self, level: float = 0.95, method: str = "auto", *, names: Any = None, **options: Any) -> "Intervals":
         """Confidence intervals, {name: (low, high)}, for every free parameter or for `names`.
@@ -312,7 +325,7 @@ class Fit:
 
 def solved(model: Model, account: Account | None = None) -> Fit:
     """The fit of a batch of one, or the error that says why there is none."""
-    solution = find(model)
+    solution, second = peaks(model)
     if solution.outcome[0]:
         raise failure(model, solution)
-    return Fit(model, estimates(model, solution), account)
+    return Fit(model, estimates(model, solution, second), account)

@@ -7,8 +7,8 @@ from thetahat.fitting.outcomes import allows_firth
 from thetahat.inference.intervals import one_sided
 from thetahat.inference.quantities import parameters
 from thetahat.likelihood.regression.model import RegressionModel
+from thetahat.solve.ascent import climb
 from thetahat.solve.regression import Separated
-from thetahat.solve.search import climb
 
 _MOST_WORK = 2e7  # rows times parameters cubed
 

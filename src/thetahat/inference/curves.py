@@ -13,7 +13,7 @@ from thetahat.inference.peak import Peak
 from thetahat.inference.rays import Rays
 from thetahat.inference.targets import Linear, Target
 from thetahat.likelihood.model import Model, unpack
-from thetahat.solve.search import climb
+from thetahat.solve.ascent import climb
 
 _FARTHEST = 12.0  # standard errors shown of a profile that never falls far enough
 

@@ -8,8 +8,8 @@ import numpy as np
 from thetahat.inference.rays import Rays
 from thetahat.likelihood.model import Model, unpack
 from thetahat.solve import step
+from thetahat.solve.ascent import climb
 from thetahat.solve.newton import Solution
-from thetahat.solve.search import climb
 
 _MOST_STEPS = 150
 _FARTHEST = 25.0  # in a unitless coordinate

@@ -86,7 +86,8 @@ class Model:
     likelihood: Objective
     objective: Objective  # the likelihood plus any prior or penalty
     has_kinks = False
-    is_cautious = False  # whether a start may lie beside a narrow peak, which a full Newton step could leap past
+    is_truncated = False
+    spike_cause = ""  # why an ascent into a spike finds no maximum, and what to do, if `no_maximum` does not say
     has_profile = True  # false where corners in many coordinates defeat the search along one
     stepping = "newton"  # or the name of a regression's own kind of step, in solve/stepping.py
 
@@ -141,6 +142,26 @@ class Model:
 
     def coarse(self) -> Model | None:
         """The same model on a small part of the data, if its maximum is a cheaper start than `starts`."""
+        return None
+
+    # What the wider search asks for; see solve/multistart.py.
+
+    many_peaks: bool | np.ndarray = False  # whether the starts may all miss the highest peak; for all, or by sample
+    is_cautious = False  # whether a start may lie beside a narrow peak, which a full Newton step could leap past
+    prior_centres: np.ndarray | None = None  # (k,) with NaN where there is no prior; None if no prior can add a peak
+    is_interpolating = False  # whether there are coefficients enough to fit every row exactly
+    has_candidates = False
+
+    def candidates(self, base: np.ndarray, samples: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """(at least `count`, samples, k) coordinates that fit a few rows closely, with NaN for those not concerned."""
+        return np.full((count, *base.shape), np.nan)
+
+    def heights(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
+        """The objective's values alone."""
+        return self.objective(theta, which)[:, 0]
+
+    def without_priors(self) -> Model | None:
+        """The model of the data alone, in the same coordinates, unless its maximum is near the starts already."""
         return None
 
     def is_spike(self, theta: np.ndarray) -> np.ndarray:

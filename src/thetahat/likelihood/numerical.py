@@ -1,15 +1,17 @@
 """Models known only through the values of their log-likelihood: the base, and the one for a user's function."""
 
+import contextlib
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from thetahat.errors import DataError
 from thetahat.families.base import Domain, Family
-from thetahat.likelihood.differences import Differences
+from thetahat.likelihood.differences import Differences, within
 from thetahat.likelihood.model import Form, Model
 from thetahat.symbolic.expr import lift
 
@@ -54,6 +56,13 @@ class NumericalModel(Model):
         """The objective's values, or something close to them that is cheaper. It only guides the search."""
         return self._posterior(theta)
 
+    def heights(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
+        return within(self.differences.box, self.rough, theta)
+
+    def far_from_start(self) -> contextlib.AbstractContextManager[None]:
+        """Around a search of places that nobody has vouched for."""
+        return contextlib.nullcontext()
+
     @property
     def rows(self) -> int:
         """Each evaluation calls the function many times, and each call has the overhead of some thousand rows."""
@@ -93,6 +102,7 @@ class FunctionModel(NumericalModel):
 
     title = "custom"
     is_cautious = True
+    _is_exploring = False
     advice = "Check the function's sign and terms, bound or fix a parameter, or try another start."
 
     def __init__(
@@ -125,6 +135,8 @@ class FunctionModel(NumericalModel):
             with np.errstate(all="ignore"):
                 result = self.function(named) if self._as_dict else self.function(**named)
         except Exception as error:
+            if self._is_exploring:
+                return np.array(np.nan)
             shown = ", ".join(f"{name}={float(value)!r}" for name, value in named.items())
             error.add_note(f"thetahat called the function at {shown}. Bounds, ends included, limit its calls.")
             raise
@@ -144,6 +156,16 @@ class FunctionModel(NumericalModel):
                 f"{now:.12g}. A fit keeps no copy of the data that its function reads. Fit again, or bind a copy of "
                 "them to the function, as functools.partial does."
             )
+
+    @contextlib.contextmanager
+    def far_from_start(self) -> Iterator[None]:
+        """The function was written for the neighbourhood of its start. Where else it fails, it counts as undefined."""
+        self._is_exploring = True
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                yield
+        finally:
+            self._is_exploring = False
 
     def starts(self) -> np.ndarray:
         return self._start[None, None]

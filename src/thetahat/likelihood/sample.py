@@ -11,6 +11,8 @@ import numpy as np
 from thetahat.families.summary import Summary
 from thetahat.kernels.sums import Segments, ranges
 
+GOLDEN = 0.6180339887498949  # its multiples fill the unit interval evenly, and never repeat
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -72,6 +74,20 @@ class Sample:
         offsets = np.array([0, len(x)]) if offsets is None else offsets
         return Sample(x, offsets, upper, weights, trials, window, self.step)
 
+    def thinned(self, count: int, order: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """About `count` rows of one sample that stand for all, and the weight that each stands for.
+
+        They are evenly spaced in weight along `order`. Without one the gaps are uneven, so as to miss no cycle.
+        """
+        places = (np.arange(count) + (np.arange(count) * GOLDEN % 1 if order is None else 0.5)) / count
+        if self.weights is None:
+            total, positions = float(len(self.x)), (places * len(self.x)).astype(np.int64)
+        else:
+            running = np.cumsum(self.weights if order is None else self.weights[order])
+            total, positions = running[-1], running.searchsorted(places * running[-1])
+        positions, repeats = np.unique(positions, return_counts=True)
+        return positions if order is None else order[positions], repeats * (total / count)
+
     def select(self, samples: np.ndarray) -> Sample:
         """These samples, as a batch."""
         sizes = self.offsets[samples + 1] - self.offsets[samples]
@@ -97,10 +113,11 @@ class Sample:
         low, high = (np.broadcast_to(end, self.x.shape) for end in self.window)
         return np.ceil(low) - 1 if discrete else low, high
 
-    def points(self, low: float, high: float) -> np.ndarray:
+    def points(self, low: float, high: float, discrete: bool = False) -> np.ndarray:
         """A stand-in for each row, inside the support (low, high): the value, an interval's middle, or its one end."""
         if self.upper is None:
             return self.x
-        left, right = np.maximum(self.x, low), np.minimum(self.upper, high)
+        least = np.where(self.x < self.upper, np.floor(self.x) + 1, self.x) if discrete else self.x
+        left, right = np.maximum(least, low), np.minimum(self.upper, high)
         with np.errstate(invalid="ignore"):
             return np.where(right == np.inf, left, np.where(left == -np.inf, right, left / 2 + right / 2))

@@ -319,6 +319,14 @@ class ScipyModel(ScipyInference, NumericalModel):
     def starts(self) -> np.ndarray:
         return self._starts[:, None]
 
+    def candidates(self, base: np.ndarray, samples: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Every other one has loc among the data, unless loc is an end of the support."""
+        table = super().candidates(base, samples, count, rng)
+        if not (self.family.discrete or self._ends):
+            points = self._sketch[0][1][0]
+            table[::2, 0, -2] = np.quantile(points, (np.arange(0, count, 2) + 1) / count)
+        return table
+
     def is_spike(self, theta: np.ndarray) -> np.ndarray:
         """An end of the support has closed in on an observation, or the density at one has grown out of all measure."""
         if self.family.discrete or self._parts[0][0] != "exact":

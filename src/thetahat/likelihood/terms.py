@@ -20,6 +20,8 @@ from thetahat.symbolic.expr import ONE, Expr, substitute, where
 from thetahat.symbolic.separate import ANCHOR, in_means, separate
 
 _TALLY_FROM = 200  # rows from which counts are first reduced to their distinct values
+# The log-probability of the observable range below which rounding in it could pass for a peak of the likelihood.
+LEAST_OBSERVABLE = -1e7
 
 
 @functools.lru_cache(maxsize=1024)
@@ -172,6 +174,12 @@ def reduced_rows(family: Family, sample: Sample, part: Part) -> Segments:
     return Segments(data.columns, -np.ones(data.offsets[-1]) if data.weights is None else -data.weights, data.offsets)
 
 
+def _while_exact(truncation: Objective, n: np.ndarray, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
+    jets = truncation(theta, which)
+    jets[jets[:, 0] > -LEAST_OBSERVABLE * n[which]] = np.nan
+    return jets
+
+
 def sample_terms(family: Family, sample: Sample) -> tuple[list[Objective], bool]:
     """The terms of the log-likelihood, and whether the data were reduced so far that evaluating them is cheap."""
     terms: list[Objective] = []
@@ -181,6 +189,7 @@ def sample_terms(family: Family, sample: Sample) -> tuple[list[Objective], bool]
             terms.append(reduced)
             continue
         data = reduced_rows(family, sample, part)
-        terms.append(functools.partial(jet_sums(family, row_formula(family, part.kind)), data))
+        term = functools.partial(jet_sums(family, row_formula(family, part.kind)), data)
+        terms.append(term if part.sign > 0 else functools.partial(_while_exact, term, sample.summary.n))
         rows += data.typical
     return terms, 8 * rows < len(sample.x)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,9 @@ from thetahat.symbolic.calculus import derivative
 from thetahat.symbolic.expr import ZERO, Expr
 
 COARSE_FROM, _COARSE_ROWS = 8192, 2048
+_SKETCH_FROM, _SKETCH_ROWS = 1024, 512  # the same for a wide search, which reads its rows far more often
 _SMALL_SAMPLE = 30  # up to here a likelihood that can have several peaks often does
-_PEAK_WORK = 20_000_000  # starts times rows: up to 4,472 rows, a climb starts from every one
+_PEAK_WORK = 20_000_000  # candidates times rows: up to 4,472 rows, every one is a candidate
 
 
 @functools.lru_cache(maxsize=256)
@@ -43,12 +45,16 @@ def is_straight(family: Family) -> bool:
     return derivative(derivative(family.log_density, str(family.kink)), str(family.kink)) is ZERO
 
 
+def _has_held_scale(family: Family, fixed: Collection[str], priors: Collection[str]) -> bool:
+    """A scale that is held below the spread of the data gives each value its own peak, if the tails are heavy."""
+    return family.peaks is not None and family.peaks not in fixed and ("scale" in fixed or "scale" in priors)
+
+
 def peaks_up_to(family: Family, fixed: Collection[str], priors: Collection[str]) -> float:
-    """The largest sample whose likelihood often has several peaks."""
-    if family.peaks is None or family.peaks in fixed:
-        return 0
-    # A scale that is held below the spread of the data gives each value its own peak.
-    return math.inf if "scale" in fixed or "scale" in priors else _SMALL_SAMPLE
+    """The largest plain sample whose highest peak the family's starts may miss."""
+    if family.many_peaks or _has_held_scale(family, fixed, priors):
+        return math.inf
+    return 0 if family.peaks is None or family.peaks in fixed else _SMALL_SAMPLE
 
 
 def is_adrift(family: Family, fixed: Collection[str], se: Any, n: Any, span: Any) -> Any:
@@ -61,6 +67,8 @@ def is_adrift(family: Family, fixed: Collection[str], se: Any, n: Any, span: Any
 
 class SampleModel(SampleInference):
     """A family, a batch of samples, fixed values and priors, all checked already."""
+
+    has_candidates = True
 
     def __init__(
         self,
@@ -90,6 +98,12 @@ class SampleModel(SampleInference):
             or (family.moving_support and not family.support.implicit and sample.upper is not None)
             or any(prior.family.kink for prior in self.priors.values())
         )
+        self.is_cautious, self.spike_cause = family.many_peaks, family.in_spike
+        self.is_truncated = bool(sample.window)
+        self.many_peaks = self._many_peaks()
+        if self.priors and len(self.names) - len(self.fixed) > 1:  # for one parameter the starts span the conflict
+            centres = [typical(self.priors[name]) if name in self.priors else np.nan for name in self.names]
+            self.prior_centres = self.space.coordinates(np.array(centres))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SampleModel, (self.family, self.sample, self.fixed, self.priors)
@@ -120,7 +134,7 @@ class SampleModel(SampleInference):
     def _summary(self) -> Summary:
         if self.sample.upper is None:
             return self.sample.summary.given(self.fixed)
-        points = self.sample.points(*self.family.widest)
+        points = self.sample.points(*self.family.widest, self.family.discrete)
         if self.family.moving_support:
             points = beyond_limits(self.sample, points, self.family.widest)
         return Summary(self.sample.segments({"x": points})).given(self.fixed)
@@ -131,21 +145,36 @@ class SampleModel(SampleInference):
         candidates = self.family.starts(self._summary)
         if self.priors:
             candidates.append({**candidates[0], **{name: typical(prior) for name, prior in self.priors.items()}})
-        if self._many_peaks:
-            longest, most = self._summary.rows.max(), peaks_up_to(self.family, self.fixed, self.priors)
-            count = min(longest, most, max(_SMALL_SAMPLE, _PEAK_WORK // longest))
-            places = self._summary.quantile((np.arange(count)[:, None] + 0.5) / count)
-            candidates += [{**candidates[0], str(self.family.peaks): place} for place in places]
         table = np.empty((len(candidates), len(self.n), len(self.names)))
         for i, candidate in enumerate(candidates):
             for j, name in enumerate(self.names):
                 table[i, :, j] = self.fixed[name] if name in self.fixed else candidate[name]
         return table
 
-    @property
-    def _many_peaks(self) -> bool:
+    def _many_peaks(self) -> bool | np.ndarray:
+        if not (self.sample.is_plain or self.family.concave_links) and len(self.names) - len(self.fixed) > 1:
+            return True
         most = peaks_up_to(self.family, self.fixed, self.priors)
-        return most > 0 and self.sample.summary.rows.min() <= most
+        return most > 0 and self.sample.summary.rows <= most
+
+    @property
+    def _peak_at_every_value(self) -> bool:
+        return _has_held_scale(self.family, self.fixed, self.priors)
+
+    def candidates(self, base: np.ndarray, samples: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Each location goes to a value of the data. Together the candidates cover their quantiles evenly."""
+        if self._peak_at_every_value:
+            longest = int(self._summary.rows.max())
+            count = max(count, min(longest, _PEAK_WORK // longest))
+        values = np.full((count, *base.shape), np.nan)
+        for name, at in self.family.locations.items():
+            shares = (rng.permutation(count) + 0.5) / count
+            places = self._summary.quantile(shares[:, None])[:, samples]
+            if self.is_truncated:  # the peak may lie beyond all that could be seen
+                beyond = rng.choice([-1, 1], count // 4) * np.geomspace(0.3, 100, count // 4)
+                places[: count // 4] += beyond[:, None] * (self._summary.max - self._summary.min)[samples]
+            values[:, :, self.names.index(name)] = evaluate(at, {"x": places})
+        return self.space.coordinates(values)
 
     def starts(self) -> np.ndarray:
         theta = self.space.coordinates(self._guesses)
@@ -155,16 +184,20 @@ class SampleModel(SampleInference):
         return theta
 
     def coarse(self) -> SampleModel | None:
-        size = len(self.sample.x)
-        if size < COARSE_FROM or len(self.n) > 1 or self._cheap or self._closed_form or self._many_peaks:
+        sample, size = self.sample, len(self.sample.x)
+        if size < _SKETCH_FROM or len(self.n) > 1 or self._cheap or self._closed_form or self._peak_at_every_value:
             return None
-        picked = np.arange(0, size, min(size // _COARSE_ROWS, 16) | 1)
+        if np.any(self.many_peaks):  # quantiles show even a narrow peak, and do not depend on the order of the rows
+            count = int(np.clip(size // 16, _SKETCH_ROWS, _COARSE_ROWS))
+            rows, weights = sample.thinned(count, sample.points(*self.family.widest).argsort())
+        elif size >= COARSE_FROM:
+            rows, weights = sample.thinned(max(size // 16, _COARSE_ROWS))
+        else:
+            return None
         if self.family.moving_support:  # so that the start leaves no value outside the support
-            picked[:2] = (
-                self.sample.x.argmax(),
-                (self.sample.x if self.sample.upper is None else self.sample.upper).argmin(),
-            )
-        return self.on(self.sample.take(picked))
+            rows[[0, -1]] = (sample.x if sample.upper is None else sample.upper).argmin(), sample.x.argmax()
+        keeps_weight = self.priors or sample.weights is not None  # a prior must meet as much evidence as before
+        return self.on(replace(sample.take(rows), weights=weights if keeps_weight else None))
 
     def is_spike(self, theta: np.ndarray) -> np.ndarray:
         return self._holds(self.family.spike, theta)
@@ -241,6 +274,8 @@ class SampleModel(SampleInference):
             if side or x.max() <= upper.min():
                 how = f"{side}-censored" if side else "censored, and one value lies in every interval"
                 return f"every observation is {how}", generic
+            if self.family.support.implicit:  # probabilities cannot grow without limit, as a density can
+                return "", "An end of the distribution may have met a limit of an interval. Fix the shape."
         if (x == x[0]).all():
             cause = "there is only one observation" if len(x) == 1 else f"all {len(x)} values equal {x[0]:.15g}"
             return cause, generic

@@ -1,5 +1,7 @@
 """Maxima of objectives that are smooth only between known points, such as the Laplace likelihood in its location."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from thetahat.likelihood.model import Model
@@ -7,6 +9,28 @@ from thetahat.solve.newton import Solution, maximise
 
 _AT_ONCE = 256  # corners tried in one batch
 _KEPT = 8  # of those, how many on each side of the best are searched more finely
+_SCAN_WORK = 10_000_000  # corners times rows, on each side
+
+
+def _highest_nearby(
+    model: Model, within: Callable[..., Solution], points: np.ndarray, j: int, sample: int, corner: Solution
+) -> Solution | None:
+    """A corner that no other beats with the remaining coordinates as they are, or None if the way up is into a spike.
+
+    Where the objective is convex between its corners, each one of them is a local maximum.
+    """
+    reach = max(_AT_ONCE, _SCAN_WORK // model.rows)
+    while corner.found[0]:
+        place = int(points.searchsorted(corner.theta[0, j]))
+        others = points[max(place - reach, 0) : place + reach]
+        moved = np.tile(corner.theta, (len(others), 1))
+        moved[:, j] = others
+        heights = np.nan_to_num(model.heights(moved, np.full(len(moved), sample)), nan=-np.inf)
+        if heights.max() <= corner.value[0] + 1e-9 * (abs(corner.value[0]) + model.n[sample]):
+            return corner
+        highest = others[[heights.argmax()]]
+        corner = within(highest, highest, corner.theta[0])
+    return None
 
 
 def across_corners(
@@ -36,8 +60,11 @@ def across_corners(
         best = int(np.where(on_corners.found, on_corners.value, -np.inf).argmax())
         start = on_corners.theta[best]
         if len(tried) > last - first:
-            corner = on_corners.take([best])
-            before, here, after = np.concatenate([[lower[j]], points, [upper[j]]])[tried[best] : tried[best] + 3]
+            corner = _highest_nearby(model, within, points, j, sample, on_corners.take([best]))
+            if corner is None:
+                return None
+            start, place = corner.theta[0], int(points.searchsorted(corner.theta[0, j]))
+            before, here, after = np.concatenate([[lower[j]], points, [upper[j]]])[place : place + 3]
             lows, highs = np.array([before, here]), np.array([here, after])
             inset = np.maximum(4 * np.spacing(abs(here)), 1e-13 * np.minimum(highs - lows, points[-1] - points[0]))
             open_sides = highs - lows > 2 * inset

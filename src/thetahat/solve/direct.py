@@ -1,7 +1,7 @@
 """A whole fit of one sample as one kernel: a small fit otherwise spends far longer in Python than on its data.
 
 The kernel is assembled from the family's own start, the objective's own jets and the solver's own step. It reports
-only a maximum that every rival start either reached or fell far below, and leaves all else to the general search.
+only a maximum that every rival start either reached or fell far behind, and leaves all else to the general search.
 """
 
 import itertools
@@ -78,6 +78,9 @@ def kernel(given, upper, x, ordered, fixed, out, advance):
             outcomes[best] != {step.MAXIMUM} or records[r, {step.VALUE}] > records[best, {step.VALUE}]
         ):
             best = r
+    for r in range({rivals}):
+        if outcomes[r] == {step.MAXIMUM} and records[r, {step.VALUE}] < records[best, {step.VALUE}] - 1e-5:
+            return False  # where there are two peaks there may be more
     {finish}
     return True
 """

@@ -1,23 +1,15 @@
-"""What a solution says on the natural scale, and the error for a solution that is not a maximum."""
+"""What a solution says on the natural scale."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from thetahat.errors import ConvergenceError, DataError, NoMaximumError, ThetahatError
 from thetahat.likelihood.model import Model, unpack
-from thetahat.solve import step
+from thetahat.solve.failures import ERRORS
 from thetahat.solve.newton import Solution
-from thetahat.solve.search import find
+from thetahat.solve.search import peaks
 
-_ERRORS: dict[int, type[ThetahatError]] = {
-    step.LEVELS_OFF: NoMaximumError,
-    step.RUNS_AWAY: NoMaximumError,
-    step.FLAT: NoMaximumError,
-    step.STALLED: ConvergenceError,
-    step.BAD_START: ConvergenceError,
-}
-_STATUS = np.array(["interior", *(_ERRORS[outcome].status for outcome in sorted(_ERRORS)), "boundary"], dtype=object)
+_STATUS = np.array(["interior", *(ERRORS[outcome].status for outcome in sorted(ERRORS)), "boundary"], dtype=object)
 
 
 class Estimates(NamedTuple):
@@ -30,6 +22,7 @@ class Estimates(NamedTuple):
     on_edge: np.ndarray
     status: np.ndarray
     coordinate_cov: np.ndarray | None = None  # of `theta`, with zeros where a bound holds
+    second_peak: np.ndarray | None = None  # the coordinates of one that matters, then how much lower it is; else NaN
 
     @property
     def se(self) -> np.ndarray:
@@ -55,8 +48,8 @@ def _covariance_with_corners(model: Model, solution: Solution, theta: np.ndarray
     return covariance
 
 
-def estimates(model: Model, solution: Solution) -> Estimates:
-    """The estimates, from one solution a sample."""
+def estimates(model: Model, solution: Solution, second: Solution | None = None) -> Estimates:
+    """The estimates, from one solution a sample and any `second` peak."""
     theta = solution.theta
     with np.errstate(all="ignore"):
         held = (theta == model.lower) | (theta == model.upper)
@@ -72,44 +65,13 @@ def estimates(model: Model, solution: Solution) -> Estimates:
     if solution.outcome.any():
         for field in (values, cov, loglik):
             field[~solution.found] = np.nan
-    return Estimates(theta, values, cov, loglik, on_edge, status, covariance)
+    second_peak = None
+    if second is not None and second.found.any():
+        second_peak = np.column_stack([second.theta, solution.value - second.value])
+        second_peak[~second.found] = np.nan
+    return Estimates(theta, values, cov, loglik, on_edge, status, covariance, second_peak)
 
 
 def maximum(model: Model) -> Estimates:
     """The estimates at each sample's highest maximum."""
-    return estimates(model, find(model))
-
-
-def _movement(model: Model, solution: Solution, sample: int) -> str:
-    """Which parameters were running off, and which way."""
-    path = np.array([solution.origin[sample], solution.theta[sample]])
-    if model.is_spike(path[1:])[0]:  # the way into a spike says more about the start than about the data
-        return ""
-    start, end = model.natural(path)
-    distance = np.abs(path[1] - path[0]) * model.unitless
-    running = [
-        f"{name} {'grows' if end[j] > start[j] else 'falls'} (past {end[j]:.3g})"
-        for j, name in enumerate(model.names)
-        if distance[j] > max(2, distance.max() / 4)
-    ]
-    return " as " + " and ".join(running[:5]) if running else ""
-
-
-def failure(model: Model, solution: Solution, sample: int = 0) -> ThetahatError:
-    """The error that explains why a sample has no estimate."""
-    outcome = solution.outcome[sample]
-    subject = f"{model.title} {'posterior' if model.priors else 'likelihood'}"
-    if np.isnan(model.lower[sample]).any():
-        if not model.priors:
-            return DataError(f"The support of {model.title} cannot hold all of these values at once. Widen it.")
-        return DataError("The prior allows no parameter value under which these data are possible. Widen the prior.")
-    cause, advice = model.no_maximum(sample)
-    cause = cause and f"{cause}, and "
-    if _ERRORS[outcome] is ConvergenceError:
-        why = "it is zero or undefined at every start tried" if outcome == step.BAD_START else "the ascent stalled"
-        return ConvergenceError(f"No maximum of the {subject} could be verified: {cause}{why}. {advice}")
-    if outcome == step.FLAT:
-        symptom = "it is flat in some direction, so the data do not determine every parameter"
-    else:
-        symptom = f"it keeps rising{_movement(model, solution, sample)}"
-    return NoMaximumError(f"The {subject} has no maximum: {cause}{symptom}. {advice}")
+    return estimates(model, *peaks(model))

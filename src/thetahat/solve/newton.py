@@ -13,9 +13,21 @@ from thetahat.solve import step
 
 _TIER = module_tier(step.__name__, "f2 f2 i1! f2! f3! f2! f1 f2! i1! f3!")
 _PROBLEMS_PER_THREAD = 256
+_SCOUTING = 50  # evaluations
 
 # (theta, jet) to (step, decrement, whether the curvature is negative definite), for a problem that needs its own step.
 Direction = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, float, bool]]
+
+
+class Manner(NamedTuple):
+    """How to climb."""
+
+    slack: float = 0.0  # an ascent that may end within this much of a rival's maximum is finished
+    cautious: bool = False  # begin with short steps, so as not to leap past a narrow peak beside the start
+    scouting: bool = False  # give up early: the ascent is one of many, and will be resumed if it leads
+
+
+PLAIN = Manner()
 
 
 class Solution(NamedTuple):
@@ -57,15 +69,13 @@ def maximise(
     unitless: np.ndarray,
     direction: Direction | None = None,
     rivals: int = 1,
-    slack: float = 0.0,
-    cautious: bool = False,
+    manner: Manner = PLAIN,
 ) -> Solution:
     """Climb from start[i] on sample which[i], within bounds. Equal bounds hold a coordinate fixed.
 
     `size` is the number of observations, and `unitless` is 1.0 for each coordinate in which a step of 1 is moderate.
     With `direction` the objective need not return a Hessian, and no covariance is computed.
-    Each run of `rivals` problems is one problem from several starts, of which only those within `slack` of the best
-    matter. A `cautious` ascent begins with short steps, so that it does not leap past a narrow peak beside its start.
+    Each run of `rivals` problems is one problem from several starts, of which only the best matter.
     """
     count, k = start.shape
     dense = 0 if direction else k
@@ -84,7 +94,8 @@ def maximise(
             points[:-1, row] = bound[own] if count > 1 and np.shape(bound) == theta.shape else bound
         records[:, step.VALUE] = records[:, step.BEST] = -np.inf
         records[:-1, step.SIZE] = size[own] if count > 1 and np.size(size) > 1 else size
-        records[:-1, step.DAMPING], records[:-1, step.SLACK] = cautious and not direction, slack
+        records[:-1, step.DAMPING], records[:-1, step.SLACK] = manner.cautious and not direction, manner.slack
+        records[:-1, step.HASTE] = step.MOST_EVALUATIONS - _SCOUTING if manner.scouting else 0
         records[:-1, step.LEADER] = active if rivals == 1 else active - active % rivals
         state = (points, records, unitless, np.zeros((dense + 1, k)), solution.outcome[own], solution.covariance[own])
         given, kernel = np.empty((left, 0)), _TIER.ready()

@@ -15,8 +15,11 @@ from thetahat.likelihood.differences import Differences, Function, Line, Measure
 from thetahat.likelihood.model import Objective
 from thetahat.likelihood.numerical import NumericalModel
 from thetahat.solve import step
-from thetahat.solve.estimates import Estimates, estimates, failure
-from thetahat.solve.newton import Solution, maximise
+from thetahat.solve.estimates import Estimates, estimates
+from thetahat.solve.failures import failure
+from thetahat.solve.multistart import beyond_valleys
+from thetahat.solve.newton import Manner, Solution, maximise
+from thetahat.solve.search import NEAR
 
 _SMOOTH = 0.02  # the misfit of a parabola beyond which a point is taken for a corner
 _CLEAR = 1e4  # a change that rounding cannot explain, in units of that
@@ -24,6 +27,7 @@ _CORNER_DEPTH = 0.01  # how far the function must fall on both sides of a corner
 _MOST_PINS = 12
 _PATIENCE, _MOST_JETS = 16, 150  # evaluations in one climb: without a gain, and in all
 _MOST_QUICK = 50
+_MOST_TURNS = 4  # of looking for a higher peak
 
 
 def _impatient(objective: Objective, count: int, patience: int, most: int) -> Objective:
@@ -146,7 +150,7 @@ def _scout(model: NumericalModel, starts: np.ndarray) -> np.ndarray | None:
     objective, size = _impatient(jets, count, _PATIENCE // 4, _MOST_QUICK), model.differences.size
     (lower, upper), which = space.box, np.arange(count)
     ends = maximise(
-        objective, origins, which, lower, upper, size, space.unitless, None, count, cautious=model.is_cautious
+        objective, origins, which, lower, upper, size, space.unitless, None, count, Manner(cautious=model.is_cautious)
     )
     theta, rivals = space.natural(ends.theta), ends.outcome != step.OUTCLASSED
     if (doubtful := rivals & ~ends.found).any():
@@ -325,7 +329,7 @@ def _diagnosis(model: NumericalModel, ascent: _Ascent, start: np.ndarray) -> The
         ]
         return NoMaximumError(f"{opening}it keeps rising as {' and '.join(moves)}. {advice}")
     if _is_ridge(model, theta, measure):
-        flat = Solution(theta[None], np.array([ascent.value]), np.array([step.FLAT]), np.empty(0), start[None])
+        flat = Solution(theta[None], np.array([ascent.value]), np.array([step.FLAT]), np.empty((1, 0, 0)), start[None])
         return failure(model, flat)
     point = ", ".join(f"{model.names[j]}={after[j]:.6g}" for j in function.free[:8])
     return ConvergenceError(
@@ -383,20 +387,46 @@ def _highest(model: NumericalModel) -> tuple[Solution, np.ndarray]:
     raise _diagnosis(model, *failed[0])
 
 
+def _higher(model: NumericalModel, found: Solution) -> tuple[Solution, np.ndarray] | None:
+    """Another verified peak, from scattered points that a valley parts from the one `found`."""
+    starts = beyond_valleys(model, found)
+    if not len(starts) or (place := _scout(model, starts)) is None:
+        return None
+    other, pinned = _settle(model, place, climbs=1)
+    differs = abs(other.value[0] - found.value[0]) > 1e-6 + 1e-10 * abs(found.value[0])
+    return (other, pinned) if other.found[0] and differs and not model.is_spike(other.theta)[0] else None
+
+
+def _peaks(model: NumericalModel) -> tuple[Solution, np.ndarray, Solution | None]:
+    """The highest peak, its pinned coordinates, and any second peak that matters."""
+    (found, pinned), second = _highest(model), None
+    for _ in range(_MOST_TURNS):
+        with model.far_from_start():
+            other = _higher(model, found)
+        if other is None:
+            break
+        if other[0].value[0] < found.value[0]:
+            second = other[0] if second is None or other[0].value[0] > second.value[0] else second
+            break
+        second, (found, pinned) = found, other
+    matters = second is not None and (model.priors or second.value[0] > found.value[0] - NEAR)
+    return found, pinned, second if matters else None
+
+
 def search(model: NumericalModel) -> Estimates:
     """The highest verified maximum from the model's starts. An edge that holds it becomes a bound of the model.
 
     Raises if there is none, or if an ascent that found none got higher, other than into a spike.
     """
     with np.errstate(all="ignore"):
-        found, pinned = _highest(model)
+        found, pinned, second = _peaks(model)
         theta, function = found.theta[0], model.differences
         for j in np.flatnonzero(pinned).tolist():
             beside = _along(function, theta, j, theta[j] + np.array([-4, 4]) * np.spacing(abs(theta[j])))
             for bound, value in zip((model.lower, model.upper), beside, strict=True):
                 bound[0, j] = theta[j] if value == -np.inf else bound[0, j]
         found.value[0] = function.values(found.theta)[0]
-    result = estimates(model, found)
+    result = estimates(model, found, second)
     if pinned.any():  # a corner is no bound, but it has no Hessian either
         result.on_edge[0, pinned], result.status[0] = True, "boundary"
         result.cov[0, pinned], result.cov[0, :, pinned] = np.nan, np.nan

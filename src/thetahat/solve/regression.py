@@ -2,26 +2,33 @@
 
 import contextlib
 import copy
+import functools
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 
-from thetahat.errors import NoMaximumError, ThetahatError
+from thetahat.errors import ConvergenceError, NoMaximumError, ThetahatError
 from thetahat.kernels.blas import one_thread
+from thetahat.kernels.rows import evaluate
 from thetahat.likelihood.model import unpack
 from thetahat.likelihood.regression.design import MOST_DENSE
 from thetahat.likelihood.regression.model import RegressionModel
 from thetahat.likelihood.regression.squares import compressed
 from thetahat.solve import step
-from thetahat.solve.estimates import Estimates, estimates, failure
+from thetahat.solve.ascent import climb
+from thetahat.solve.estimates import Estimates, estimates
+from thetahat.solve.failures import failure
 from thetahat.solve.newton import Solution
-from thetahat.solve.search import climb, find
+from thetahat.solve.rivals import Rivals
+from thetahat.solve.search import Peaks, explore, find, judged
 from thetahat.solve.separation import Separation, separation
 
 _SAMPLE = np.zeros(1, dtype=np.int64)
 _PATIENCE = 14  # evaluations of a large problem, after which separation is looked for
 _LARGE = 200_000  # rows times parameters
 _MOST_APPROACHES = 16
+_OUT_OF_REACH = 1e12  # times the spread of the rest of a column
 _SUSPECT = 1e3  # a variance, in a coordinate in which 1 is a large step, that may be rounding's picture of infinity
 
 
@@ -40,7 +47,7 @@ def _refuse_separation(model: RegressionModel, theta: np.ndarray) -> None:
 
 def _watched(model: RegressionModel) -> RegressionModel:
     """The model, with an objective that raises `Separated` once a slow ascent gives cause to look."""
-    if len(model.sample.x) * len(model.names) < _LARGE:
+    if len(model.sample.x) * len(model.names) < _LARGE or model.may_have_rivals:
         return model
     watched, calls = copy.copy(model), itertools.count(1)
 
@@ -79,9 +86,9 @@ def _approach(model: RegressionModel, theta: np.ndarray, inverse: np.ndarray) ->
     return theta
 
 
-def _rough(model: RegressionModel) -> tuple[np.ndarray, np.ndarray] | None:
+def _rough(model: RegressionModel, guess: np.ndarray | None) -> tuple[np.ndarray, np.ndarray] | None:
     """The maximum for a share of the rows, and the covariance that it suggests for all of them."""
-    if (part := model.thinned()) is None or not (found := _solution(part, part)).found[0]:
+    if (part := model.thinned()) is None or not (found := _solution(part, part, guess)).found[0]:
         return None
     return found.theta[0], found.covariance[0] * (part.n[0] / model.n[0])
 
@@ -95,14 +102,28 @@ def from_rough(model: RegressionModel, theta: np.ndarray) -> Solution:
     return climb(model, theta[None], _SAMPLE)
 
 
-def _solution(model: RegressionModel, watched: RegressionModel) -> Solution:
+def _solution(model: RegressionModel, watched: RegressionModel, guess: np.ndarray | None = None) -> Solution:
+    """The only peak or, with a `guess` at its (k,) coordinates, one of several."""
     if model.is_least_squares:
-        start = model.near_least_squares()
+        start = model.near_least_squares() if guess is None else guess
     else:
-        start = _approach(model, *rough) if (rough := _rough(model)) else None
-    if start is not None and (solution := from_rough(watched, start)).found[0]:
+        start = _approach(model, *rough) if (rough := _rough(model, guess)) else guess
+    if start is not None and ((solution := from_rough(watched, start)).found[0] or guess is not None):
         return solution
     return find(watched)
+
+
+def polished(ascend: Callable[[np.ndarray], Solution], model: RegressionModel, starts: np.ndarray) -> Rivals:
+    """One ascent from each of (count, k) starts."""
+    ends = Solution(*map(np.concatenate, zip(*map(ascend, starts), strict=True)))
+    return Rivals.of(model, ends, len(starts))
+
+
+def _peaks(model: RegressionModel) -> Peaks:
+    if not model.may_have_rivals:
+        return Peaks(_solution(model, _watched(model)))
+    ascend = functools.partial(_solution, model, model)
+    return judged(explore(model, polish=functools.partial(polished, ascend, model)))
 
 
 def _without_hessian(model: RegressionModel, solution: Solution) -> Estimates:
@@ -120,13 +141,39 @@ def _edge_of_link(model: RegressionModel, solution: Solution) -> ThetahatError |
     name = model.linking.names[0]
     link, domain = model.linking.links[name], model.linking.domains[name]
     predictor = model.predictors(solution.theta[0])[0]
-    ends = {"log": {1.0: 0.0}, "identity": {0.0: 0.0, 1.0: 1.0}, "inverse": {1.0: 1.0}}.get(link.name, {})
-    for value, at in ends.items():
-        if value in (domain.low, domain.high) and np.abs(predictor - at).min() <= 1e-6 * np.abs(predictor - at).max():
-            return NoMaximumError(
-                f"The {model.title} likelihood has no maximum inside the range of {name}: with the {link.name} link it "
-                f"keeps rising until {name} reaches {value:g} in some row. The default link cannot get there."
-            )
+    # By link, the values of the parameter that a finite predictor reaches, and that predictor.
+    ends = {"log": {1.0: 0.0}, "identity": {0.0: 0.0, 1.0: 1.0}, "inverse": {1.0: 1.0, np.inf: 0.0}}.get(link.name, {})
+    reached = [
+        value
+        for value, at in ends.items()
+        if value in (domain.low, domain.high) and np.abs(predictor - at).min() <= 1e-6 * np.abs(predictor - at).max()
+    ]
+    if link.name in ("log", "inverse") and domain.low < 0:  # neither link can take the parameter through 0
+        sizes = np.abs(evaluate(model.linking.natural[name], {name: predictor}))
+        reached += [0.0] if sizes.min() <= 1e-6 * np.abs(model.sample.points(-np.inf, np.inf)).max() else []
+    if not reached:
+        return None
+    return NoMaximumError(
+        f"The {model.title} likelihood has no maximum inside the range of {name}: with the {link.name} link it "
+        f"keeps rising until {name} reaches {reached[0]:g} in some row. The default link cannot get there."
+        if domain.low >= 0
+        else f"The {model.title} likelihood has no maximum: with the {link.name} link it keeps rising until {name} "
+        f"reaches 0 in some row, and the link cannot take it further. Use the identity link."
+    )
+
+
+def _far_covariate(model: RegressionModel) -> ThetahatError | None:
+    """The error for a value so far from the rest of its column that the ascent cannot see both."""
+    for design, span in zip(model.passes.designs[: model.modelled], model.spans, strict=False):
+        for rows in design.matrix.slices(design.matrix.dense_width):
+            if (sizes := np.abs(design.standardised(rows).dense)).size and sizes.max() > _OUT_OF_REACH:
+                row, column = np.unravel_index(sizes.argmax(), sizes.shape)
+                name = design.matrix.in_stored_order(np.array(model.names[span]))[design.matrix.intercept + column]
+                value = design.matrix.block(rows).dense[row, column]
+                return ConvergenceError(
+                    f"No maximum of the {model.title} likelihood could be verified: {str(name)!r} holds {value:g}, "
+                    f"which is too far from its other values. If that stands for a missing value, make it one."
+                )
     return None
 
 
@@ -147,16 +194,21 @@ def threading_for(cells: int, width: int) -> contextlib.AbstractContextManager[N
 def maximum(model: RegressionModel) -> Estimates:
     """The estimates of a batch of one. Raises `Separated`, or the error of any other failure."""
     with np.errstate(all="ignore"):
-        solution = _solution(model, _watched(model))
+        solution, second = _peaks(model)
         theta, cov = solution.theta[0], solution.covariance[0]
         if solution.outcome[0] or (len(cov) and not (cov.diagonal() * model.unitless).max() < _SUSPECT):
             _refuse_separation(model, theta)
+        if solution.outcome[0] and not (model.has_candidates or model.stepping == "absolute"):
+            # The rows are not separated, so the ascent may only have been held up by a far one.
+            persistent = copy.copy(model)
+            persistent.has_candidates = True
+            solution = find(persistent)
         if solution.outcome[0]:
-            raise _edge_of_link(model, solution) or failure(model, solution)
-        return finished(model, solution)
+            raise _edge_of_link(model, solution) or _far_covariate(model) or failure(model, solution)
+        return finished(model, solution, second)
 
 
-def finished(model: RegressionModel, solution: Solution) -> Estimates:
+def finished(model: RegressionModel, solution: Solution, second: Solution | None = None) -> Estimates:
     """The estimates at a maximum."""
     theta, cov = solution.theta[0], solution.covariance[0]
     if not model.has_hessian:
@@ -169,5 +221,6 @@ def finished(model: RegressionModel, solution: Solution) -> Estimates:
     if model.penalty and model.rows * len(theta) > _LARGE:  # the log-likelihood needs no further pass
         prior = model.penalty.add(np.zeros((1, 1 + len(theta))), solution.theta)[:, 0]
         model, solution = copy.copy(model), solution._replace(value=solution.value - prior)
+        second = second and second._replace(value=second.value - prior)
         model.objective = model.likelihood
-    return estimates(model, solution)
+    return estimates(model, solution, second)

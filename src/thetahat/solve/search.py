@@ -1,115 +1,135 @@
-"""Find a model's highest maximum: choose starts, climb them as one batch, and compare where they end."""
+"""Find a model's highest peak: climb from its own starts, and look further wherever there may be a higher one."""
 
-from typing import Any
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from thetahat.likelihood.model import Model
-from thetahat.solve import step
-from thetahat.solve.corners import across_corners
-from thetahat.solve.newton import Solution, maximise
+from thetahat.solve import multistart, step
+from thetahat.solve.ascent import climb
+from thetahat.solve.influence import undetermined
+from thetahat.solve.newton import Manner, Solution
+from thetahat.solve.rivals import Rivals, margin
 
-_SHIFTS = (1.0, 3.0, 9.0)  # how far second attempts move each unitless coordinate, either way
+NEAR = 5.0  # a second peak within this much of the first's log-likelihood is one that the data hardly rule out
+_MOST_TURNS = 6  # of climbing from new candidates, which goes on while it finds higher peaks
+_RUGGED_TURNS = 2  # further turns without a gain, where several peaks were found or none
+_AT_ONCE = 256  # samples of a batch that are searched widely together
+_SAMPLING_ERROR = 4.0  # of the difference between two peaks on a subsample, for each root of its rows
 
-
-def climb(
-    model: Model, start: np.ndarray, which: np.ndarray, lower: Any = None, upper: Any = None, rivals: int = 1
-) -> Solution:
-    """Climb from start[i] on sample which[i], within the model's bounds or these (m, k) ones. Corners are handled."""
-    lower = model.lower.take(which, axis=0) if lower is None else lower
-    upper = model.upper.take(which, axis=0) if upper is None else upper
-    if model.stepping != "newton":
-        from thetahat.solve.stepping import climb_each
-
-        return climb_each(model, start, which, lower, upper)
-    solution = maximise(model.objective, start, which, lower, upper, model.n.take(which), model.unitless, rivals=rivals)
-    if not np.count_nonzero(solution.outcome):
-        return solution
-    if (stalled := solution.outcome == step.STALLED).any():
-        solution.outcome[stalled & model.is_limit(solution.theta)] = step.LEVELS_OFF
-    if model.has_kinks:
-        _try_corners(model, solution, which, lower, upper, rivals)
-    return solution
+# From (count, k) coordinates near peaks of a batch of one, the ascents that finish them.
+Polish = Callable[[np.ndarray], Rivals]
 
 
-def _try_corners(
-    model: Model, solution: Solution, which: np.ndarray, lower: np.ndarray, upper: np.ndarray, rivals: int
-) -> None:
-    """Search the corners for each ascent that one may have stopped, unless it is far below a rival."""
-    spike = model.is_spike(solution.theta)
-    far = (np.abs(solution.theta - solution.origin) * model.unitless).max(axis=1) > step.FAR / 2
-    lead = np.where(spike, -np.inf, solution.value).reshape(-1, rivals).max(axis=1).repeat(rivals)
-    lost = (solution.outcome == step.OUTCLASSED) | (solution.value < lead - step.LOST - model.n[which])
-    searched: dict[int, Solution] = {}  # rivals have the same corners
-    for i in np.flatnonzero(~(solution.found | lost | (far & ~spike))).tolist():
-        kinks = {j: points for j, points in model.kinks(which[i]).items() if lower[i, j] < upper[i, j]}
-        if (known := searched.get(i // rivals)) and known.value[0] >= solution.value[i]:
-            solution.put([i], known)
-        elif kinks and (better := across_corners(model, kinks, solution.take([i]), which[i], lower[i], upper[i])):
-            searched[i // rivals] = better
-            solution.put([i], better)
+class Peaks(NamedTuple):
+    """For each sample its maximum, or the outcome that says why there is none; and the next highest peak, if any."""
+
+    best: Solution
+    second: Solution | None = None
 
 
-def _margin(value: np.ndarray) -> np.ndarray:
-    return 1e-7 + 1e-11 * np.abs(value)
+def _looks_widely(model: Model, known: Rivals, samples: np.ndarray, starts: np.ndarray, slack: float) -> Rivals:
+    """The shortlist of these samples after the wider search. `starts` are the model's own for them."""
+    known, origins = known.shortlist(), itertools.cycle(starts)
+
+    def extend(rows: np.ndarray, look: Callable[..., Rivals | None], *more: int) -> np.ndarray:
+        """Look further for the rows in a mask, and return the mask of those that then have a higher answer."""
+        rises = np.zeros(len(rows), dtype=bool)
+        if not rows.any():
+            return rises
+        before = known.best()
+        base = np.where(before.found[:, None], before.theta, next(origins))[rows]
+        if new := look(model, base, samples[rows], slack, *more):
+            if look is not multistart.from_priors_and_data:
+                new.resume_leader(samples[rows], known.floor()[rows])
+            known.ends.put(rows, known.take(rows).joined(new).shortlist().ends)
+            after = known.best()
+            rises = after.found & (~before.found | (after.value > before.value + 100 * margin(before.value)))
+        return rises
+
+    every = np.ones(len(samples), dtype=bool)
+    unsettled = ~known.best().found
+    if model.prior_centres is not None:
+        extend(every, multistart.from_priors_and_data)
+        unsettled |= known.disagree() | model.is_interpolating
+    extend(unsettled, multistart.along_ladders)
+    expected = np.broadcast_to(model.many_peaks, len(model.n))[samples]
+    going = model.has_candidates & (expected | known.disagree() | ~known.best().found)
+    for turn in range(_MOST_TURNS):
+        if not going.any():
+            break
+        rises = extend(going, multistart.from_candidates, turn)
+        is_rugged = known.disagree() | (expected & ~known.best().found)
+        going = rises | (going & is_rugged & (turn < _RUGGED_TURNS))
+    return known
 
 
-def _best(model: Model, solution: Solution, rivals: int) -> Solution:
-    """From each run of rivals the highest maximum, unless an ascent that found none got higher still."""
-    if rivals == 1:
-        return solution
-    value, outcome = solution.value.reshape(-1, rivals), solution.outcome.reshape(-1, rivals)
-    found = outcome == step.MAXIMUM
-    peaks = np.where(found, value, -np.inf)
-    choice = peaks.argmax(axis=1)
-    if (~found & (outcome != step.OUTCLASSED)).any():
-        has_peak = found.any(axis=1, keepdims=True)
-        others = np.where(found | (model.is_spike(solution.theta).reshape(-1, rivals) & has_peak), -np.inf, value)
-        top = others.max(axis=1, keepdims=True)
-        # Ascents to one limit end level. Prefer the one that says most about why.
-        level = np.where(others >= top - _margin(top), outcome, step.OUTCLASSED)
-        overruled = ~has_peak | (top - _margin(top) > peaks.max(axis=1, keepdims=True))
-        # A peak that is no higher than a limit is a ripple of rounding on the way there.
-        limit = np.where(outcome == step.LEVELS_OFF, others, -np.inf).max(axis=1, keepdims=True)
-        overruled |= limit + _margin(limit) > peaks.max(axis=1, keepdims=True)
-        choice = np.where(overruled[:, 0], level.argmin(axis=1), choice)
-    return solution.take(np.arange(0, value.size, rivals) + choice)
-
-
-def _from_all(model: Model, starts: np.ndarray, samples: np.ndarray) -> Solution:
-    rivals, _, k = starts.shape
-    solution = climb(model, starts.swapaxes(0, 1).reshape(-1, k), samples.repeat(rivals), rivals=rivals)
-    return _best(model, solution, rivals)
-
-
-def _try_again(model: Model, starts: np.ndarray, solution: Solution) -> None:
-    """Climb again from around the first start, for the samples that have no maximum yet."""
+def _needs_more(model: Model, first: Rivals) -> np.ndarray:
+    """For each sample, whether the ascents from the model's own starts leave room for a higher peak."""
+    expected = model.many_peaks | (model.prior_centres is not None)
+    if first.count == 1:
+        return expected | (first.ends.outcome[:, 0] != step.MAXIMUM)
+    outcome = first.best().outcome
     # Where several starts were tried and the best levels off, the family's own limit has been found.
-    failed = np.flatnonzero(~solution.found & ((solution.outcome != step.LEVELS_OFF) | (len(starts) == 1)))
-    axes = np.flatnonzero((model.restarts > 0) & (model.lower < model.upper).any(axis=0))
-    moves = 1.0 * (axes[:, None] == np.arange(len(model.unitless)))
-    shifts = np.concatenate([sign * size * moves for size in _SHIFTS for sign in (1, -1)])
-    if len(shifts) and len(failed):
-        first = solution.take(failed)
-        second = _from_all(model, starts[0, failed] + shifts[:, None], failed)
-        pairs = (np.stack(pair, axis=1).reshape(-1, *pair[0].shape[1:]) for pair in zip(first, second, strict=True))
-        solution.put(failed, _best(model, Solution(*pairs), 2))
+    return expected | np.where(outcome == step.MAXIMUM, first.disagree(), outcome != step.LEVELS_OFF)
+
+
+def _from_starts(model: Model, slack: float) -> Rivals:
+    samples, starts = np.arange(len(model.n)), model.starts()
+    if (held := model.known_maximum()) is not None:
+        lower, upper = (np.where(held, starts[0], bound) for bound in (model.lower, model.upper))
+        return Rivals.of(model, climb(model, starts[0], samples, lower, upper), 1)
+    rivals = Rivals.climbed(model, starts, samples, Manner(slack, model.is_cautious))
+    if (unsure := np.flatnonzero(_needs_more(model, rivals))).size:
+        first, rivals = rivals, rivals.shortlist()
+        for some in np.array_split(unsure, len(unsure) // _AT_ONCE + 1):
+            rivals.ends.put(some, _looks_widely(model, first.take(some), some, starts[:, some], slack).ends)
+    return rivals
+
+
+def _from_coarse(model: Model, slack: float, polish: Polish | None) -> Rivals | None:
+    """Ascents on all the rows, from each end on a few of them that may prove the highest."""
+    if (coarse := model.coarse()) is None:
+        return None
+    doubt = _SAMPLING_ERROR * coarse.n[0] / np.sqrt(coarse.rows)
+    rough = explore(coarse, doubt)
+    ends = (rough if rough.count == 1 else rough.shortlist()).ends.take(0)
+    if not ends.found[0]:
+        return None
+    starts = ends.theta[ends.value >= ends.value[0] - doubt]
+    rivals = polish(starts) if polish else Rivals.climbed(model, starts[:, None], np.arange(1), Manner(slack))
+    best = rivals.best()
+    return rivals if best.found[0] and not model.on_ridge(best.covariance)[0] else None
+
+
+def explore(model: Model, slack: float = 0.0, polish: Polish | None = None) -> Rivals:
+    """The ascents that reached each sample's highest peak, and any others within `slack` of it."""
+    return _from_coarse(model, slack, polish) or _from_starts(model, slack)
+
+
+def _answer(rivals: Rivals) -> Solution:
+    best = rivals.best()
+    is_one_of_many = rivals.model.on_ridge(best.covariance) | undetermined(rivals.model, best)
+    best.outcome[best.found & is_one_of_many] = step.FLAT
+    return best
+
+
+def judged(rivals: Rivals) -> Peaks:
+    """The answer, and the second peak where it matters: if it is nearly as high, or is a prior's doing."""
+    second, best = rivals.runner_up(), _answer(rivals)
+    if second is not None and not rivals.model.priors:
+        second.outcome[second.value < best.value - NEAR] = step.OUTCLASSED
+    return Peaks(best, second)
+
+
+def peaks(model: Model) -> Peaks:
+    with np.errstate(all="ignore"):
+        return judged(explore(model))
 
 
 def find(model: Model) -> Solution:
     """The maximum for each sample of the model, or the outcome that says why there is none."""
-    samples = np.arange(len(model.n))
     with np.errstate(all="ignore"):
-        if (coarse := model.coarse()) and (rough := find(coarse)).found.all():
-            solution = climb(model, rough.theta, samples)
-            if solution.found.all() and not model.on_ridge(solution.covariance).any():
-                return solution
-        starts = model.starts()
-        if (held := model.known_maximum()) is not None:
-            lower, upper = (np.where(held, starts[0], bound) for bound in (model.lower, model.upper))
-            return climb(model, starts[0], samples, lower, upper)
-        solution = _from_all(model, starts, samples)
-        if solution.outcome.any():
-            _try_again(model, starts, solution)
-        solution.outcome[solution.found & model.on_ridge(solution.covariance)] = step.FLAT
-    return solution
+        return _answer(explore(model))

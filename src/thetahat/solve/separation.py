@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from thetahat.likelihood.regression.matrix import Block
 from thetahat.likelihood.regression.model import RegressionModel
 
 _MOST_ROUNDS = 60
+_FAR = 100.0  # in a column scaled to about 1
 _SLACK = 1e-11  # a row that moves the wrong way by less than this, in columns scaled to about 1, is rounding
 
 
@@ -53,11 +55,19 @@ class _Cone:
             self.tied = np.zeros(len(self.classes), dtype=bool)
         self.is_softmax = model.linking is None
 
+    def _rows(self, rows: slice | np.ndarray) -> Block:
+        """Each of about unit size, which changes no sign. Else a far row's rounding would outweigh the others."""
+        block = self.design.standardised(rows)
+        sizes = np.abs(block.dense).max(axis=1, initial=0)
+        if not (sizes > _FAR).any():
+            return block
+        return block.scaled(1 / np.maximum(sizes / _FAR, 1))
+
     def margins(self, direction: np.ndarray) -> np.ndarray:
         """(constraints of a row, rows), for (predictors, columns) in stored order."""
         moves = np.empty((self.count, len(self.tied)))
         for rows in self.slices:
-            moves[:, rows] = self.design.standardised(rows).times(direction)
+            moves[:, rows] = self._rows(rows).times(direction)
         if not self.is_softmax:
             return moves * self.ways
         moves = np.vstack([np.zeros(moves.shape[1]), moves])
@@ -80,12 +90,12 @@ class _Cone:
             signs = (self.count + 1.0) * (self.classes == np.arange(1, self.count + 1)[:, None]) - 1
         else:
             signs = np.where(self.tied, 0, self.ways)[None]
-        return np.ravel(sum(self.design.standardised(rows).transposed(signs[:, rows]) for rows in self.slices))
+        return np.ravel(sum(self._rows(rows).transposed(signs[:, rows]) for rows in self.slices))
 
     def constraints(self, rows: np.ndarray, rivals: np.ndarray) -> Any:
         from scipy import sparse
 
-        block = self.design.standardised(rows)
+        block = self._rows(rows)
         parts = [np.ones((len(rows), int(block.intercept))), block.dense, block.sparse]
         table = sparse.hstack([sparse.csr_array(part) for part in parts if part is not None])
         table = sparse.hstack([sparse.diags_array(sign) @ table for sign in self.signs(rows, rivals).T], format="csr")

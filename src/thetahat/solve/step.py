@@ -26,7 +26,8 @@ THETA, ORIGIN, STEP, LOWER, UPPER = range(5)
 VALUE, SIZE, FIRST_VALUE, DECREMENT, FIRM, VOLUME, LENGTH, BOOST, DETOUR = range(9)
 EVALUATIONS, QUIET, DRIFT, IDLE, WALLS, STEADY = range(9, 15)
 # DAMPING shortens the first steps of a cautious ascent. One that may end within SLACK of its rivals' BEST is finished.
-DAMPING, SLACK, LEADER, BEST = range(15, 19)
+# HASTE is how many of MOST_EVALUATIONS it goes without.
+DAMPING, SLACK, HASTE, LEADER, BEST = range(15, 20)
 
 MOST_EVALUATIONS = 400
 EPSILON = 2.220446049250313e-16
@@ -39,6 +40,7 @@ LOST = 5.0  # with 1 more for each observation, how far below a rival a long asc
 FAR = 15.0  # in a unitless coordinate: a factor of millions
 RELAXATION = 3.0  # what each accepted step divides the damping by
 LEAST_DAMPING = 2e-3
+TRUSTED = 0.3  # a least pivot from which Newton's own step needs no damping
 TOUCHING = 1e-7  # standard errors: a maximum this near to a bound is on it
 
 
@@ -235,7 +237,7 @@ def _visit(
             return RUNS_AWAY if jet[0] == math.inf else BAD_START
         record[FIRST_VALUE], record[DECREMENT], record[BOOST] = jet[0], math.inf, 1.0
     else:
-        if record[EVALUATIONS] > MOST_EVALUATIONS:
+        if record[EVALUATIONS] + record[HASTE] > MOST_EVALUATIONS:
             return _give_up(points, record, unitless)
         gain, expected = jet[0] - record[VALUE], record[LENGTH] * record[DECREMENT]
         noise = 16 * EPSILON * (abs(record[VALUE]) + size)
@@ -267,9 +269,10 @@ def _visit(
             points[STEP, j] = given[j]
         record[DECREMENT], record[FIRM], record[STEADY] = given[k], given[k + 1], 2
     else:
+        damping, record[DAMPING] = record[DAMPING], 0.0
         _newton(jet, points, record, work)
-        if record[DAMPING] and record[DECREMENT] < 1e-3:
-            record[DAMPING] = 0.0
+        if damping and record[FIRM] < TRUSTED and record[DECREMENT] > 1e-3:
+            record[DAMPING] = damping
             _newton(jet, points, record, work)
         volume = 0.0  # half the logarithm of the determinant
         for j in range(k):

@@ -14,7 +14,7 @@ from thetahat.likelihood.regression.model import RegressionModel
 from thetahat.likelihood.regression.passes import Passes
 from thetahat.solve import directions, step
 from thetahat.solve.absolute import least_absolute
-from thetahat.solve.newton import Direction, Solution, maximise
+from thetahat.solve.newton import Direction, Manner, Solution, maximise
 
 _FIRST_ENTRANTS = 32  # coordinates that first leave their corners; the number then grows with those that have left
 _ROUGH = 0.02  # the share of its decrement that a round may leave, if more coordinates are waiting to enter
@@ -25,9 +25,11 @@ _Passes = TypeVar("_Passes", Passes, OwnPasses)
 class _Problem:
     """One ascent: sample `which[0]`, within (k,) bounds."""
 
-    def __init__(self, model: RegressionModel, which: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
+    def __init__(
+        self, model: RegressionModel, which: np.ndarray, lower: np.ndarray, upper: np.ndarray, manner: Manner
+    ) -> None:
         self.model, self.which, self.lower, self.upper = model, which, lower, upper
-        self.size = float(model.n[which[0]])
+        self.size, self.manner = float(model.n[which[0]]), manner
         self.penalty, self.unitless = model.penalty, model.unitless
         self.jet = np.empty(0)  # the latest
 
@@ -38,7 +40,7 @@ class _Problem:
             return jets
 
         box, unitless = (self.lower[kept], self.upper[kept]), self.unitless[kept]
-        return maximise(remembered, start[None, kept], self.which, *box, self.size, unitless, direction)
+        return maximise(remembered, start[None, kept], self.which, *box, self.size, unitless, direction, 1, self.manner)
 
     def result(self, theta: np.ndarray, value: float, outcome: int, start: np.ndarray, kept: np.ndarray) -> Solution:
         """The solution, with a covariance from the latest Hessian, which is by the `kept` coordinates."""
@@ -106,7 +108,7 @@ class _Problem:
         passes = OwnPasses(self.model.passes, classes.places, classes.is_straight)
         lower, upper, unitless = (np.resize(field, passes.k) for field in (self.lower, self.upper, self.unitless))
         lower[passes.own_places], upper[passes.own_places] = (end * classes.scale for end in classes.prior.support)
-        own = _Problem(self.model, self.which, lower, upper)
+        own = _Problem(self.model, self.which, lower, upper, self.manner)
         own.penalty, own.unitless = self.penalty.by_own_slopes(passes.own_places), unitless
         found = own._in_working_set(passes, classes.own_coordinates(start))
         cov = passes.contrasts(passes.contrasts(found.covariance).mT) if self.model.has_hessian else found.covariance
@@ -157,10 +159,14 @@ class _Problem:
         return self.result(theta, self.jet[0], outcome, start, np.ones(k, dtype=bool))
 
 
-def climb_each(model: Model, start: np.ndarray, which: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Solution:
-    """What `search.climb` does, for a model whose `stepping` names one of the methods above."""
+def climb_each(
+    model: Model, start: np.ndarray, which: np.ndarray, lower: np.ndarray, upper: np.ndarray, manner: Manner
+) -> Solution:
+    """What `ascent.climb` does, for a model whose `stepping` names one of the methods above."""
     assert isinstance(model, RegressionModel)
     method: Callable[[_Problem, np.ndarray], Solution] = getattr(_Problem, model.stepping.replace("-", "_"))
     with np.errstate(all="ignore"):
-        found = [method(_Problem(model, which[i : i + 1], lower[i], upper[i]), start[i]) for i in range(len(start))]
+        found = [
+            method(_Problem(model, which[i : i + 1], lower[i], upper[i], manner), start[i]) for i in range(len(start))
+        ]
     return found[0] if len(found) == 1 else Solution(*map(np.concatenate, zip(*found, strict=True)))

@@ -17,4 +17,5 @@ family = Family(
     quantile=where(q <= 1 - p, 0, 1),
     moments=[p, p * (1 - p)],
     scipy=lambda stats, p: stats.bernoulli(p),
+    concave_links=("logit", "probit", "cloglog", "log", "identity"),
 )

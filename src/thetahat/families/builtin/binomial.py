@@ -28,4 +28,5 @@ family = Family(
     sampler=lambda rng, size, p, trials: rng.binomial(np.asarray(trials, dtype=int), p, size),
     moments=[trials * p, trials * p * (1 - p)],
     scipy=lambda stats, p, trials: stats.binom(np.nan_to_num(trials).astype(int), p),
+    concave_links=("logit", "probit", "cloglog", "log", "identity"),
 )

@@ -17,4 +17,5 @@ family = Family(
     sampler=lambda rng, size, rate: rng.standard_exponential(size) / rate,
     moments=[1 / rate, 1 / rate**2],
     scipy=lambda stats, rate: stats.expon(scale=1 / rate),
+    concave_links=("log", "identity"),
 )

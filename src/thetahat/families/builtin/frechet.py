@@ -34,4 +34,5 @@ family = Family(
     ],
     scipy=lambda stats, shape, scale: stats.invweibull(shape, scale=scale),
     main="scale",
+    concave_links=("log",),
 )

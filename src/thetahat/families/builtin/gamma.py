@@ -36,4 +36,5 @@ family = Family(
     moments=[shape / rate, shape / rate**2],
     scipy=lambda stats, shape, rate: stats.gamma(shape, scale=1 / rate),
     mean_form=MeanForm({"mean": POSITIVE, "shape": POSITIVE}, {"shape": shape, "rate": shape / mean}),
+    concave_links=("log", "inverse"),
 )

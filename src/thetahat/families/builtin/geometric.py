@@ -17,4 +17,5 @@ family = Family(
     sampler=lambda rng, size, p: rng.geometric(p, size) - 1,
     moments=[(1 - p) / p, (1 - p) / p**2],
     scipy=lambda stats, p: stats.geom(p, loc=-1),
+    concave_links=("logit", "probit", "cloglog", "log", "identity"),
 )

@@ -29,4 +29,5 @@ family = Family(
         stats.gompertz(rate / shape, scale=1 / shape) if np.any(shape) else stats.expon(0, 1 / rate)
     ),
     main="rate",
+    concave_links=("log",),
 )

@@ -18,4 +18,5 @@ family = Family(
     quantile=loc - scale * log(-log(q)),
     moments=[loc + euler_gamma * scale, (pi * scale) ** 2 / 6],
     scipy=lambda stats, loc, scale: stats.gumbel_r(loc, scale),
+    concave_links=("identity",),
 )

@@ -24,4 +24,5 @@ family = Family(
     sampler=lambda rng, size, scale: scale * np.abs(rng.standard_normal(size)),
     moments=[scale * sqrt(2 / pi), scale**2 * (1 - 2 / pi)],
     scipy=lambda stats, scale: stats.halfnorm(scale=scale),
+    concave_links=("log",),
 )

@@ -36,4 +36,5 @@ family = Family(
     ],
     scipy=lambda stats, shape, scale: stats.invgamma(shape, scale=scale),
     main="scale",
+    concave_links=("log",),
 )

@@ -31,4 +31,5 @@ family = Family(
     moments=[loc, 2 * scale**2],
     scipy=lambda stats, loc, scale: stats.laplace(loc, scale),
     kink="loc",
+    concave_links=("identity",),
 )

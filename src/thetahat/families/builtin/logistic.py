@@ -18,4 +18,5 @@ family = Family(
     moments=[loc, (pi * scale) ** 2 / 3],
     scipy=lambda stats, loc, scale: stats.logistic(loc, scale),
     not_for_binary="For logistic regression use the family bernoulli, or binomial with trials=.",
+    concave_links=("identity",),
 )

@@ -31,4 +31,5 @@ family = Family(
     moments=[where(shape > 1, scale * first, math.inf), where(shape > 2, scale**2 * (second - first**2), math.inf)],
     scipy=lambda stats, shape, scale: stats.fisk(shape, scale=scale),
     main="scale",
+    concave_links=("log",),
 )

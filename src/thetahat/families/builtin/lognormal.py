@@ -22,4 +22,5 @@ family = Family(
     sampler=lambda rng, size, mu, sigma: np.exp(mu + sigma * rng.standard_normal(size)),
     moments=[exp(mu + sigma**2 / 2), expm1(sigma**2) * exp(2 * mu + sigma**2)],
     scipy=lambda stats, mu, sigma: stats.lognorm(sigma, scale=np.exp(mu)),
+    concave_links=("identity",),
 )

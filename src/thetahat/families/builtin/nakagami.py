@@ -31,4 +31,5 @@ family = Family(
     moments=[mean, scale**2 - mean**2],
     scipy=lambda stats, shape, scale: stats.nakagami(shape, scale=scale),
     main="scale",
+    concave_links=("log",),
 )

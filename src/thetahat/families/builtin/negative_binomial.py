@@ -51,4 +51,5 @@ family = Family(
     scipy=lambda stats, mu, size: (
         stats.poisson(mu) if np.all(size == math.inf) else stats.nbinom(size, size / (size + mu))
     ),
+    concave_links=("log",),
 )

@@ -20,4 +20,5 @@ family = Family(
     sampler=lambda rng, size, mu, sigma: mu + sigma * rng.standard_normal(size),
     moments=[mu, sigma**2],
     scipy=lambda stats, mu, sigma: stats.norm(mu, sigma),
+    concave_links=("identity",),
 )

@@ -30,4 +30,5 @@ family = Family(
     ],
     scipy=lambda stats, scale, shape: stats.pareto(shape, scale=scale),
     main="shape",
+    concave_links=("log", "identity"),
 )

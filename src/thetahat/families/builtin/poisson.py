@@ -26,4 +26,5 @@ family = Family(
     sampler=lambda rng, size, mu: rng.poisson(mu, size),
     moments=[mu, mu],
     scipy=lambda stats, mu: stats.poisson(mu),
+    concave_links=("log", "identity"),
 )

@@ -19,4 +19,5 @@ family = Family(
     quantile=scale * sqrt(-2 * log1p(-q)),
     moments=[scale * sqrt(pi / 2), (2 - pi / 2) * scale**2],
     scipy=lambda stats, scale: stats.rayleigh(scale=scale),
+    concave_links=("log",),
 )

@@ -30,4 +30,5 @@ family = Family(
     moments=[scale * gamma(1 + 1 / shape), scale**2 * (gamma(1 + 2 / shape) - gamma(1 + 1 / shape) ** 2)],
     scipy=lambda stats, shape, scale: stats.weibull_min(shape, scale=scale),
     main="scale",
+    concave_links=("log",),
 )

@@ -14,7 +14,7 @@ import numpy as np
 from thetahat.errors import DataError, unknown
 from thetahat.families.base import NONNEGATIVE, POSITIVE, PROBABILITY, REAL, UNIT, Domain, Family, Support
 from thetahat.families.numerical import log_integral, standard_form
-from thetahat.families.own.examine import Probe
+from thetahat.families.own.examine import Probe, may_have_many_peaks
 from thetahat.families.own.start import STATISTICS, Start, Unit
 from thetahat.families.tails import positive_names
 from thetahat.kernels.rows import evaluate
@@ -90,6 +90,8 @@ def _built(recipe: _Recipe) -> Family:
     if recipe.tails:
         log_cdf, log_sf = fields["log_cdf"], fields["log_sf"] = recipe.tails
         fields["tails_apply"] = where(log_cdf > _CDF_DOWN_TO, log_sf > _CDF_DOWN_TO, 0)
+    fields["many_peaks"] = may_have_many_peaks(recipe.log_density, params)
+    fields["unit_powers"] = {name: unit.power for name, unit in recipe.units}
     start = Start(log_density, support, params, dict(recipe.units), dict(recipe.start))
     return _OwnFamily(recipe.name, params, support, log_density, start, recipe=recipe, **fields)
 

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError
-from thetahat.families.axis import Axis, corners, ends_of, landmarks
+from thetahat.families.axis import Axis, corners, ends_of, landmarks, locations
 from thetahat.families.base import Domain, Support, x
 from thetahat.families.numerical import integrated_tails, log_integral
 from thetahat.families.own.start import Unit
 from thetahat.families.tails import positive_names
 from thetahat.kernels.rows import evaluate
 from thetahat.symbolic.calculus import derivative
-from thetahat.symbolic.expr import ONE, ZERO, Expr, substitute, symbol, walk
+from thetahat.symbolic.expr import ONE, ZERO, Expr, add, substitute, symbol, walk
+from thetahat.symbolic.logarithm import Range
 
 TOLERANCE = 1e-6
 _SIZES = (1.3, 2.7, 0.6, 4.1, 1.9, 0.85, 7.3, 3.2)  # not 0, 1 or 2, at which a wrong constant can look right
@@ -24,9 +25,14 @@ _SHARES = (0.3, 0.62, 0.12, 0.45, 0.9, 0.21, 0.77, 0.55)
 _PROBES = 16
 
 
-def _trials(domain: Domain, turn: int, around: float | None) -> np.ndarray:
-    """Values of the parameter that comes at position `turn`; each position takes them in another order."""
-    low, high = domain.low, domain.high
+def _trials(domain: Domain, turn: int, around: float | None, region: Range) -> np.ndarray:
+    """Values of the parameter that comes at position `turn`; each position takes them in another order.
+
+    They lie in `region` too, if that leaves any.
+    """
+    low, high = max(domain.low, region[0]), min(domain.high, region[1])
+    if not low < high:
+        low, high = domain.low, domain.high
     order = (np.arange(_PROBES) + turn * (1 + 2 * (np.arange(_PROBES) // 8))) % 8
     if math.isfinite(low) and math.isfinite(high):
         values = low + (high - low) * np.take(_SHARES, order)
@@ -36,6 +42,25 @@ def _trials(domain: Domain, turn: int, around: float | None) -> np.ndarray:
         values = np.take(_PLACES, order)
     values[-1] = values[-1] if around is None else around
     return values
+
+
+def _location_ranges(log_density: Expr, support: Support, params: Mapping[str, Domain]) -> dict[str, Range]:
+    """Where a fixed support is far from 0, the values of each location that put its peak within it."""
+    if support.discrete or any(end.symbols for end in support.ends):
+        return {}
+    ends = np.array([evaluate(end, {}) for end in support.ends])
+    if ends[0] < max(_PLACES) and ends[1] > min(_PLACES):
+        return {}
+    return {name: tuple(evaluate(at, {"x": ends}).tolist()) for name, at in locations(log_density, params).items()}
+
+
+def may_have_many_peaks(log_density: Expr, params: Mapping[str, Domain]) -> bool:
+    """Whether the likelihood has the marks of several peaks: many parameters, a wave, or a sum of densities."""
+    terms = [item for item in walk([log_density]) if "x" in item.symbols and not item.symbols.isdisjoint(params)]
+    return len(params) > 2 or any(
+        term.op.name in ("sin", "cos", "log1p", "softplus") or (term.op.name == "log" and term.args[0].op is add)
+        for term in terms
+    )
 
 
 class Probe:
@@ -48,7 +73,11 @@ class Probe:
         self, name: str, log_density: Expr, support: Support, params: Mapping[str, Domain], around: Mapping[str, float]
     ) -> None:
         self.name, self.log_density, self.support, self.params = name, log_density, support, params
-        values = {key: _trials(domain, j, around.get(key)) for j, (key, domain) in enumerate(params.items())}
+        regions = _location_ranges(log_density, support, params)
+        values = {
+            key: _trials(domain, j, around.get(key), regions.get(key, (-math.inf, math.inf)))
+            for j, (key, domain) in enumerate(params.items())
+        }
         low, high = ends_of(support.ends, values, _PROBES)
         if not (kept := (low < high) & (np.isfinite(low) == np.isfinite(low[0]))).any():
             raise DataError(f"The support of {name} is empty: its lower end must be below its upper end.")
@@ -198,15 +227,14 @@ class Probe:
         """A `Family`'s kink, peaks and spike."""
         slope = derivative(self.log_density, "x")
         kink = peaks = None
+        has_location = False
         for name in () if self.support.discrete else self.params:
             if self._is_among(name, corners(self.log_density)) and kink is None:
                 sides = self.on_grid(slope, self.values[name][:, None] + [-1e-12, 1e-12])
                 kink = name if (np.abs(np.diff(sides)) > 1e-9).any() else None
-            if (
-                self._is_among(name, landmarks(self.log_density))
-                and self.params[name].high == math.inf
-                and peaks is None
-            ):
+            is_location = self._is_among(name, landmarks(self.log_density))
+            has_location |= is_location
+            if is_location and self.params[name].high == math.inf and peaks is None:
                 ends = self.support.ends[0].symbols | self.support.ends[1].symbols
                 bends = self.on_grid(derivative(derivative(self.log_density, name), name))
                 unbounded = math.isinf(self.low[0]) or self.params[name].low < 0
@@ -214,6 +242,6 @@ class Probe:
         moving = [
             bool(end.symbols) and not closed for end, closed in zip(self.support.ends, self.closed(), strict=True)
         ]
-        spikes = any(moving) or self.has_gaps or (len(self.params) > 2 and bool(kink or peaks))
+        spikes = any(moving) or self.has_gaps or (len(self.params) > 2 and bool(kink or has_location))
         traits = {"kink": kink, "peaks": peaks, "spike": ONE if spikes and not self.support.discrete else ZERO}
         return traits if kink or self.support.discrete else traits | self._kink_in_other_units()

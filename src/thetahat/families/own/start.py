@@ -19,6 +19,7 @@ from thetahat.symbolic.expr import Expr, where
 
 STATISTICS = ("mean", "sd", "median", "min", "max")  # what a user's own starting value may be written in
 _SKETCH = 15  # quantiles that stand for a sample
+_SPIKE = 2.0  # in log-density
 _TRIED, _SWEEPS = 700, 3
 _SEARCHED = 4  # samples of a batch on which recipes are judged
 _ROUNDS = 4  # of searching again for the samples that no recipe suits yet
@@ -109,6 +110,12 @@ class Start:
     def _score(self, values: Mapping[str, np.ndarray], sketch: np.ndarray) -> np.ndarray:
         """The mean log-density of each sample's sketch, for values whose last axis is the sample."""
         at = evaluate(self._formula, {**{name: v[..., None] for name, v in values.items()}, "x": sketch.T})
+        # A density far above what the spacing of the quantiles suggests is a spike on one of them, and a poor start.
+        if not self._discrete:
+            ordered = np.vstack([sketch[-2], sketch[:_SKETCH], sketch[-1]])
+            gaps = np.diff(ordered, axis=0)
+            ceiling = _SPIKE - np.log(_SKETCH * np.minimum(gaps[:-1], gaps[1:]))
+            at = at - 2 * np.maximum(at - np.pad(ceiling, ((0, 2), (0, 0)), constant_values=np.inf).T, 0)
         score = at @ np.array([1.0] * _SKETCH + [0.1, 0.1])  # the extremes must be possible, but stand for few rows
         return np.where(np.isfinite(score), score, -np.inf)
 

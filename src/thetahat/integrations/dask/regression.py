@@ -34,9 +34,10 @@ from thetahat.integrations.dask.rowless import Remembering, cannot
 from thetahat.likelihood.regression.answers import MOST_WITH_ERRORS
 from thetahat.likelihood.regression.design import Design, conditioned
 from thetahat.likelihood.regression.model import RegressionModel
-from thetahat.solve.estimates import Estimates, failure
-from thetahat.solve.regression import Separated, finished, from_rough, maximum
-from thetahat.solve.search import find
+from thetahat.solve.estimates import Estimates
+from thetahat.solve.failures import failure
+from thetahat.solve.regression import Separated, finished, from_rough, maximum, polished
+from thetahat.solve.search import Peaks, find, judged
 from thetahat.solve.separation import shortfalls
 
 _MOST_ROUNDS = 60  # of adding rows to the pilot
@@ -146,14 +147,20 @@ class _Regression:
         model = SpreadRegression(few, self.survey.n, source, jets, passes)
         if not (self.is_whole and isinstance(found, Estimates)):
             with np.errstate(all="ignore"):
-                solution = from_rough(model, found.theta[0]) if isinstance(found, Estimates) else None
+                solution, second = _from_pilot(model, found) if isinstance(found, Estimates) else (None, None)
                 if solution is None or not solution.found[0]:
                     vars(searching := copy.copy(model)).update(starts=small.starts)
-                    solution = find(searching)
+                    solution, second = find(searching), None
                 if solution.outcome[0]:
                     raise failure(model, solution) if isinstance(found, Estimates) else found
-                found = finished(model, solution)
+                found = finished(model, solution, second)
         return jets.keep_for_intervals(Fit(model, found, self.survey.account, self.options["method"]))
+
+
+def _from_pilot(model: RegressionModel, rough: Estimates) -> Peaks:
+    """The ascents on all the rows from the pilot's highest peak, and from any second one."""
+    starts = rough.theta if rough.second_peak is None else np.vstack([rough.theta, rough.second_peak[:, :-1]])
+    return judged(polished(functools.partial(from_rough, model), model, starts))
 
 
 def _null_space(matrix: Any) -> tuple[Design, np.ndarray]:

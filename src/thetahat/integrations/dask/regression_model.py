@@ -73,6 +73,9 @@ class SpreadRegression(Rowless, RegressionModel):  # type: ignore[override]
         self._few, self._jets, self._spread = few, jets, passes or SpreadPasses(few.passes)
         self.n, self.source, self.likelihood = np.array([n]), source, jets
         self.objective = self._objective if few.is_penalised else self.likelihood
+        # The wide search runs on the pilot. Nor do the few rows say anything of interpolation.
+        self.many_peaks = self.has_candidates = self.is_interpolating = False
+        self.prior_centres = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SpreadRegression, (self._few, self.n[0], self.source, self._jets)

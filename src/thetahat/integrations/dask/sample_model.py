@@ -24,7 +24,8 @@ class SpreadSample(Rowless):
         self.family, self.space, self.title, self.names = pilot.family, pilot.space, pilot.title, pilot.names
         self.fixed, self.priors, self.has_kinks = pilot.fixed, pilot.priors, pilot.has_kinks
         self.n, self.lower, self.upper, self.unitless = np.array([n]), pilot.lower, pilot.upper, pilot.unitless
-        self.likelihood = likelihood
+        self.prior_centres, self.spike_cause = pilot.prior_centres, pilot.spike_cause
+        self.is_truncated, self.likelihood = pilot.is_truncated, likelihood
         self.objective = self._objective if self.priors else self.likelihood
         self._trials_differ = pilot.sample.trials is not None and np.ptp(pilot.sample.trials) > 0
 

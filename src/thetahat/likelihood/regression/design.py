@@ -15,10 +15,13 @@ import numpy as np
 
 from thetahat.errors import DataError, some
 from thetahat.likelihood.regression.matrix import BLOCK_CELLS, Block, Matrix
+from thetahat.likelihood.sample import GOLDEN
 
 MOST_DENSE = 5000  # parameters whose Hessian may be formed: 200 MB, and a solve holds several
 _SMALL = 1 << 16  # cells up to which the transformed matrix is kept whole
 _FAR = 300.0  # a centre this many scales from 0 is subtracted from the data, not from their sums
+_FEW = 31  # rows that give a column's quartiles
+_STRETCHED = 1e3  # the ratio of a column's range to its interquartile range from which it is scaled by the latter
 _WELL_POSED = 1e-7  # the least eigenvalue of the columns' correlations that needs no rotation
 _ROUNDING = 1e-13  # what is left of a dependent column, as a share of the terms that cancel
 
@@ -175,13 +178,24 @@ def spread_rows(size: int, count: int) -> np.ndarray:
     """About `count` rows from all over the data, at uneven gaps so that no cycle in the data is missed."""
     gap = max(size // count, 1)
     places = np.arange(size // gap)
-    return places * gap + (places * 0.6180339887498949 % 1 * gap).astype(np.int64)
+    return places * gap + (places * GOLDEN % 1 * gap).astype(np.int64)
+
+
+def _middle(few: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
+    """A centre and a scale from the quartiles of (columns, rows) values.
+
+    They serve a column with a few far values, such as a code for "missing", which would squeeze the rest into a point.
+    """
+    few, quarter = np.sort(few), few.shape[1] // 4
+    low, median, high = few[:, quarter], few[:, few.shape[1] // 2], few[:, -1 - quarter]
+    return (median, 2 * (high - low)) if centred else (0 * median, 2 * np.maximum(-low, high))
 
 
 def _centre_and_scale(matrix: Matrix, centred: bool) -> tuple[np.ndarray, np.ndarray]:
     """Of the dense columns. Rough values serve, so they come from some rows unless a column is constant there."""
     some = slice(0, matrix.size) if matrix.size <= 1024 else spread_rows(matrix.size, 256)
     dense = np.array(matrix.block(some).dense.T, order="C")
+    few = dense[:, :: -(-dense.shape[1] // _FEW)].copy()
     centre = np.zeros(len(dense))
     if centred:
         centre += dense[:, 0]
@@ -195,6 +209,9 @@ def _centre_and_scale(matrix: Matrix, centred: bool) -> tuple[np.ndarray, np.nda
         for rows in matrix.slices(matrix.dense_width):
             reach = np.abs(matrix.block(rows).dense[:, unseen] - centre[unseen]).max(axis=0)
             scale[unseen] = np.maximum(scale[unseen], reach)
+    median, spread = _middle(few, centred)
+    if (is_stretched := (scale > _STRETCHED * spread) & (spread > 0)).any():
+        centre[is_stretched], scale[is_stretched] = median[is_stretched], spread[is_stretched]
     return centre, scale
 
 
@@ -294,4 +311,10 @@ def conditioned(matrix: Matrix, names: Sequence[str], free: np.ndarray, centred:
         return design
     rotation = np.eye(len(free))
     rotation[np.ix_(free, free)] = inverse
+    # A far row can take up the whole of a rotated column.
+    centred = centred and matrix.intercept
+    median, spread = _middle((design.table(spread_rows(matrix.size, _FEW)) @ rotation).T, centred)
+    if (is_stretched := free & (_STRETCHED * spread < 1) & (spread > _ROUNDING)).any():
+        rotation[0, is_stretched] -= median[is_stretched]
+        rotation[:, is_stretched] /= spread[is_stretched]
     return replace(design, rotation=rotation)

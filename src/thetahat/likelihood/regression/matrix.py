@@ -106,6 +106,12 @@ class Block:
             out[top:bottom, right:] = (_scaled_sparse(other.sparse, weights).T @ self.dense).T
         return out
 
+    def scaled(self, factors: np.ndarray) -> Block:
+        """A copy with each row times its factor. Any column of ones becomes the first dense one."""
+        dense = np.column_stack([np.ones((len(factors), int(self.intercept))), self.dense])
+        sparse = None if self.sparse is None else _scaled_sparse(self.sparse, factors)
+        return Block(False, _scaled_rows(dense, factors), sparse)
+
     def toarray(self) -> np.ndarray:
         """A new array of every column."""
         first, last = int(self.intercept), self.intercept + self.dense.shape[1]

@@ -13,7 +13,7 @@ from thetahat.families.base import Domain
 from thetahat.families.distribution import Distribution
 from thetahat.kernels.rows import evaluate
 from thetahat.likelihood.model import exact_values
-from thetahat.likelihood.priors import typical
+from thetahat.likelihood.priors import is_log_concave, typical
 from thetahat.likelihood.regression import starts
 from thetahat.likelihood.regression.answers import RegressionAnswers
 from thetahat.likelihood.regression.design import spread_rows
@@ -28,6 +28,9 @@ from thetahat.symbolic.expr import Expr, symbol
 
 _MOST_BY_LOOPS = 48  # parameters up to which the solver's own factorisation beats a call to LAPACK
 _COARSE_SHARE = 16
+_FEW_ROWS, _ROWS_A_PARAMETER = 512, 30  # on which a wide search runs
+_MOST_INTERPOLATED = 1000  # rows
+_STEEP = 4.0  # the sum of a predictor's slopes, by columns that span about 4, at which it singles out some rows
 _U = symbol("u")
 
 
@@ -75,6 +78,39 @@ class RegressionModel(RegressionAnswers):
             self.stepping = "dense" if self.has_hessian else "matrix-free"
         self.solves_together = self.stepping == "newton" and not setting.firth
         self.has_profile = self.stepping not in ("absolute", "sharp")
+        self.spike_cause = self.family.in_spike if self.family else ""
+        self.is_truncated = bool(self.sample.window)
+        self.many_peaks = not self._is_concave_given_constants
+        self.has_candidates = self.many_peaks or (self.stepping == "newton" and bool(self.domains))
+        self.is_interpolating = self._has_free_constant and self._coefficients >= self.rows
+        self.prior_centres = self._prior_centres() if setting.groups else None
+
+    @property
+    def _coefficients(self) -> int:
+        return self.spans[self.modelled - 1].stop
+
+    @property
+    def _has_free_constant(self) -> bool:
+        return any(self.names[j] not in self.fixed for j in self.domains)
+
+    @property
+    def _is_concave_given_constants(self) -> bool:
+        if self.linking is None or self.stepping == "absolute":
+            return True
+        if self.modelled > 1 or (self.is_truncated and self.domains):
+            return False
+        return self.linking.links[self.linking.names[0]].name in self.linking.family.concave_links
+
+    def _prior_centres(self) -> np.ndarray | None:
+        groups = self.setting.groups
+        if not (self.many_peaks or self._has_free_constant) and all(is_log_concave(prior) for _, prior in groups):
+            return None
+        if self.is_interpolating and self.rows > _MOST_INTERPOLATED:
+            return None
+        centres = np.full(len(self.names), np.nan)
+        for places, prior in groups:
+            centres[places] = typical(prior) if places.ndim == 1 else 0  # classes that are alike do not differ
+        return self._coordinates(centres)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RegressionModel, (self.setting, self._passes, self.fingerprint)
@@ -156,9 +192,8 @@ class RegressionModel(RegressionAnswers):
         return exact_values(self.natural(theta), None, [theta == end for end in self._ends], self._limits)
 
     def starts(self) -> np.ndarray:
-        coefficients = self.spans[self.modelled - 1].stop
         fixed = {self.names[j]: self.fixed[self.names[j]] for j in self.domains if self.names[j] in self.fixed}
-        unpinned = len(fixed) == len(self.fixed) and np.isinf(self.lower[:, :coefficients]).all()
+        unpinned = len(fixed) == len(self.fixed) and np.isinf(self.lower[:, : self._coefficients]).all()
         theta = starts.starts(self.passes, fixed, unpinned and self.stepping != "sharp")
         for places, prior in single_priors(self.setting.groups):
             if prior.support != (-np.inf, np.inf) or prior.family.kink:
@@ -172,10 +207,26 @@ class RegressionModel(RegressionAnswers):
     @property
     def restarts(self) -> np.ndarray:
         moved = np.zeros(len(self.names))
-        if self.linking and len(self.spans) > 1 and self.stepping == "newton":
+        if self.linking and len(self.spans) > 1 and (self.stepping == "newton" or self.priors):
             firsts = [span.start for span in self.spans[1:]]
             moved[firsts] = self.unitless[firsts]
         return moved
+
+    def candidates(self, base: np.ndarray, samples: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        table, main = super().candidates(base, samples, count, rng), self.spans[0]
+        free = self.lower[0, main] < self.upper[0, main]
+        fits = starts.through_subsets(self.passes, base[:, main], free, samples, count, rng)
+        if fits is not None:
+            table[:, :, main] = fits
+        return table
+
+    def heights(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
+        return self.slope(theta, which)[:, 0]
+
+    def without_priors(self) -> RegressionModel | None:
+        if self._coefficients >= self.rows or not self.has_hessian:
+            return None
+        return RegressionModel(replace(self.setting, priors={}, groups=[]), self._passes, self.fingerprint)
 
     def _some_rows(self, least_share: int, share: int = 0) -> Passes | None:
         """One row in `share`, or just enough for a rough fit, if that is at most one in `least_share`."""
@@ -193,14 +244,33 @@ class RegressionModel(RegressionAnswers):
         """The model on a small share of the rows, if its maximum is worth finding first."""
         if (part := self._some_rows(_COARSE_SHARE, _COARSE_SHARE)) is None:
             return None
+        weights = part.response.sample.weights
+        return self._on_part(part, _COARSE_SHARE * (np.ones(part.response.size) if weights is None else weights))
+
+    def coarse(self) -> RegressionModel | None:
+        count = max(_FEW_ROWS, _ROWS_A_PARAMETER * len(self.names))
+        if not self.may_have_rivals or len(self.n) > 1 or self.rows < 2 * count:
+            return None
+        rows, weights = self.sample.thinned(count)
+        part = self.passes.take(rows)
+        if self.sample.weights is not None:
+            part = part.on(replace(part.response.sample, weights=weights / weights.mean()))
+        return self._on_part(part, weights)
+
+    @property
+    def may_have_rivals(self) -> bool:
+        """Whether one ascent that finds a peak does not settle the matter."""
+        return bool(self.many_peaks) or self.prior_centres is not None
+
+    def _on_part(self, part: Passes, weights: np.ndarray) -> RegressionModel:
+        """The model on some rows, each of which stands for this weight of all."""
         sample = part.response.sample
         if self.priors:  # keep the balance between the data and the prior
-            weights = _COARSE_SHARE * (np.ones(len(sample.x)) if sample.weights is None else sample.weights)
             return RegressionModel(self.setting, part.on(replace(sample, weights=weights)))
         # A rare level may be absent or separated in so few rows. A faint prior on the coordinates leaves a maximum.
         model, ones = RegressionModel(self.setting, part), np.ones(len(self.names))
         reach = 1e3 * np.abs(sample.points(-np.inf, np.inf)).max() + 1
-        coefficients = np.arange(self.spans[self.modelled - 1].stop)
+        coefficients = np.arange(self._coefficients)
         groups = [
             (places, Distribution(lookup("normal"), {"mu": 0.0, "sigma": sigma}))
             for unitless, sigma in ((1, 4.0), (0, 2.0 ** np.ceil(np.log2(reach))))
@@ -214,12 +284,29 @@ class RegressionModel(RegressionAnswers):
         old = self._passes if design_rows is None else self.passes.take(design_rows)
         return RegressionModel(self.setting, old.on(sample), self.fingerprint)
 
+    def _holds_in_some_row(self, condition: Expr, theta: np.ndarray) -> np.ndarray:
+        """Roughly: a predictor is taken to reach as far as it would if all its columns were extreme at once."""
+        assert self.linking
+        ends = {
+            name: theta[:, span.start] + [[-2], [2]] * np.abs(theta[:, span.start + 1 : span.stop]).sum(axis=1)
+            for name, span in zip(self.predictor_names, self.spans, strict=True)
+        }
+        low, high = np.broadcast_to(evaluate(self.linking.linked(condition), ends) != 0, (2, len(theta)))
+        return low | high
+
     def is_spike(self, theta: np.ndarray) -> np.ndarray:
         if self.linking is None:
             return super().is_spike(theta)
-        spike = self.linking.linked(self.linking.family.spike)
-        levels = {name: theta[:, span.start] for name, span in zip(self.predictor_names, self.spans, strict=True)}
-        return np.broadcast_to(evaluate(spike, levels) != 0, len(theta))
+        found = self._holds_in_some_row(self.linking.family.spike, theta) | self.is_interpolating
+        # With heavy tails, a row whose centre lies beyond the truncation loses nothing as the scale shrinks to 0.
+        found |= self.is_truncated and bool(self.linking.family.peaks)
+        # A second formula can shrink the spread of a few rows to 0, or call a few zeros certain.
+        for span in self.spans[1 : self.modelled]:
+            found |= np.abs(theta[:, span.start + 1 : span.stop]).sum(axis=1) > _STEEP
+        return found
+
+    def is_limit(self, theta: np.ndarray) -> np.ndarray:
+        return self._holds_in_some_row(self.linking.family.limit, theta) if self.linking else super().is_limit(theta)
 
     def no_maximum(self, sample: int) -> tuple[str, str]:
         advice = "Remove covariates, fix a parameter, or give a prior."

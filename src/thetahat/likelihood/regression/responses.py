@@ -13,7 +13,7 @@ from thetahat.families.links import Predictors
 from thetahat.kernels.linear import LinearSums
 from thetahat.kernels.rows import Rows, evaluate
 from thetahat.likelihood.sample import Sample
-from thetahat.likelihood.terms import parts, row_formula
+from thetahat.likelihood.terms import LEAST_OBSERVABLE, parts, row_formula
 from thetahat.symbolic.calculus import jet
 from thetahat.symbolic.expr import ZERO, Expr, substitute, symbol, where
 from thetahat.symbolic.functions import exp, log, maximum
@@ -69,6 +69,8 @@ def _formula(form: Predictors, kinds: tuple[tuple[str, int, bool], ...]) -> Expr
     for j, (kind, sign, masked) in enumerate(kinds):
         own = {name: symbol(f"_{j}{name}") for name in ("x", "_lower", "_upper")}
         term = sign * form.linked(substitute(row_formula(form.family, kind), own))
+        if sign < 0:
+            term = where(term > -LEAST_OBSERVABLE, math.nan, term)
         total += where(symbol(f"_{j}mask") > 0, term, 0) if masked else term
     for name, link in form.links.items():  # a link may reach values that its parameter cannot take
         domain, value = form.domains[name], form.natural[name]

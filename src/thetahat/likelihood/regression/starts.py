@@ -20,6 +20,8 @@ from thetahat.symbolic.expr import symbol
 
 _REWEIGHTINGS = 12  # of least squares towards least absolute error, for a start that outliers do not spoil
 _MOST_SOLVED = 2000  # columns
+_LARGEST_SUBSET = 24  # rows
+_MOST_CELLS = 1 << 20  # of a design whose unusual rows are looked for
 
 
 def least_squares(design: Design, targets: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
@@ -60,7 +62,8 @@ def _action(form: Predictors) -> str:
     if link == "identity" and form.domains[name].low == -np.inf:
         return "shifts" if ends == (-np.inf, np.inf) else "scales" if ends == (0, np.inf) else ""
     if link == "log" and (ends == (0, np.inf) or family.defaults.get("loc") == 0):
-        return "divides" if name == "rate" else "scales" if name in ("scale", "mean", "mu") else ""
+        power = family.unit_powers.get(name)
+        return "scales" if power == 1 else "divides" if power == -1 else ""
     return ""
 
 
@@ -89,33 +92,91 @@ def _candidates(response: FamilyResponse, points: np.ndarray, fixed: Mapping[str
     return [t for t in tables if np.isfinite(t).all()] or [np.nan_to_num(tables[0], nan=0, posinf=0, neginf=0)]
 
 
+def _linearised(passes: Passes) -> tuple[str, np.ndarray]:
+    """The main predictor's `_action`, and the (batch, rows) values that it would equal if there were no noise.
+
+    Where it has no such action they are the responses as they are.
+    """
+    response = passes.response
+    assert isinstance(response, FamilyResponse)
+    family, action = response.form.family, _action(response.form)
+    points = response.sample.points(*family.widest, family.discrete).reshape(-1, response.size)
+    if not action or (action != "shifts" and not (points > 0).all()):
+        return "", points
+    linear = points if action == "shifts" else np.log(points) * (1 if action == "scales" else -1)
+    return action, linear if passes.offset is None else linear - passes.offset
+
+
+def _central_rows(design: Design) -> np.ndarray:
+    """Weights that all but leave out the rows with the most unusual covariates."""
+    table = design.table(slice(0, design.matrix.size))
+    distance = np.abs(table - np.median(table, axis=0))
+    typical = np.median(distance, axis=0)
+    farthest = (distance / np.where(typical > 0, typical, np.inf)).max(axis=1)
+    return np.where(farthest <= np.quantile(farthest, 0.6), 1, 1e-6)
+
+
+def through_subsets(
+    passes: Passes, base: np.ndarray, free: np.ndarray, samples: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray | None:
+    """(count, samples, columns) coordinates of the main predictor, each of which fits a few random rows exactly.
+
+    Least squares and least absolute error both follow leverage points, but most small subsets hold none. Each candidate
+    is the least change to `base`, in its `free` coordinates, that fits its subset; so a subset may leave out levels of
+    a factor, or be a single row that `base` fits badly.
+    """
+    if not (isinstance(passes.response, FamilyResponse) and 0 < free.sum() <= _MOST_SOLVED):
+        return None
+    action, linear = _linearised(passes)
+    if not action:
+        return None
+    main, size = passes.designs[0], passes.response.size
+    residuals = linear[samples] - main.times(base)
+    largest = min(int(free.sum()), _LARGEST_SUBSET)
+    is_single = np.arange(count) % 3 == 0
+    shares = np.where(is_single[:, None], 0.5 + rng.random((count, largest)) / 2, rng.random((count, largest)))
+    by_misfit = np.abs(residuals).argsort(axis=1)  # so that the order of the rows does not matter
+    rows = by_misfit[:, (shares * size).astype(np.int64)]
+    used = ~is_single[:, None] | (np.arange(largest) == 0)
+    table = main.table(rows.ravel())[:, free].reshape(*rows.shape, -1) * used[:, :, None]
+    misfits = np.take_along_axis(residuals[:, None], rows, axis=2) * used
+    gram = main.gram()[np.ix_(free, free)]
+    spread = table @ np.linalg.inv(gram + np.diag(1e-10 * gram.diagonal() + 1e-300))
+    multipliers = np.linalg.solve(spread @ table.mT + 1e-6 / size * np.eye(largest), misfits[..., None])
+    candidates = np.repeat(base[None], count, axis=0)
+    candidates[:, :, free] += (multipliers * spread).sum(axis=2).swapaxes(0, 1)
+    return candidates
+
+
 def starts(passes: Passes, fixed: Mapping[str, float], from_least_squares: bool) -> np.ndarray:
     """(candidates, batch, k) coordinates. `fixed` holds values of the parameters that have no formula."""
     response, main, offset = passes.response, passes.designs[0], passes.offset
     batch = len(response.sample.offsets) - 1
     if not isinstance(response, FamilyResponse):
         return np.zeros((1, batch, passes.k))
-    family, action = response.form.family, _action(response.form)
-    points = response.sample.points(*family.widest).reshape(batch, -1)
+    action, linear = _linearised(passes)
     guesses = [np.zeros((batch, len(main.scale)))]
-    if action and action != "shifts" and not (points > 0).all():
-        action = ""
-    if action:
-        linear = points if action == "shifts" else np.log(points) * (1 if action == "scales" else -1)
-        linear = linear if offset is None else linear - offset
-        if from_least_squares and len(main.scale) <= min(_MOST_SOLVED, response.size - 1):
-            weights = response.sample.weights if batch == 1 else None
-            guesses = [least_squares(main, linear, weights)]
-            if family.peaks and batch == 1:
-                guesses.append(resistant(main, linear, weights, guesses[0]))
+    if action and from_least_squares and len(main.scale) <= min(_MOST_SOLVED, response.size - 1):
+        weights = response.sample.weights if batch == 1 else None
+        guesses = [least_squares(main, linear, weights)]
+        if response.form.family.peaks and batch == 1:
+            guesses.append(resistant(main, linear, weights, guesses[0]))
+            if 1 < len(main.scale) <= _MOST_CELLS // response.size:
+                central = _central_rows(main) * (1 if weights is None else weights)
+                guesses.append(resistant(main, linear, central, least_squares(main, linear, central)))
     result = []
     for guess in guesses:
-        if action:
+        points, level = linear, np.zeros(batch)  # `level` is the part of the main predictor that stays in the points
+        if action == "shifts":
             points = linear - main.times(guess)
-            points = points if action == "shifts" else np.exp(points if action == "scales" else -points)
+        elif action:  # the other parameters may have the response's units, so the points keep them
+            fitted = main.times(guess)
+            level = fitted.mean(axis=1) + (0 if offset is None else offset.mean())
+            points = np.exp((linear - fitted + level[:, None]) * (1 if action == "scales" else -1))
+        elif offset is not None:
+            level += offset.max() + np.log(np.exp(offset - offset.max()).mean())
         for table in _candidates(response, points, fixed):
-            if offset is not None and not action:
-                table[0] -= offset.max() + np.log(np.exp(offset - offset.max()).mean())
+            table[0] -= level
             theta = np.concatenate([_level(d, row) for d, row in zip(passes.designs, table, strict=True)], axis=1)
             theta[:, passes.spans[0]] += guess
             result.append(theta)
