@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thetahat.errors import ConvergenceError
+from thetahat.inference import nuisance
 from thetahat.inference.blocks import generator, mapped, root_seed, whole_number
 from thetahat.inference.intervals import intervals
 from thetahat.inference.local import Bounds, Local, normal_point
@@ -25,6 +26,7 @@ from thetahat.solve.estimates import Estimates, maximum
 
 Refit = Callable[[Model], Estimates]
 _FEWEST = 19
+_MOST_BIAS = 0.75  # standard errors. BCa doubles it, and so reaches beyond the most extreme replicate.
 _SMALLEST_BLOCK = 32  # replicates that share a generator and a task
 
 
@@ -144,7 +146,8 @@ def bootstrap_intervals(
 ) -> tuple[Bounds, dict[str, int]]:
     """BCa intervals for a batch of one, and the counts of failed replicates by status.
 
-    Replicates cannot show how far an estimate on an edge may be from it, so such a target gets its default interval.
+    Replicates cannot show how far an estimate on an edge may be from it, nor undo the bias from many nuisance
+    parameters. Such a target gets its default interval.
     """
     z = normal_point(level)
     with np.errstate(all="ignore"), compiling("always"):
@@ -162,7 +165,8 @@ def bootstrap_intervals(
             ends[:, t, 0] = _bca(kept, local.working[t, 0], pulled, z) if len(kept) else (-np.inf, np.inf)
         name = f"{'resampling' if resample else 'parametric'} bootstrap"
         bounds = local.bounds(local.clipped(ends), np.full((len(targets), 1), name, dtype=object))
-        if at_maximum and len(edges := np.flatnonzero(~local.regular[:, 0])):
+        unreachable = ~local.regular | (nuisance.bias(local) > _MOST_BIAS)
+        if at_maximum and len(edges := np.flatnonzero(unreachable[:, 0])):
             for field, new in zip(
                 bounds, intervals(model, found, [targets[t] for t in edges.tolist()], level), strict=True
             ):

@@ -74,15 +74,20 @@ def _by_skewness(local: Local, skewness: np.ndarray) -> np.ndarray:
     return np.where(corrected, Method.R_STAR, np.where(skewness >= _PROFILE_FROM, Method.PROFILE, Method.WALD))
 
 
+def _corrections(model: Model, bias: np.ndarray) -> np.ndarray:
+    """r*, or the modified profile where there are too many coefficients for that."""
+    crowded = (bias > _MODIFIED_FROM_BIAS) | (nuisance.variance_lost(model) > _MODIFIED_FROM_LOSS)
+    crowded &= nuisance.coefficients(model) >= _MODIFIED_FROM_COEFFICIENTS
+    return np.where(crowded, Method.MODIFIED, Method.R_STAR)
+
+
 def _automatic(local: Local, work: float) -> np.ndarray:
     model, skewness = local.peak.model, _skewness(local)
     affordable = cost(model) <= work
     if affordable and model.kind != "regression":
         return _by_skewness(local, skewness)
     bias, lost = nuisance.bias(local), nuisance.variance_lost(model)
-    crowded = (bias > _MODIFIED_FROM_BIAS) | (lost > _MODIFIED_FROM_LOSS)
-    crowded &= nuisance.coefficients(model) >= _MODIFIED_FROM_COEFFICIENTS
-    careful = np.where(crowded, Method.MODIFIED, Method.R_STAR)
+    careful = _corrections(model, bias)
     if affordable:
         plan = _by_skewness(local, skewness)
         corrected = (plan == Method.R_STAR) | (bias >= _R_STAR_FROM_BIAS) | (lost > _ADJUSTED_FROM_LOSS)
@@ -108,9 +113,10 @@ def choose(local: Local, method: str, work: float) -> np.ndarray:
         if cost(model) > work:
             edges &= _worth_profiling(model, np.where(edges, np.inf, 0), work)
         plan = np.where(edges, Method.PROFILE, Method.WALD)
+    elif method == "r*":
+        plan = _corrections(model, nuisance.bias(local))
     else:
-        named = {"delta": Method.WALD, "profile": Method.PROFILE, "r*": Method.R_STAR}
-        plan = np.full(local.working.shape, named[method])
+        plan = np.full(local.working.shape, Method.PROFILE if method == "profile" else Method.WALD)
     if not model.has_profile:  # a solver of its own, which can hold only one coordinate, or one weighted sum
         sums = model.stepping == "absolute"
         held = [target.axis is not None or (sums and isinstance(target, Linear)) for target in local.targets]
