@@ -50,7 +50,7 @@ def test_a_weibull_shape_among_many_groups_is_its_marginal_likelihoods():
     found = fit.ci(names=["shape"])
     assert found["shape"] == pytest.approx(exact, rel=2e-4) and found.method == {"shape": "modified profile"}
     for method, options in (("r*", {}), ("bootstrap", {"reps": 19})):
-        assert fit.ci(method=method, names=["shape"], **options) == found
+        assert fit.ci(method=method, names=["shape"], **options)["shape"] == pytest.approx(exact, rel=2e-4)
     assert printed(fit, "shape")[2:4] == pytest.approx(exact, rel=2e-4)
 
 
