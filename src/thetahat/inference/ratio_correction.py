@@ -22,7 +22,7 @@ _LEAST_STATISTIC = 1e-5  # below it the correction is 0 / 0
 _MOST_CELLS = 5e7  # rows times coordinates: the smaller model's columns are held whole
 _SIMULATED_ROWS = 20_000
 _FEW = 4000  # observations, up to which every interval has r*
-_LARGEST_SHIFT = 0.75  # of the root, with few parameters: a larger one means that the expansion has broken down
+_LARGEST_SHIFT = 0.75  # of the root, for each parameter tested: a larger one means that the expansion has broken down
 
 
 class _Subspace(NamedTuple):
@@ -144,5 +144,5 @@ def corrected_statistic(
             return None
     # Many parameters stretch the root, and add their bias to it.
     stretch, bias = min(len(large.free) / model.n[0], 0.5), len(small.free) / np.sqrt(model.n[0])
-    trusted = _LARGEST_SHIFT + stretch * np.sqrt(statistic) + bias
+    trusted = _LARGEST_SHIFT * (len(large.free) - len(small.free)) + stretch * np.sqrt(statistic) + bias
     return float((np.sqrt(statistic) - shift) ** 2) if abs(shift) < trusted else None
