@@ -12,8 +12,10 @@ from thetahat.families import lookup
 from thetahat.families.base import POSITIVE, REAL, Domain, Family, Support
 from thetahat.families.distribution import Seed, distribution
 from thetahat.inputs.columns import log_likelihood, numbers_in, whole_if_nearly
+from thetahat.inputs.containers import is_a
 from thetahat.symbolic.expr import ZERO
 
+_MULTIVARIATE = "scipy.stats._multivariate"  # SciPy exports no name for the frozen classes there
 # For each SciPy name: the built-in family, and its values from SciPy's, or None if they shift or stretch it.
 _BUILT_IN: dict[str, tuple[str, Callable[..., Mapping[str, float] | None]]] = {
     "norm": ("normal", lambda loc, scale: {"mu": loc, "sigma": scale}),
@@ -32,7 +34,7 @@ _BUILT_IN: dict[str, tuple[str, Callable[..., Mapping[str, float] | None]]] = {
 
 def is_scipy(family: Any) -> bool:
     """Whether this is one of SciPy's families of one number, or a subclass, without importing SciPy to find out."""
-    return any(kind.__name__ in ("rv_continuous", "rv_discrete") for kind in type(family).__mro__)
+    return is_a(family, "scipy.stats", "rv_continuous") or is_a(family, "scipy.stats", "rv_discrete")
 
 
 def outline(name: str, params: Mapping[str, Domain], support: Support, **fields: Any) -> Family:
@@ -134,17 +136,24 @@ class ScipyDistribution:
         return self._call("freeze")
 
 
+def from_frozen(given: Any) -> ScipyDistribution | None:
+    """A frozen SciPy distribution of one number, whose parameters keep SciPy's names. Anything else is None."""
+    if not is_a(given, "scipy.stats.distributions", "rv_frozen"):
+        return None
+    family = ScipyFamily(given.dist)
+    return family.distribution({**dict(zip(family.params, given.args, strict=False)), **given.kwds})
+
+
 def thawed(prior: Any) -> Any:
     """A frozen SciPy distribution as one of ours, built-in if there is an equal one. Anything else as it is."""
     from thetahat.families.vectors import vector_distribution
 
-    if type(prior).__name__ == "dirichlet_frozen":
+    if is_a(prior, _MULTIVARIATE, "dirichlet_frozen"):
         return vector_distribution("dirichlet", {"alpha": prior.alpha})
-    if type(prior).__name__ == "multivariate_normal_frozen":
+    if is_a(prior, _MULTIVARIATE, "multivariate_normal_frozen"):
         return vector_distribution("multivariate_normal", {"mu": prior.mean, "covariance": prior.cov})
-    if type(prior).__name__ == "rv_continuous_frozen":
-        family = ScipyFamily(prior.dist)
-        prior = family.distribution({**dict(zip(family.params, prior.args, strict=False)), **prior.kwds})
+    if is_a(getattr(prior, "dist", None), "scipy.stats", "rv_continuous"):
+        prior = from_frozen(prior) or prior
     if isinstance(prior, ScipyDistribution) and type(generator := prior.family.generator).__module__.startswith(
         "scipy."
     ):

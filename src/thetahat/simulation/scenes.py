@@ -12,7 +12,7 @@ import numpy as np
 from thetahat.errors import DataError
 from thetahat.families.base import REAL
 from thetahat.families.distribution import Distribution, draw
-from thetahat.families.from_scipy import ScipyDistribution, ScipyFamily, thawed
+from thetahat.families.from_scipy import ScipyDistribution, from_frozen, thawed
 from thetahat.families.vectors import VectorDistribution
 from thetahat.inference.features import FEATURES, mean_direction
 from thetahat.inference.information import cramer_rao
@@ -52,10 +52,7 @@ class Batch(NamedTuple):
 
 def as_distribution(given: Any) -> Any:
     """One of ours, from one of ours or a frozen SciPy one, whose parameters keep SciPy's names. Otherwise None."""
-    if type(given).__name__ in ("rv_continuous_frozen", "rv_discrete_frozen"):
-        family = ScipyFamily(given.dist)
-        return family.distribution({**dict(zip(family.params, given.args, strict=False)), **given.kwds})
-    given = given if isinstance(given, ScipyDistribution) else thawed(given)
+    given = given if isinstance(given, ScipyDistribution) else from_frozen(given) or thawed(given)
     return given if isinstance(given, Distribution | ScipyDistribution | VectorDistribution) else None
 
 
