@@ -281,3 +281,16 @@ def test_needs_no_framework():
 def test_gradient_descent_reaches_the_regression_coefficients():
     found = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "gradient_descent.py"))
     np.testing.assert_allclose(found["trained"], list(found["fit"].params.values()), atol=1e-6)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("library", ["numpy", "torch", "jax.numpy"])
+def test_a_missing_target_is_refused_unless_it_has_no_weight(library, reduction):
+    mu, loss = pytest.importorskip(library).asarray([1.0, 2.0]), th.loss("normal")
+    with pytest.raises(th.DataError, match="masked_invalid"):
+        loss([1.0, math.nan], mu, reduction=reduction)
+    for y, weights in (([1.0, math.nan], [1, 0]), (np.ma.masked_invalid([1.0, math.nan]), None)):
+        assert float(loss(y, mu, weights=weights, reduction=reduction).sum()) == pytest.approx(
+            math.log(2 * math.pi) / 2
+        )
+    assert math.isnan(loss([1.0, 2.0], mu * math.nan, reduction=reduction).sum())  # the model's own fault

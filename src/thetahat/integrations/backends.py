@@ -55,6 +55,11 @@ class Backend:
         """The least and greatest value, or None while a compiler traces the call and there are no values."""
         return float(self.xp.min(values)), float(self.xp.max(values))
 
+    def has_nan(self, values: Any) -> bool:
+        """False while there are no values to see."""
+        limits = None if 0 in values.shape else self.limits(values)
+        return limits is not None and math.isnan(limits[0])
+
     def cross_entropy(self, labels: Any, logits: Any) -> Any:
         picked = self.xp.take_along_axis(self.log_softmax(logits), labels[..., None], axis=-1)
         return -picked[..., 0]
@@ -118,6 +123,9 @@ class _NumPy(Backend):
     def limits(self, values: Any) -> tuple[float, float] | None:
         return float(values.min()), float(values.max())
 
+    def has_nan(self, values: Any) -> bool:
+        return super().has_nan(values) if values.ndim else math.isnan(values)
+
     def log_softmax(self, logits: Any) -> Any:
         return super().log_softmax(np.asfortranarray(logits) if logits.shape[-1] < _FEW_CLASSES else logits)
 
@@ -173,6 +181,14 @@ class _Torch(Backend):
             return low.item(), high.item()
         except RuntimeError:  # under vmap, or on the meta device
             return None
+
+    def has_nan(self, values: Any) -> bool:
+        if values.ndim or self.torch.compiler.is_compiling():
+            return super().has_nan(values)
+        try:
+            return math.isnan(values.item())
+        except RuntimeError:
+            return False
 
     def cross_entropy(self, labels: Any, logits: Any) -> Any:
         if labels.ndim != 1:

@@ -198,6 +198,8 @@ class Loss:
             rows = arrays.backend.mean(rows)
         elif reduction != "none":
             rows = arrays.backend.sum(rows) / count if reduction == "mean" else arrays.backend.sum(rows)
+        if self._form is not None and arrays.backend.has_nan(rows):  # y is searched only then, to spare a pass
+            _refuse_missing(arrays, y, weights)
         if self._penalties or coefficients is not None:
             if reduction == "none":
                 raise DataError("A prior belongs to no single row, so it needs reduction='mean' or 'sum'.")
@@ -254,6 +256,12 @@ class Loss:
             for value in values[name]:
                 total += arrays.xp.sum(arrays.backend.function(formula, (name,))(arrays.real(value, "coefficients")))
         return total
+
+
+def _refuse_missing(arrays: _Arrays, y: Any, weights: Any) -> None:
+    y = arrays.real(y, "y")
+    if arrays.backend.has_nan(y if weights is None else y[weights != 0]):
+        raise DataError("y must be finite and not missing. Leave out such rows, or mask them: np.ma.masked_invalid(y).")
 
 
 def _cross_entropy(arrays: _Arrays, y: Any, logits: Any) -> Any:
