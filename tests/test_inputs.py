@@ -64,6 +64,17 @@ PAIRS = {
     "score": lambda d, other: th.LikelihoodRegressor().fit(d[["x"]], d.y).score(d[["x"]], other.y),
     "weights of a loss": lambda d, other: th.loss("normal")(d.y.to_numpy(), d.x, weights=other.w),
     "several keys": lambda d, other: th.fit_groups(d.t, "gamma", {"g": d.g, "ended": other.ended}),
+    "a list of keys": lambda d, other: th.fit_groups(d.t, "gamma", [d.g, d.ended, other.ended]),
+    "predicted": lambda d, other: th.regress("y ~ x", d).predict(d, "distribution").cdf(other.y),
+    "predicted quantiles": lambda d, other: th.regress_xy(d.x, d.y).predict(d.x, "distribution").ppf(other.x / 10),
+    "fitted": lambda d, other: th.regress("y ~ x", d).predict(None, "distribution").loglik(other.y),
+    "fitted, censored": lambda d, other: (
+        th.regress("t ~ x", d, "weibull").predict(None, "distribution").loglik(th.Censored.right(other.t, other.ended))
+    ),
+    "fitted trials": lambda d, other: th.fit(d.g, "binomial", trials=d.w + 5).distribution.logpdf(other.g),
+    "estimator's": lambda d, other: (
+        th.LikelihoodRegressor().fit(d[["x"]], d.y).predict_distribution(d[["x"]]).sf(other.y)
+    ),
     "sample_weight": lambda d, other: th.LikelihoodDensity().fit(d[["x"]], sample_weight=other.w),
 }
 
@@ -98,6 +109,27 @@ class TestRowsStayPaired:
             assert fit.robust_se(clusters=frame.g) == fit.robust_se(clusters=frame.dropna().g)
             with pytest.raises(th.DataError, match="two ways"):
                 fit.robust_se(clusters=frame.dropna().g[::-1])
+
+    def test_a_distribution_for_each_row(self, frame):
+        frame.loc[[3, 7], "x"] = np.nan
+        fit, complete = th.regress("y ~ x", frame), frame.dropna()
+        line = stats.linregress(complete.x, complete.y)
+        gaps = complete.y - line.intercept - line.slope * complete.x
+        normal = stats.norm(0, gaps.std(ddof=0))
+        for new, aligned, rows in ((frame, False, frame), (None, True, frame), (None, False, complete)):
+            each = fit.predict(new, "distribution", aligned=aligned)
+            for y in (rows.y, rows[["y"]], rows[["y"]].to_numpy(), th.Censored(rows.y, rows.y)):
+                assert each.loglik(y) == pytest.approx(normal.logpdf(gaps).sum())
+        assert each.cdf(complete[["y"]]) == pytest.approx(normal.cdf(gaps))
+        assert each.cdf([[5], [6], [7]]).shape == (3, 198)
+        with pytest.raises(th.DataError, match=r"each of 198 rows, but x has 200.*aligned=True"):
+            each.cdf(frame.y)
+        with pytest.raises(th.DataError, match="forgets the order"):
+            each.loglik(stats.CensoredData.right_censored(complete.y, ~complete.ended))
+
+    def test_several_keys_may_be_a_list_of_columns(self, frame):
+        table = th.fit_groups(frame.y, "normal", [frame.g, frame.ended])
+        assert table["mu"] == pytest.approx(frame.groupby(["g", "ended"]).y.mean().to_numpy())
 
     def test_scipy_censored_data_take_no_covariates(self, frame):
         scipys = stats.CensoredData.right_censored(frame.t, ~frame.ended)
@@ -283,6 +315,64 @@ class TestTypesKeepTheirMeaning:
             assert f"The event is {tails!r}" in fit.summary()
             assert th.fit(column, "bernoulli", categories=[tails, heads]).params["p"] == pytest.approx(0.7)
 
+    @pytest.mark.parametrize(("other", "event"), [("no", "yes"), (1, 2), (-1, 1), (0, 2), (False, True)])
+    def test_a_distribution_takes_the_labels_of_its_fit(self, other, event):
+        y = [event, other, event, event]
+        for fitted in (
+            th.fit(y, "bernoulli").distribution,
+            th.regress("y ~ 1", {"y": y}, "bernoulli").predict(None, "distribution"),
+        ):
+            assert fitted.pdf(y) == pytest.approx([0.75, 0.25, 0.75, 0.75])
+            assert fitted.loglik([*y[:3], None]) == pytest.approx(np.log(0.75 * 0.25 * 0.75))
+            assert fitted.pdf([1, 0, 0, 1]) == pytest.approx([0.75, 0.25, 0.25, 0.75])
+            assert np.all(np.isclose(fitted.pdf(True), 0.75))
+
+    def test_a_one_that_could_be_a_label_or_the_event(self):
+        with pytest.raises(th.DataError, match="x == 2"):
+            th.fit([1, 2, 2], "bernoulli").distribution.pdf(1)
+
+    def test_a_date_is_compared_with_a_date(self, frame):
+        frame["day"] = pd.date_range("2019-10-01", periods=200)
+        for term in ("I(day > 2020)", "I(2020 <= day)", "I(day - 2020)", "I(day > 'soon')"):
+            with pytest.raises(th.DataError, match="'2020-01-01'"):
+                th.regress(f"y ~ {term}", frame)
+        step = frame.y[92:].mean() - frame.y[:92].mean()
+        assert slope(th.regress("y ~ I(day >= '2020-01-01')", frame)) == pytest.approx(step)
+        daily = stats.linregress(np.arange(200) - 92, frame.y)
+        fit = th.regress("y ~ I((day - '2020-01-01') / 86400)", frame)
+        assert list(fit.params.values())[:2] == pytest.approx([daily.intercept, daily.slope])
+        zoned = frame.assign(day=frame.day.dt.tz_localize("Etc/GMT-1"))
+        assert slope(th.regress("y ~ I(day >= '2020-01-01T00:00+01:00')", zoned)) == pytest.approx(step)
+        with pytest.raises(th.DataError, match="T00:00Z"):
+            th.regress("y ~ I(day >= '2020-01-01')", zoned)
+
+    def test_a_large_key_is_compared_exactly(self):
+        data = {"k": [2**60, 2**60 + 1, 5, 2**60 + 1], "y": [1, 7, 3, 9]}
+        assert slope(th.regress(f"y ~ I(k == {2**60 + 1})", data)) == pytest.approx(6)
+
+    def test_measurements_that_were_read_as_text(self, frame):
+        spoilt = frame.w.astype(str).where(frame.index != 5, "?")
+        for column in (spoilt, frame.x.round(1).astype(str), frame.w.astype(object).where(frame.index != 5, "?")):
+            with pytest.raises(th.DataError, match=r"numbers as text.*C\("):
+                th.regress("y ~ v", frame.assign(v=column))
+            assert len(th.regress("y ~ C(v)", frame.assign(v=column)).params) == column.nunique() + 1
+        for codes in (frame.w.astype(str), spoilt.str.zfill(5), spoilt.astype("category")):
+            assert len(th.regress("y ~ v", frame.assign(v=codes)).params) == codes.nunique() + 1
+        for call in (lambda: th.fit(spoilt, "poisson"), lambda: th.regress("v ~ x", frame.assign(v=spoilt), "poisson")):
+            with pytest.raises(th.DataError, match=r"row 5 is '\?'"):
+                call()
+        with pytest.raises(th.DataError, match=r"row 2 is '<0\.5'.*Censored"):
+            th.fit(["1.5", "2", "<0.5"], "lognormal")
+
+    @pytest.mark.parametrize("wrap", [list, np.array, pd.Series, pl.Series, pd.Categorical])
+    def test_labels_beside_a_matrix_point_to_bernoulli(self, frame, wrap):
+        with pytest.raises(th.DataError, match="bernoulli"):
+            th.regress_xy(frame.x, wrap(np.where(frame.ended, "yes", "no").tolist()), "logistic")
+
+    def test_a_family_is_not_known_by_its_class_name(self):
+        with pytest.raises(th.DataError, match="A family is a name"):
+            th.fit([1.0, 2.0], type("rv_continuous", (), {})())
+
     def test_one_label_may_or_may_not_be_the_event(self):
         with pytest.raises(th.DataError, match="categories"):
             th.fit(["yes", "yes"], "bernoulli")
@@ -306,6 +396,10 @@ class TestWhatWasFitted:
         ]
         assert counts in fit._repr_html_() and counts in pickle.loads(pickle.dumps(fit)).summary()
         assert "before truncation" in repr(fit.quantile(0.5)) and fit.derived("mean").to_dict()["before_truncation"]
+
+    def test_a_missing_limit_is_said_to_be_none(self):
+        fit = th.fit([3.0, 5.0, 4.0], "exponential", truncation=([1, None, 2], None))
+        assert fit.params["rate"] == pytest.approx(3 / 9) and "a missing limit is none" in fit.summary()
 
     def test_every_row_is_accounted_for(self):
         values = th.Censored([1, 2, None, 3, 4, None, 5, 6], [1, None, 2, 5, 4, None, 5, 6])

@@ -15,8 +15,17 @@ from thetahat.families import lookup, vector_name
 from thetahat.families.links import Predictors, predictors
 from thetahat.inputs.account import Account, Missing
 from thetahat.inputs.checks import announce, check, observations, screened, tidied
-from thetahat.inputs.columns import VALUES, Censored, per_row, refuse_unordered
-from thetahat.inputs.labels import Labels, as_labels, binary
+from thetahat.inputs.columns import (
+    VALUES,
+    Censored,
+    Meaning,
+    measured,
+    not_numbers,
+    per_row,
+    refuse_unordered,
+    spells_number,
+)
+from thetahat.inputs.labels import Labels, as_labels, binary, read_labels
 from thetahat.inputs.pairing import Indexes, paired
 from thetahat.likelihood.regression.answers import MOST_WITH_ERRORS
 from thetahat.likelihood.regression.design import MOST_DENSE, Design, conditioned, constant
@@ -73,6 +82,18 @@ def _fixed(fixed: Any, form: Predictors | None, names: Sequence[str]) -> dict[st
     return result
 
 
+def _is_text(y: Any, name: str) -> bool:
+    head = y[:100] if isinstance(y, list | tuple) else y  # a long list is slow to convert
+    return not isinstance(y, Censored) and measured(head, name)[1] is Meaning.LABELS
+
+
+def _labels_for_numbers(name: str, labels: Labels) -> DataError:
+    words = [level for level in labels.levels if not spells_number(level)] or labels.levels
+    if 2 * len(words) < len(labels.levels):
+        return not_numbers(name, np.array([*labels.levels, None], dtype=object)[labels.codes])
+    return DataError(f"{name} holds labels, such as {words[0]!r}. Use bernoulli or categorical, or numbers.")
+
+
 class Outcome:
     """The responses, with their weights, trials and offset. `keep` then leaves out the rows that are missing."""
 
@@ -91,8 +112,8 @@ class Outcome:
                     f"event= marks the lifetimes that are not censored, and trials= goes with binomial."
                 )
             y = self._binary(y) if form else self._classes(y)
-        elif isinstance(y, Labels):
-            raise DataError(f"{name} holds labels, such as {y.levels[0]!r}. Use bernoulli or categorical, or numbers.")
+        elif isinstance(y, Labels) or _is_text(y, name):
+            raise _labels_for_numbers(name, y if isinstance(y, Labels) else read_labels(y))
         if extras["event"] is not None:
             if isinstance(y, Censored):
                 raise DataError("Give either Censored values or event=, not both.")

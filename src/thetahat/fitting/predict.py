@@ -11,10 +11,12 @@ from thetahat.families.base import Family, Values, x
 from thetahat.families.distribution import Distribution, log_density
 from thetahat.families.quantiles import least_float
 from thetahat.families.tails import log_tails
+from thetahat.fitting.fitted_distribution import FittedDistribution
 from thetahat.inference.features import mean_direction
 from thetahat.inference.intervals import normal_point
 from thetahat.inference.peak import Peak
 from thetahat.inference.predictive import predictive_normal
+from thetahat.inputs.account import Account
 from thetahat.kernels.rows import evaluate, rows
 from thetahat.likelihood.regression.model import RegressionModel
 from thetahat.likelihood.regression.setting import Covariates
@@ -168,6 +170,10 @@ def predict(fit: Fit, new: Any, what: str, q: Any, level: float, offset: Any, tr
     with np.errstate(all="ignore"):
         found = _predicted(fit, model, at, what if q is None else "quantile", q, level)
     found = found if at.present is None else _spread_out(found, at.present)
+    if isinstance(found, Distribution):
+        account = fit.account or Account()
+        indexes = at.indexes if new is not None else account.indexes if aligned else account.used_indexes
+        return FittedDistribution(found.family, found.params, indexes or {}, model.setting.labels)
     same_type = what == "class" and len(set(map(type, model.setting.labels))) == 1 and at.present is None
     return np.array(found.tolist()) if same_type else found
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.errors import check_options, missing_notes, some
+from thetahat.fitting.fitted_distribution import of_sample
 from thetahat.inputs.account import Account
 from thetahat.inputs.pairing import Indexes
 from thetahat.likelihood.model import Model
@@ -121,7 +122,7 @@ class Fit:
 
     @functools.cached_property
     def distribution(self) -> Any:
-        return self.model.distribution(self.estimates.values[0])
+        return of_sample(self.model.distribution(self.estimates.values[0]), self.account)
 
     @property
     def notes(self) -> list[str]:

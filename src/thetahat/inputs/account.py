@@ -46,7 +46,9 @@ def _limit(side: str, span: Span) -> str:
     least, most = span
     if least == most:
         return f"{side} {least:.15g}"
-    return f"{side} a limit for each row" + (f" ({least:.6g} to {most:.6g})" if math.isfinite(most - least) else "")
+    if math.isinf(most - least):
+        return f"{side} a limit in some rows only, since a missing limit is none"
+    return f"{side} a limit for each row ({least:.6g} to {most:.6g})"
 
 
 def _count(value: float, noun: str = "") -> str:
@@ -125,6 +127,11 @@ class Account:
     def given(self) -> int:
         """How many rows the user gave."""
         return self.rows + self.n_missing + self.weightless
+
+    @property
+    def used_indexes(self) -> Indexes:
+        """Those of the rows that were fitted."""
+        return self.indexes if self.used is None else {name: index[self.used] for name, index in self.indexes.items()}
 
     @property
     def is_truncated(self) -> bool:

@@ -2,6 +2,7 @@
 
 import enum
 import numbers
+import re
 import sys
 import warnings
 from collections import Counter
@@ -19,6 +20,8 @@ from thetahat.inputs.pairing import Indexed, paired
 from thetahat.kernels import threads
 
 VALUES = "the values"  # what the observations are called, if their column has no name
+_NUMBER = numbers.Real | Decimal | np.bool_
+_NUMERAL = re.compile(r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?\s*")
 _ROUNDING = float(np.finfo(np.float32).eps)  # relative, since a count may have passed through single precision
 
 
@@ -75,6 +78,26 @@ def only_column(values: Any, what: str) -> Any:
     return values[keys[0]]
 
 
+def spells_number(value: object) -> bool:
+    """Whether a value is a number, if only as text."""
+    return isinstance(value, _NUMBER) or (isinstance(value, str) and _NUMERAL.fullmatch(value) is not None)
+
+
+def not_numbers(what: str, array: np.ndarray) -> DataError:
+    """One stray word makes text of a whole column when a file is read, so that word is the one to name."""
+    import pandas as pd
+
+    is_missing = pd.isna(array)
+    others = {row: one for row, one in enumerate(array.tolist()) if not (is_missing[row] or isinstance(one, _NUMBER))}
+    row = next((row for row, value in others.items() if not spells_number(value)), min(others))
+    advice = ""
+    if spells_number(value := others[row]):
+        advice = " It is text, so convert the column to numbers."
+    elif isinstance(value, str) and spells_number(value.lstrip("<>≤≥=")):
+        advice = " Give limits as censored values, with th.Censored."
+    return DataError(f"{what} must hold numbers, but row {row} is {value!r}.{advice}", row=row)
+
+
 def _from_objects(array: np.ndarray, what: str) -> np.ndarray:
     """A column that is not of a numerical type as a new array of floats, if each value is a number or is missing."""
     if array.dtype.kind in "mM":
@@ -82,10 +105,9 @@ def _from_objects(array: np.ndarray, what: str) -> np.ndarray:
     import pandas as pd
 
     missing = pd.isna(array)
-    if pd.api.types.infer_dtype(array) not in ("boolean", "integer", "floating", "mixed-integer-float", "decimal"):
-        for row, value in enumerate(array.tolist()):
-            if not missing[row] and not isinstance(value, numbers.Real | Decimal | np.bool_):
-                raise DataError(f"{what} must hold numbers, but row {row} is {value!r}.", row=row)
+    is_known = pd.api.types.infer_dtype(array) in ("boolean", "integer", "floating", "mixed-integer-float", "decimal")
+    if not (is_known or all(isinstance(value, _NUMBER) for value in array[~missing].tolist())):
+        raise not_numbers(what, array)
     return np.where(missing, np.nan, array.astype(object)).astype(float)
 
 

@@ -56,7 +56,9 @@ class Reader:
         if isinstance(value, tuple) and not value:
             if name == "trials":  # only some questions need them
                 return None
-            raise DataError("The model has an offset, so new rows need one too. Pass offset=, which may be 0.")
+            text = self.extras[name]
+            source = f"Give them the columns of {text!r}, or pass" if isinstance(text, str) else "Pass"
+            raise DataError(f"The model has an offset, so new rows need one too. {source} offset=, which may be 0.")
         return per_row(value, name, size)
 
     def _extras(
@@ -93,12 +95,12 @@ class FormulaReader(Reader):
         for name, meaning in frame.meanings.items():
             if meaning != (fitted := self.meanings.get(name, meaning)) and not frame.missing([(name, False)]).all():
                 check_meaning(f"Column {name!r}", fitted, meaning)
-        paired({"offset": offset, "trials": trials}, frame.indexes)
+        indexes = paired({"offset": offset, "trials": trials}, frame.indexes)
         offset, trials, present = self._extras(offset, trials, frame.size, missing, frame)
         if present is not None and not present.any():
             return Covariates([_stand_in(False, len(terms.names)) for terms in self.terms], offset, trials, present)
         frame.rows = None if present is None else np.flatnonzero(present)
-        return Covariates([terms.matrix(frame) for terms in self.terms], offset, trials, present)
+        return Covariates([terms.matrix(frame) for terms in self.terms], offset, trials, present, indexes)
 
 
 class ReadMatrix(NamedTuple):
@@ -242,8 +244,8 @@ class MatrixReader(Reader):
         for j in sorted({*self.times, *read.times}) if missing is None or not missing.all() else ():
             name = f"Column {self.headings[j] if self.headings else j!r} of X"
             check_meaning(name, self.times.get(j, Meaning.NUMBERS), read.times.get(j, Meaning.NUMBERS))
-        paired({"offset": offset, "trials": trials}, read.indexes)
+        indexes = paired({"offset": offset, "trials": trials}, read.indexes)
         offset, trials, present = self._extras(offset, trials, matrix.size, missing)
         if present is not None:
             matrix = matrix.take(np.flatnonzero(present)) if present.any() else _stand_in(self.intercept, self.width)
-        return Covariates([matrix], offset, trials, present)
+        return Covariates([matrix], offset, trials, present, indexes)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, refuse_lazy
-from thetahat.inputs.containers import column_keys, columns_of, plain_column
+from thetahat.inputs.containers import column_keys, columns_of, index_of, plain_column
 from thetahat.inputs.labels import coded, declared_levels
 from thetahat.report.values import plain
 
@@ -18,6 +18,8 @@ def key_columns(by: Any) -> list[Any]:
     """The columns of a frame or of a table of keys, or else the one column."""
     if keys := column_keys(by):
         return columns_of(by, keys)
+    if isinstance(by, list | tuple) and by and all(index_of(one) is not None for one in by):
+        return list(by)
     return list(by.T) if isinstance(by, np.ndarray) and by.ndim == 2 else [by]
 
 

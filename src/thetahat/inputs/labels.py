@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError
-from thetahat.inputs.columns import Meaning, column, measured, only_column
+from thetahat.inputs.columns import Meaning, column, measured, only_column, spells_number
 from thetahat.inputs.containers import (
     as_objects,
     as_series,
@@ -22,6 +22,7 @@ from thetahat.inputs.containers import (
 )
 from thetahat.report.values import plain
 
+_MANY_VALUES = 10  # distinct numbers, past which text is more likely measurements than labels
 _PEEK = 200_000  # rows in which too many distinct values are first looked for
 
 
@@ -126,6 +127,23 @@ def as_labels(values: Any, most: int, refusal: str) -> Labels:
     if len(labels.levels) > most and len((labels := labels.seen()).levels) > most:
         raise DataError(refusal)
     return labels
+
+
+def refuse_measurements(name: str, levels: Sequence[Any]) -> None:
+    """For a column of text that would become a factor, and looks like measurements that were not read as numbers.
+
+    Whole numbers alone, or of one length, are codes.
+    """
+    numerals = [str(level).strip() for level in levels if spells_number(level)]
+    words = [level for level in levels if not spells_number(level)]
+    if len(numerals) < max(_MANY_VALUES, 4 * len(words)):
+        return
+    if any("." in numeral for numeral in numerals) or (words and len(set(map(len, numerals))) > 1):
+        stray = f", perhaps because of {words[0]!r}" if words else ""
+        raise DataError(
+            f"Column {name!r} holds numbers as text{stray}. For a slope, convert it to numbers. For an effect of each "
+            f"of its {len(levels):,} values, write it inside C(...)."
+        )
 
 
 def _many(values: Any, most: int) -> bool:

@@ -40,8 +40,9 @@ def _conflict(first: Any, second: Any, subsets: bool) -> bool:
 def _found(name: str, value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, Indexed):
         return list(value.indexes.items())
-    if isinstance(value, tuple | list):  # a pair of limits
-        return [found for end in value for found in _found(name, end)] if len(value) == 2 else []
+    if isinstance(value, tuple | list):  # a pair of limits, or several columns of keys
+        has_columns = len(value) == 2 or (value and index_of(value[0]) is not None)
+        return [found for part in value for found in _found(name, part)] if has_columns else []
     if isinstance(value, Mapping) and not is_sparse(value):
         return [found for key, column in value.items() for found in _found(f"{name}[{key!r}]", column)]
     index = index_of(value)

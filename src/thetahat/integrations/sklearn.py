@@ -1,6 +1,7 @@
 """scikit-learn estimators: a regressor, a classifier and a density."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -182,7 +183,7 @@ class LikelihoodRegressor(RegressorMixin, _Linear):
 
     def predict_distribution(self, X: Any) -> Any:
         """A distribution with a value of each parameter for each row, so with `ppf`, `cdf` and `logpdf`."""
-        return self._predict(X, "distribution")
+        return replace(self._predict(X, "distribution"), indexes=paired({"X": X}))
 
 
 class LikelihoodClassifier(ClassifierMixin, _Linear):

@@ -91,7 +91,8 @@ class FitPanels:
 
     @functools.cached_property
     def sight(self) -> Sight:
-        return Sight.of(self.model.sample, {self.fit.family: self.fit.distribution}, self.label)
+        fitted = self.model.distribution(self.fit.estimates.values[0])  # of the sample's numbers, not of any labels
+        return Sight.of(self.model.sample, {self.fit.family: fitted}, self.label)
 
     @functools.cached_property
     def residuals(self) -> regression.Residuals:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import datetime
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
@@ -12,14 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thetahat.errors import DataError, ThetahatError, some, unknown
-from thetahat.inputs.columns import Censored
+from thetahat.inputs.columns import Censored, Meaning, measured
+from thetahat.inputs.containers import categories_of
 from thetahat.inputs.formulas import expressions, splines, transforms
 from thetahat.inputs.formulas.contrasts import Contrasts, Treatment, read_contrasts
 from thetahat.inputs.formulas.expressions import ELEMENTWISE, LEARNING, column_name, function_name, tree
 from thetahat.inputs.formulas.transforms import MOST_BASIS, Basis, State, Transform, Weighted
 from thetahat.inputs.frames import Frame
-from thetahat.inputs.labels import Labels, as_labels
+from thetahat.inputs.labels import Labels, as_labels, refuse_measurements
 
+_YEARS = range(1000, 3000)
 _ARITY = {"clip": 3, "where": 3}
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
@@ -177,6 +180,8 @@ class Factor:
             if self.learned:
                 raise DataError(f"{self.text!r} held numbers when the model was fitted, but here it holds labels.")
             self.levels = coded.levels or labels.seen().levels
+            if not self.computed and categories_of(frame.raw(self.text)) is None:
+                refuse_measurements(self.text, self.levels)
             if not isinstance(self.contrasts, Treatment) and len(self.levels) > MOST_BASIS:
                 raise DataError(f"These contrasts take at most {MOST_BASIS} levels, in {self.text!r}. Use Treatment.")
         places = {level: j for j, level in enumerate(self.levels)}
@@ -268,17 +273,42 @@ class _Evaluation:
             case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
                 return _OPERATORS[type(op)](self.number(operand))
             case ast.Compare(left, [ast.Eq() | ast.NotEq() as test], [ast.Constant(wanted)]) if isinstance(
-                labels := self.value(left), Labels
+                labels := self._compared(left, wanted), Labels
             ):
                 if not self.factor.learned and wanted not in labels.levels:
                     raise unknown(f"level of {ast.unparse(left)},", wanted, labels.levels)
                 holds = [float((level == wanted) == isinstance(test, ast.Eq)) for level in labels.levels]
                 return np.array([*holds, np.nan])[labels.codes]
             case ast.BinOp(left, binary, right) | ast.Compare(left, [binary], [right]) if type(binary) in _OPERATORS:
-                return _OPERATORS[type(binary)](self.number(left), self.number(right))
+                return _OPERATORS[type(binary)](self._operand(left, right, binary), self._operand(right, left, binary))
             case ast.Call():
                 return self._call(node)
         raise DataError(f"A formula cannot use {ast.unparse(node)!r}. Compute it as a column of the data.")
+
+    def _compared(self, node: ast.expr, wanted: object) -> Value:
+        """One side of a test for equality. As floats, whole numbers past 2**53 would merge."""
+        is_huge = isinstance(wanted, int) and abs(wanted) >= 2**53
+        return self.frame.get(name, True) if is_huge and (name := column_name(node)) else self.value(node)
+
+    def _operand(self, node: ast.expr, other: ast.expr, operator: ast.AST) -> np.ndarray:
+        """Beside a column of dates, quoted text is a date, and a year is not."""
+        if not isinstance(node, ast.Constant) or (name := column_name(other)) is None:
+            return self.number(node)
+        self.frame.get(name)
+        if (meaning := self.frame.meanings[name]) not in (Meaning.DATES, Meaning.MOMENTS):
+            return self.number(node)
+        zone = "T00:00Z" if meaning is Meaning.MOMENTS else ""
+        if isinstance(node.value, str):
+            with contextlib.suppress(ValueError):
+                seconds, given = measured([datetime.datetime.fromisoformat(node.value)], name)
+                if given is meaning:
+                    return seconds[0]
+        elif not (isinstance(operator, ast.cmpop | ast.Sub) and node.value in _YEARS):
+            return self.number(node)
+        raise DataError(
+            f"In {self.factor.text!r}, {name} holds {meaning}, which count in seconds, and {node.value!r} is not one. "
+            f"Write it like '2020-01-01{zone}'."
+        )
 
     def _call(self, call: ast.Call) -> Value:
         name, args = function_name(call), call.args

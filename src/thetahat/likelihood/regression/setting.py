@@ -19,6 +19,7 @@ class Covariates(NamedTuple):
     offset: np.ndarray | None
     trials: np.ndarray | None
     present: np.ndarray | None = None  # which of the user's rows these are, if some had a missing value
+    indexes: Mapping[str, Any] | None = None  # the pandas indexes of new rows
 
     def matrix(self, predictor: int) -> Matrix:
         """Predictors may share one matrix, as the classes of a softmax do."""
