@@ -28,10 +28,11 @@ LAYERS = [
     "simulation",
     "integrations",
     "io",
+    "io.storage",
     "cli",
 ]
-# The public calls hand Dask collections over, inside a function.
-HANDOVERS = {("fitting", "integrations")}
+# The public calls hand Dask collections over, and whatever is saved or pickled hands itself over, inside a function.
+HANDOVERS = {("fitting", "integrations"), ("fitting", "io.storage"), ("families", "io.storage")}
 
 
 def layer_of(module):

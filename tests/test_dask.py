@@ -307,8 +307,10 @@ def test_a_profile_takes_passes_until_the_fit_is_pickled():
     np.testing.assert_allclose(found.ci(method="profile")["shape"], expected.ci(method="profile")["shape"], rtol=1e-7)
     assert found.quantile(0.9).se == pytest.approx(expected.quantile(0.9).se, rel=1e-6)
     assert len(pickle.dumps(found)) < 10_000
+    copy = pickle.loads(pickle.dumps(found))
+    assert copy.ci(method="profile") == found.ci(method="profile")
     with pytest.raises(th.DataError, match="pickled"):
-        pickle.loads(pickle.dumps(found)).ci(method="profile")
+        copy.ci(0.9, method="profile")
 
 
 def test_what_needs_the_rows_says_so_and_reads_nothing():

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from thetahat.integrations.sklearn import LikelihoodDensity as LikelihoodDensity
     from thetahat.integrations.sklearn import LikelihoodRegressor as LikelihoodRegressor
     from thetahat.integrations.sklearn import PriorWarning as PriorWarning
+    from thetahat.io.storage.loading import load as load
     from thetahat.report.table import Table as Table
     from thetahat.simulation.designs import design as design
     from thetahat.simulation.estimator import estimator as estimator
@@ -53,6 +54,7 @@ _HOMES = {
     "family_table": "fitting.catalogue",
     "fit": "fitting.fit",
     "fit_groups": "fitting.groups",
+    "load": "io.storage.loading",
     "loss": "integrations.loss",
     "lr_test": "fitting.lr_test",
     "maximize": "fitting.numerical",
@@ -74,6 +76,13 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'thetahat' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"thetahat.{_HOMES[name]}"), name)
     return globals()[name]
+
+
+def _restore(form: dict[str, Any]) -> Any:
+    """What every pickle of a fit, a family or a distribution calls. Its name and home must never change."""
+    from thetahat.io.storage.restore import restored
+
+    return restored(form)
 
 
 def __dir__() -> list[str]:

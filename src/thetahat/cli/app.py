@@ -19,6 +19,7 @@ from thetahat.cli.arguments import (
     Outputs,
     OwnDensity,
     Questions,
+    Saving,
     Seed,
     ask,
     data,
@@ -84,6 +85,7 @@ def fit(
     questions: Questions,
     gof: Annotated[bool, ask(None, "Test the goodness of fit.", "--gof")] = False,
     outputs: Outputs,
+    saving: Saving,
     own: OwnDensity,
     reading: FileOptions,
 ) -> None:
@@ -91,7 +93,9 @@ def fit(
     from thetahat.cli import fitting, output, streaming, values
     from thetahat.cli.questions import Asked
 
-    output.check(outputs, streaming.paths_of(file))
+    output.check(outputs, streaming.paths_of(file), saving=saving)
+    if by and saving.save:
+        raise DataError("--save keeps one fit, so it does not go with --by. --output writes the table.")
     if by and (outputs.plot or outputs.report):
         raise DataError("--plot and --report show one fit, so they do not go with --by. --output writes the table.")
     chosen = values.chosen_family(family, own, " with --family, or let 'thetahat compare' choose one")
@@ -99,7 +103,7 @@ def fit(
     asked = Asked(questions)
 
     def job(source: "Source") -> None:
-        output.deliver(fitting.fit(source, column, observed, asked, by, gof, **options), outputs)
+        output.deliver(fitting.fit(source, column, observed, asked, by, gof, **options), outputs, saving)
 
     streaming.with_file(file, reading, job, labels=values.items(categories))
 
@@ -120,6 +124,7 @@ def compare(
     questions: Questions,
     gof: Annotated[bool, ask(None, "Test each family's goodness of fit.", "--gof")] = False,
     outputs: Outputs,
+    saving: Saving,
     own: OwnDensity,
     reading: FileOptions,
 ) -> None:
@@ -127,7 +132,7 @@ def compare(
     from thetahat.cli import fitting, output, streaming, values
     from thetahat.cli.questions import Asked
 
-    output.check(outputs, streaming.paths_of(file))
+    output.check(outputs, streaming.paths_of(file), saving=saving)
     named = [values.family(name) for name in values.items(families)]
     if (mine := values.own_family(own)) is not None:
         if not named:
@@ -137,7 +142,7 @@ def compare(
     asked = Asked(questions)
 
     def job(source: "Source") -> None:
-        output.deliver(fitting.compare(source, column, observed, asked, **options), outputs)
+        output.deliver(fitting.compare(source, column, observed, asked, **options), outputs, saving)
 
     streaming.with_file(file, reading, job)
 
@@ -168,6 +173,7 @@ def regress(
     cluster: Annotated[str | None, ask("COLUMN", "Sandwich standard errors for rows in clusters.")] = None,
     questions: Questions,
     outputs: Outputs,
+    saving: Saving,
     own: OwnDensity,
     reading: FileOptions,
 ) -> None:
@@ -177,7 +183,7 @@ def regress(
     from thetahat.cli.source import Source
     from thetahat.io.reading import read
 
-    output.check(outputs, [*streaming.paths_of(file), predict])
+    output.check(outputs, [*streaming.paths_of(file), predict], saving=saving)
     if family and family.startswith("scipy."):
         raise DataError("A regression needs a family's formula, so it takes none of SciPy's. Give it as a --density.")
     chosen = values.own_family(own, family) or (family and values.family(family))
@@ -190,9 +196,37 @@ def regress(
         found = regression.Regression(source, [*(formulas or ()), *(formula or ())], observed, offset, **options)
         alike = dataclasses.replace(reading, sheet=None, header_row=None, last_row=None)  # those describe one file
         new = None if predict is None else Source(read(predict, alike.reading()))
-        output.deliver(regression.regress(found, asked, test or [], at or [], new, robust, cluster), outputs)
+        output.deliver(regression.regress(found, asked, test or [], at or [], new, robust, cluster), outputs, saving)
 
     streaming.with_file(file, reading, job)
+
+
+@command("predict lives.json new.csv", "predict lives.json new.csv --quantile 0.1 --output lives.csv")
+def predict(
+    fit: Annotated[str, typer.Argument(metavar="FIT", help="A regression that --save, or Python, has stored.")],
+    file: File,
+    *,
+    offset: Annotated[str | None, data("COLUMN", "Or a number. By default, as in the fit.")] = None,
+    trials: Annotated[str | None, data("COLUMN", "Or a number. By default, as in the fit.")] = None,
+    quantile: Annotated[Many, ask("P,...", "Such as 0.99 or 99%; 0.1 is the B10 life.", "--quantile", "-q")] = None,
+    return_period: Annotated[Many, ask("T,...", "The level exceeded once in T observations, on average.")] = None,
+    level: Level = "0.95",
+    json: Annotated[bool, out(None, "Print strict JSON.", "--json")] = False,
+    output: Annotated[str | None, out("FILE", "Write the table to .csv or .parquet.", "--output", "-o")] = None,
+    reading: FileOptions,
+) -> None:
+    """Predict each row of a file from a saved regression."""
+    from thetahat.cli import output as writing
+    from thetahat.cli.predict import predict
+    from thetahat.cli.questions import Asked
+    from thetahat.cli.source import Source
+    from thetahat.io.reading import read
+
+    outputs, asked = Outputs(json, output), Asked(Questions(quantile, return_period, level=level))
+    writing.check(outputs, [fit, file])
+    if reading.stream or reading.scheduler:
+        raise DataError("predict reads its file whole, so it takes no --stream or --scheduler.")
+    writing.deliver(predict(fit, Source(read(file, reading.reading())), asked, offset, trials), outputs)
 
 
 @command(

@@ -108,6 +108,12 @@ class Outputs:
     report: Annotated[str | None, out("FILE", "Write a self-contained .html report.")] = None
 
 
+@dataclass
+class Saving:
+    save: Annotated[str | None, out("FILE", "Keep the fit in a .json file, for 'thetahat predict' or Python.")] = None
+    save_data: Annotated[bool, out(None, "Keep its rows in that file too.", "--save-data")] = False
+
+
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """The command as Typer should see it, with each parameter that is a dataclass replaced by its fields."""
     own = inspect.signature(command).parameters

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from thetahat.cli import values
-from thetahat.cli.arguments import Outputs
+from thetahat.cli.arguments import Outputs, Saving
 from thetahat.cli.wording import for_command
 from thetahat.errors import DataError, require
 from thetahat.fitting.result import FORMAT, Fit
@@ -36,9 +36,17 @@ class Answer:
     document: str | None = None  # for --output, where there is no table
 
 
-def check(outputs: Outputs, inputs: Iterable[str | None] = (), suffixes: Sequence[str] = files.TABLE_SUFFIXES) -> None:
+def check(
+    outputs: Outputs,
+    inputs: Iterable[str | None] = (),
+    suffixes: Sequence[str] = files.TABLE_SUFFIXES,
+    saving: Saving | None = None,
+) -> None:
     """Refuse, before the work starts, what could not be written after it."""
-    wanted = ((outputs.output, suffixes), (outputs.plot, _PICTURES), (outputs.report, (".html", ".htm")))
+    wanted = [(outputs.output, suffixes), (outputs.plot, _PICTURES), (outputs.report, (".html", ".htm"))]
+    if saving and saving.save_data and saving.save is None:
+        raise DataError("--save-data goes with a file to keep the fit in, as in --save fit.json.")
+    wanted.append((saving.save if saving else None, (".json",)))
     files.check_outputs((path for path, _ in wanted), filter(None, inputs))
     for path, allowed in wanted:
         if path is not None:
@@ -104,7 +112,7 @@ def _report(answer: Answer) -> str:
     return write(answer.result, None, None, answer.estimates, answer.label, extras)
 
 
-def deliver(answer: Answer, outputs: Outputs) -> None:
+def deliver(answer: Answer, outputs: Outputs, saving: Saving | None = None) -> None:
     """Everything is rendered before anything is written, so that a mistake leaves no file behind."""
     contents = {}
     if outputs.plot is not None:
@@ -113,6 +121,11 @@ def deliver(answer: Answer, outputs: Outputs) -> None:
         contents[outputs.plot] = picture.getvalue()
     if outputs.report is not None:
         contents[outputs.report] = _report(answer).encode()
+    if saving and saving.save is not None:
+        from thetahat.io.storage.json_file import json_text
+
+        fit = answer.result if isinstance(answer.result, Fit) else answer.result.best
+        contents[saving.save] = json_text(fit, saving.save_data).encode()
     if outputs.output is not None and answer.document is not None:
         contents[outputs.output] = answer.document.encode()
     if outputs.json:

@@ -136,6 +136,8 @@ class Regression:
         with self.source.locating():
             fit = th.regress(data=self.data, **self.arguments | changes)
         fit.account = self.source.named(fit.account, _BOUNDS)
+        if trials := self.source.roles.get("trials"):  # so that a saved fit finds them in new rows
+            fit.model.setting.read.extras["trials"] = trials[0]  # type: ignore[attr-defined]
         return fit
 
     def coefficients(self, text: str, names: list[str]) -> list[str]:
@@ -194,27 +196,32 @@ class Regression:
         return points
 
     def predictions(self, fit: th.Fit, new: Source[Sheet], asked: Asked) -> Table:
-        """For each row of another file: its covariates, and what the model expects of its response."""
-        frame = _frame(new, self.covariates)
-        extras = {"trials": new.numbers("trials", self.trials, constant=True)}
         exposures = {name: new.numbers("offset", name) for name in self.exposures}
-        rows = exposures | frame or {"": np.zeros(len(new.sheet))}
-        with new.locating():
-            if fit.classes:
-                chances = fit.predict(rows, "probabilities", **extras)
-                found = {f"p({label})": column for label, column in zip(fit.classes, chances.T, strict=True)}
-            else:
-                low, high = fit.predict(rows, "interval", level=asked.level, **extras).T
-                found = {"mean": fit.predict(rows, **extras), "low": low, "high": high}
-                for label, p in asked.quantities.items():
-                    if not isinstance(p, str):
-                        found[label] = fit.predict(rows, q=p, **extras)
-        given = {name: np.asarray(column) for name, column in frame.items()}
-        columns = {f"{name}_given" if name in (*found, "row") else name: column for name, column in given.items()}
-        notes = [f"A new value has a {100 * asked.level:.10g}% chance to lie from low to high."] * ("low" in found)
-        if fit.account and fit.account.is_truncated:
-            notes.append("These describe the whole population, before truncation.")
-        return Table({"row": new.sheet.rows(), **columns, **found}, title="Predictions", notes=notes)
+        trials = new.numbers("trials", self.trials, constant=True)
+        return predictions(fit, new, asked, _frame(new, self.covariates), exposures, trials=trials)
+
+
+def predictions(
+    fit: th.Fit, new: Source[Sheet], asked: Asked, covariates: dict[str, Any], exposures: dict[str, Any], **extras: Any
+) -> Table:
+    """For each row of another file: its covariates, and what the model expects of its response."""
+    rows = exposures | covariates or {"": np.zeros(len(new.sheet))}
+    with new.locating():
+        if fit.classes:
+            chances = fit.predict(rows, "probabilities", **extras)
+            found = {f"p({label})": column for label, column in zip(fit.classes, chances.T, strict=True)}
+        else:
+            low, high = fit.predict(rows, "interval", level=asked.level, **extras).T
+            found = {"mean": fit.predict(rows, **extras), "low": low, "high": high}
+            for label, p in asked.quantities.items():
+                if not isinstance(p, str):
+                    found[label] = fit.predict(rows, q=p, **extras)
+    given = {name: np.asarray(column) for name, column in covariates.items()}
+    columns = {f"{name}_given" if name in (*found, "row") else name: column for name, column in given.items()}
+    notes = [f"A new value has a {100 * asked.level:.10g}% chance to lie from low to high."] * ("low" in found)
+    if fit.account and fit.account.is_truncated:
+        notes.append("These describe the whole population, before truncation.")
+    return Table({"row": new.sheet.rows(), **columns, **found}, title="Predictions", notes=notes)
 
 
 def _open_intervals(error: th.NoMaximumError) -> th.NoMaximumError:

@@ -47,6 +47,7 @@ _REWRITES = [
         (r"a fit of Dask data gathers", "a streamed file gives"),
         (r"call \.compute\(\) on them first", "put them in one file and leave out --stream and --scheduler"),
         (r"\bDask data\b", "a streamed file"),
+        (r"Saving with data=True", "--save-data"),
         (r" For more columns, use th\.regress_xy\.", ""),
         (r"\bth\.(fit|compare|regress|study|derive)\b", r"'thetahat \1'"),
     )

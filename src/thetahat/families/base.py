@@ -147,9 +147,9 @@ class Family:
         return f"{self.name}({', '.join(self.params)})"
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        from thetahat.families import lookup
+        from thetahat.io.storage.hooks import reduced
 
-        return (lookup, (self.name,)) if self.built_in else super().__reduce_ex__(2)
+        return reduced(self) if self.built_in or hasattr(self, "recipe") else super().__reduce_ex__(2)
 
     @property
     def built_in(self) -> str:

@@ -48,6 +48,11 @@ class Distribution:
     family: Family
     params: Mapping[str, Any]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from thetahat.io.storage.hooks import reduced
+
+        return reduced(self)
+
     def _repr_html_(self) -> str:
         return fields_html(self.family.name, self.params)
 

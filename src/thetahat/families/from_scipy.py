@@ -86,6 +86,11 @@ class ScipyDistribution:
     family: ScipyFamily
     params: Mapping[str, float]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from thetahat.io.storage.hooks import reduced
+
+        return reduced(self)
+
     def _repr_html_(self) -> str:
         return fields_html(self.family.name, self.params)
 

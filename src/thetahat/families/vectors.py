@@ -67,6 +67,11 @@ class VectorDistribution:
     name: str
     params: Mapping[Any, Any]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from thetahat.io.storage.hooks import reduced
+
+        return reduced(self)
+
     def _repr_html_(self) -> str:
         return fields_html(self.name, self.params)
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from thetahat.inputs.pairing import Indexes
 from thetahat.kernels.tiers import Tier
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.sample import Sample
+from thetahat.likelihood.space import space_of
 from thetahat.likelihood.terms import are_close, jet_sums, row_formula, sufficient
 from thetahat.likelihood.univariate import COARSE_FROM, SampleModel, is_adrift, peaks_up_to
 from thetahat.solve.estimates import Estimates, estimates
@@ -27,14 +29,37 @@ _MOST_REDUCED, _MOST_CLIMBED, _MOST_COUNTS = 1 << 21, 1 << 17, 1000
 _NOTHING = np.empty(0)
 
 
-def _behind(family: Family, fixed: Mapping[str, float], data: Any, out: np.ndarray) -> tuple[Model, Estimates]:
-    """The model and estimates that a kernel's answer stands for."""
-    sample = observations(data) if isinstance(data, Censored) else Sample(data, np.array([0, len(data)]))
-    model, k = SampleModel(family, sample, fixed), len(family.params)
-    values, _, theta, bound = out[4 : 4 + 4 * k].reshape(k, 4).T[:, None].copy()
-    theta = np.where(bound == 1, model.lower, np.where(bound == 2, model.upper, theta))
-    solution = Solution(theta, out[3:4], np.zeros(1, dtype=np.int64), out[4 + 4 * k :].reshape(1, k, k), theta)
-    return model, estimates(model, solution)._replace(values=values)
+@dataclass(slots=True, eq=False)
+class Answer:
+    """A kernel's answer. Called, it gives the model and estimates that it stands for."""
+
+    family: Family
+    fixed: Mapping[str, float]
+    data: np.ndarray | Censored
+    out: np.ndarray
+
+    @property
+    def sample(self) -> Sample:
+        data = self.data
+        return observations(data) if isinstance(data, Censored) else Sample(data, np.array([0, len(data)]))
+
+    def _parts(self) -> tuple[np.ndarray, ...]:
+        """The (1, k) values, coordinates and codes of the bounds that hold them, and the coordinates' covariance."""
+        k = len(self.family.params)
+        values, _, theta, bound = self.out[4 : 4 + 4 * k].reshape(k, 4).T[:, None].copy()
+        return values, theta, bound, self.out[4 + 4 * k :].reshape(1, k, k)
+
+    def interior_cov(self) -> np.ndarray:
+        """On the natural scale, if no parameter is fixed or on an edge."""
+        _, theta, _, cov = self._parts()
+        slopes = space_of(self.family).slopes(theta)
+        return cov[0] * slopes * slopes.T
+
+    def __call__(self) -> tuple[Model, Estimates]:
+        model, (values, theta, bound, cov) = SampleModel(self.family, self.sample, self.fixed), self._parts()
+        theta = np.where(bound == 1, model.lower, np.where(bound == 2, model.upper, theta))
+        solution = Solution(theta, self.out[3:4], np.zeros(1, dtype=np.int64), cov, theta)
+        return model, estimates(model, solution)._replace(values=values)
 
 
 def _suits(family: Family, censored: bool) -> bool:
@@ -87,7 +112,7 @@ class _Fitter:
             status = "boundary" if found[first + 3] else status
         if self._family.peaks in se and is_adrift(self._family, fixed, se[self._family.peaks], n, most - least):
             return None
-        behind = functools.partial(_behind, self._family, fixed, data if self._censored else x, out)
+        behind = Answer(self._family, fixed, data if self._censored else x, out)
         return Fit.deferred(behind, self._family.name, params, se, loglik, status, n, indexes)
 
 

@@ -94,6 +94,32 @@ def _labels_for_numbers(name: str, labels: Labels) -> DataError:
     return DataError(f"{name} holds labels, such as {words[0]!r}. Use bernoulli or categorical, or numbers.")
 
 
+def _spans(matrices: Sequence[Matrix]) -> list[slice]:
+    ends = itertools.accumulate((matrix.width for matrix in matrices), initial=0)
+    return [slice(*pair) for pair in itertools.pairwise(ends)]
+
+
+def slope_mask(matrices: Sequence[Matrix], count: int) -> np.ndarray:
+    """Which of `count` parameters are slopes, given the matrix of each predictor that has a formula."""
+    slopes = np.zeros(count, dtype=bool)
+    for matrix, span in zip(matrices, _spans(matrices), strict=True):
+        slopes[span.start + matrix.intercept : span.stop] = True
+    return slopes
+
+
+def designs_of(matrices: Sequence[Matrix], names: Sequence[str], free: np.ndarray, is_softmax: bool) -> list[Design]:
+    """For each predictor that has a formula. `free` marks the parameters that are not fixed and have no prior."""
+    spans = _spans(matrices)
+    masks = [free[span] for span in spans]
+    if is_softmax:
+        masks = [np.logical_and.reduce(masks)] * len(masks)
+    designs: list[Design] = []
+    for a, (matrix, span, mask) in enumerate(zip(matrices, spans, masks, strict=True)):
+        repeated = a and matrix is matrices[a - 1] and np.array_equal(mask, masks[a - 1])
+        designs.append(designs[-1] if repeated else conditioned(matrix, names[span], mask, bool(mask[0])))
+    return designs
+
+
 class Outcome:
     """The responses, with their weights, trials and offset. `keep` then leaves out the rows that are missing."""
 
@@ -222,9 +248,8 @@ class Outcome:
                 f"it as I(column)."
             )
         fixed = _fixed(fixed, form, names)
-        ends = list(itertools.accumulate((matrix.width for matrix, _ in each), initial=0))
-        slopes, free = np.arange(len(names)) < ends[-1], np.ones(len(names), dtype=bool)
-        slopes[ends[:-1]] = [not matrix.intercept for matrix, _ in each]
+        matrices = [matrix for matrix, _ in each]
+        slopes, free = slope_mask(matrices, len(names)), np.ones(len(names), dtype=bool)
         priors, groups = prior_groups(prior, names, slopes, fixed, classes=0 if form else len(self.labels))
         free[[names.index(name) for name in fixed]] = False
         for places, _ in groups:
@@ -236,15 +261,8 @@ class Outcome:
                 f"that have one. Merge rare levels, or give every slope a prior, which needs no Hessian."
             )
         sample = self._checked(fixed)
-        masks = [free[first:last] for first, last in itertools.pairwise(ends)]
-        masks = masks if form else [np.logical_and.reduce(masks)]
-        designs: list[Design] = []
-        for a, ((matrix, own), mask) in enumerate(zip(columns, masks, strict=True)):
-            repeated = a and matrix is columns[a - 1][0] and np.array_equal(mask, masks[a - 1])
-            shown = names[ends[a] : ends[a + 1]] if form else own
-            designs.append(designs[-1] if repeated else conditioned(matrix, shown, mask, bool(mask[0])))
-        if len(designs) < len(every):
-            designs += [constant(len(sample.x)) if form else designs[0]] * (len(every) - len(designs))
+        designs = designs_of(matrices, names if form else columns[0][1], free, is_softmax=form is None)
+        designs += [constant(len(sample.x))] * (len(every) - len(designs))
         response = FamilyResponse(form, sample) if form else SoftmaxResponse(self.labels, sample)
         setting = Setting(
             title=form.family.name if form else "categorical",

@@ -34,6 +34,8 @@ _HAVE_DEVIANCE = ("normal", "bernoulli", "binomial", "poisson", "negative_binomi
 
 
 def _regression(fit: Fit, what: str) -> RegressionModel:
+    if not fit.kept.has_correlations:
+        fit.model.require_rows(f"Working out {what}")
     if not isinstance(fit.model, RegressionModel):
         raise DataError(f"Only a regression has {what}. For this fit, use fit.distribution.")
     return fit.model

@@ -77,7 +77,7 @@ def from_formula(
     frame.rows = outcome.keep(missing)
     outcome.account = outcome.account.describing(given)
     columns = [(one.matrix(frame, outcome.sample.weights), one.names) for one in terms]
-    return outcome, columns, FormulaReader(terms, given, frame)
+    return outcome, columns, FormulaReader(terms, given, frame.meanings)
 
 
 def from_matrix(

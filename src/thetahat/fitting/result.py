@@ -2,13 +2,15 @@
 
 import functools
 import math
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thetahat.errors import check_options, missing_notes, some
+from thetahat.errors import DataError, check_options, missing_notes, some
 from thetahat.fitting.fitted_distribution import of_sample
+from thetahat.fitting.kept import Kept
 from thetahat.inputs.account import Account
 from thetahat.inputs.pairing import Indexes
 from thetahat.likelihood.model import Model
@@ -44,6 +46,11 @@ class Fit:
     _behind: Callable[[], tuple[Model, Estimates]]
     _indexes: Indexes | None = None
 
+    def __new__(cls, *args: Any, **options: Any) -> "Fit":
+        if not (args or options):  # which is how a pickle of 0.2.0 begins
+            raise DataError("This fit was pickled by thetahat 0.2.0. Open the file with th.load(path).")
+        return object.__new__(cls)
+
     def __init__(self, model: Model, found: Estimates, account: Account | None = None, method: str = "mle") -> None:
         self.model, self.estimates, self.account = model, found, account
         self.n_missing = account.n_missing if account else 0
@@ -59,7 +66,7 @@ class Fit:
     @classmethod
     def deferred(cls, behind: Callable[[], tuple[Model, Estimates]], *fields: Any) -> "Fit":
         """A fit of whole data by maximum likelihood, whose model and estimates are built if a question needs them."""
-        fit = cls.__new__(cls)
+        fit = object.__new__(cls)
         fit.family, fit.params, fit.se, fit.loglik, fit.status, fit.n, fit._indexes = fields
         fit._behind, fit._degrees, fit.n_missing, fit.method = behind, len(fit.params), 0, "mle"
         return fit
@@ -81,6 +88,10 @@ class Fit:
             return None
         used = getattr(getattr(self.model, "setting", None), "used_rows", None)
         return Account.of(self.model.sample, n_missing=self.n_missing, used=used, indexes=self._indexes or {})
+
+    @functools.cached_property
+    def kept(self) -> Kept:
+        return Kept()
 
     @property
     def used(self) -> np.ndarray:
@@ -314,6 +325,24 @@ class Fit:
     def __repr__(self) -> str:
         shown = [f"{name}={value:.6g}" for name, value in zip(self.model.names, self.estimates.values[0], strict=True)]
         return f"<Fit {self.family}({', '.join(shown[:8])}{', ...' * (len(shown) > 8)}), n={self.n}, {self.status}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from thetahat.io.storage.hooks import reduced
+
+        return reduced(self)
+
+    def __copy__(self) -> "Fit":
+        vars(other := object.__new__(type(self))).update(vars(self))
+        return other
+
+    def save(self, path: str | os.PathLike[str], data: bool = False) -> None:
+        """Write the fit to one JSON file, whole or not at all, which `th.load` opens in this and any later release.
+
+        data: keep the rows too. Without them a fit predicts, and has Wald intervals and those that it had found.
+        """
+        from thetahat.io.storage.json_file import save
+
+        save(self, path, data)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values that are strict JSON: NaN is None, and an infinity is the text "inf" or "-inf"."""

@@ -12,7 +12,7 @@ from thetahat.errors import DataError, unknown
 from thetahat.inference import quantities
 from thetahat.inference.bootstrap import bootstrap_intervals, failures
 from thetahat.inference.intervals import METHODS, intervals
-from thetahat.inference.local import Bounds
+from thetahat.inference.local import Bounds, normal_point
 from thetahat.inference.plan import WORK
 from thetahat.inference.targets import Target
 from thetahat.likelihood.model import NewRows
@@ -126,6 +126,40 @@ def bounds(
         raise unknown("method", method, METHODS)
     if (resample or executor is not None) and method != "bootstrap":
         raise DataError(f"{'resample' if resample else 'executor'} is an option of method='bootstrap'.")
+    asked = f"bootstrap(reps={reps}, seed={seed}, resample={resample})" if method == "bootstrap" else method
+    own = [target.index for target in targets]
+    if fit.model.source and (kept := _kept_bounds(fit, own, level, asked)):
+        return kept
+    if None in own and not fit.kept.has_correlations:
+        fit.model.require_rows("An interval for a function of the parameters")
+    found, failed = _new_bounds(fit, targets, level, method, reps, seed, resample, work, executor)
+    if None not in own and work >= WORK:
+        ends = zip(found.low[:, 0].tolist(), found.high[:, 0].tolist(), found.method[:, 0], strict=True)
+        fit.kept.add(float(level), asked, dict(zip(own, ends, strict=True)), failed)  # type: ignore[arg-type]
+    return found, failed
+
+
+def _kept_bounds(fit: Fit, own: list[Any], level: float, asked: str) -> tuple[Bounds, Mapping[str, int]] | None:
+    """Those that were found before for the parameters at these positions, by a fit that now has no rows at hand."""
+    normal_point(level)
+    if (kept := fit.kept.holding(level, asked, own)) is None:
+        return None
+    low, high, methods = zip(*(kept.ends[j] for j in own), strict=True)
+    fields = fit.estimates.values[0, own], fit.estimates.se[0, own], low, high, np.array(methods, dtype=object)
+    return Bounds(*(np.array(field)[:, None] for field in fields)), kept.failed
+
+
+def _new_bounds(
+    fit: Fit,
+    targets: Sequence[Target],
+    level: float,
+    method: str,
+    reps: int,
+    seed: Any,
+    resample: bool,
+    work: float,
+    executor: Any,
+) -> tuple[Bounds, Mapping[str, int]]:
     if method == "bootstrap":
         from thetahat.fitting.refits import refit
 

@@ -54,7 +54,7 @@ class _Deferred(Estimates):
         return np.nan_to_num(self.cov / np.outer(self.slopes, self.slopes))
 
 
-def _estimates(
+def deferred_estimates(
     model: ComponentModel, values: np.ndarray, loglik: float, se: np.ndarray, build: Callable[[], np.ndarray]
 ) -> Estimates:
     held = (values == model.limits).any(axis=0)
@@ -68,18 +68,23 @@ def _estimates(
     return found
 
 
-def _shares_cov(variances: np.ndarray) -> np.ndarray:
+def shares_cov(variances: np.ndarray) -> np.ndarray:
     """The covariance of independent variables with these variances, given their sum."""
     return np.diag(variances) - np.outer(variances, variances / (variances.sum() or 1))
+
+
+def share_variances(model: CategoricalModel, p: np.ndarray) -> np.ndarray:
+    """Those that the probabilities would have if their sum were free."""
+    return np.where(model.is_fixed, 0, p / (model.multiplier or 1))
 
 
 def _categorical(rows: Rows, given: Constraints, method: str) -> tuple[ComponentModel, Estimates]:
     model = CategoricalModel(rows.names, 1.0 * np.bincount(rows.x, rows.weights, len(rows.names)), given)
     if model.is_conjugate:
         p = model.guess()
-        variances = np.where(model.is_fixed, 0, p / (model.multiplier or 1))
+        variances = share_variances(model, p)
         se = np.sqrt(variances * (1 - variances / (variances.sum() or 1)))
-        return model, _estimates(model, p, model.loglik(p), se, functools.partial(_shares_cov, variances))
+        return model, deferred_estimates(model, p, model.loglik(p), se, functools.partial(shares_cov, variances))
     for attempt in range(12):
         found = solved(model).estimates
         p, excess = found.values[0], found.values[0].sum() - 1
@@ -88,13 +93,13 @@ def _categorical(rows: Rows, given: Constraints, method: str) -> tuple[Component
             with_sum = cov.sum(axis=0)  # what is left of the freedom of the sum
             cov -= np.outer(with_sum, with_sum / (with_sum.sum() or 1))
             p = np.where(np.abs(p - model.limits[1]) < 1e-14, model.limits[1], p)
-            return model, _estimates(model, p, model.loglik(p), np.sqrt(np.abs(cov.diagonal())), cov.copy)
+            return model, deferred_estimates(model, p, model.loglik(p), np.sqrt(np.abs(cov.diagonal())), cov.copy)
         model.multiplier += model.stiffness * excess
         model.stiffness *= 100 if attempt else 1
     raise ConvergenceError("No maximum of the categorical posterior could be verified. Widen the priors.")
 
 
-def _multinormal_cov(model: MultinormalModel, sigma: np.ndarray, shift: np.ndarray, of_mu: np.ndarray) -> np.ndarray:
+def multinormal_cov(model: MultinormalModel, sigma: np.ndarray, shift: np.ndarray, of_mu: np.ndarray) -> np.ndarray:
     """Wishart's covariance of the entries at a known mu, plus what they inherit from mu through their closed form."""
     (i, j), size = model.pairs, model.size
     slopes = np.vstack([np.eye(size), np.eye(size)[i] * shift[j, None] + np.eye(size)[j] * shift[i, None]])
@@ -119,13 +124,13 @@ def _multinormal(rows: Rows, given: Constraints, method: str) -> tuple[Component
         of_mu = mean.covariance(mu) / n * np.outer(~mean.is_fixed, ~mean.is_fixed)
     sigma, shift, (i, j) = mean.covariance(mu), model.shift(mu), model.pairs
     spread = np.sqrt(sigma.diagonal())
-    # The diagonal of _multinormal_cov, in units of the spreads so that no fourth power overflows.
+    # The diagonal of multinormal_cov, in units of the spreads so that no fourth power overflows.
     d, v = shift / spread, of_mu / spread / spread[:, None]
     correlation = sigma[i, j] / spread[i] / spread[j]
     relative = (1 + correlation**2) / n + d[j] ** 2 * v[i, i] + d[i] ** 2 * v[j, j] + 2 * d[i] * d[j] * v[i, j]
     se = np.concatenate([np.sqrt(of_mu.diagonal()), np.sqrt(relative) * spread[i] * spread[j]])
-    build = functools.partial(_multinormal_cov, model, sigma, shift, of_mu)
-    return model, _estimates(model, np.concatenate([mu, sigma[i, j]]), mean.loglik(mu), se, build)
+    build = functools.partial(multinormal_cov, model, sigma, shift, of_mu)
+    return model, deferred_estimates(model, np.concatenate([mu, sigma[i, j]]), mean.loglik(mu), se, build)
 
 
 def _dirichlet(rows: Rows, given: Constraints, method: str) -> tuple[ComponentModel, Estimates]:
@@ -137,7 +142,7 @@ def _dirichlet(rows: Rows, given: Constraints, method: str) -> tuple[ComponentMo
     if method == "mle":
         return model, solved(model).estimates
     alpha, cov = model.moments()
-    return model, _estimates(model, alpha, model.jet(alpha[None])[0][0], np.sqrt(cov.diagonal()), cov.copy)
+    return model, deferred_estimates(model, alpha, model.jet(alpha[None])[0][0], np.sqrt(cov.diagonal()), cov.copy)
 
 
 _SOLVERS = {"categorical": _categorical, "multivariate_normal": _multinormal, "dirichlet": _dirichlet}

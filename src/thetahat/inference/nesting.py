@@ -159,6 +159,9 @@ def _inside(family: Any, name: str, value: Any) -> bool:
 def restrictions(small: Model, large: Model) -> tuple[Restriction, dict[str, float]]:
     """What the larger model's parameters are in the smaller one, and those free ones that it holds at a number."""
     if small.source != large.source:
+        for model in (small, large):
+            if not model.has_data:
+                model.require_rows("A likelihood ratio test")
         raise DataError(
             "Fits of Dask data can be checked for nesting only if both have the same Dask columns, formulas and link. "
             "Make the smaller one by fixing parameters, as in fixed={'x': 0}."

@@ -51,7 +51,7 @@ class Peak:
     def scale(self) -> np.ndarray:
         """(batch, k): a move in each coordinate that lowers the objective by about 1, on an edge too."""
         scale = np.sqrt(self.cov.diagonal(axis1=1, axis2=2))
-        if scale[:, self.free].all():
+        if scale[:, self.free].all() or not self.model.has_data:
             return np.where(scale > 0, scale, 1.0)
         _, gradient, hessian = unpack(self.jets, self.theta.shape[1])
         steepness = np.fmax(np.abs(gradient), np.sqrt(np.abs(hessian.diagonal(axis1=1, axis2=2))))

@@ -93,13 +93,15 @@ def _automatic(local: Local, work: float) -> np.ndarray:
         corrected = (plan == Method.R_STAR) | (bias >= _R_STAR_FROM_BIAS) | (lost > _ADJUSTED_FROM_LOSS)
         return np.where(corrected, careful, plan)
     quick = np.where(lost > _ADJUSTED_FROM_LOSS, Method.ADJUSTED_WALD, Method.WALD)
+    if not model.has_data:
+        return np.where(local.regular | (not model.has_profile), quick, Method.OMITTED)
     plan = np.where(_worth_profiling(model, np.fmax(skewness, bias), work), careful, quick)
     # A skewed likelihood unbalances the two tails of a Wald interval, but a bias destroys its coverage.
-    needed = ((bias > _HARMFUL) | (~local.regular & (not model.has_data))) & model.has_profile
+    needed = (bias > _HARMFUL) & model.has_profile
     plan[needed] = careful[needed]
     if work < WORK:
         afforded = max(_PATIENCE * work * len(model.names) // cost(model), _ALWAYS_AFFORDED)
-        plan[needed & ~_worst(bias, afforded if model.has_data else 0)] = Method.OMITTED
+        plan[needed & ~_worst(bias, afforded)] = Method.OMITTED
     return plan
 
 

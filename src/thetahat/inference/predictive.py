@@ -15,6 +15,8 @@ _NEGLIGIBLE_LOSS = 0.005
 
 def predictive_normal(model: Model, estimates: Estimates) -> tuple[np.ndarray, np.ndarray]:
     """A (k,) mean and (k, k) covariance. In small samples the maximum understates the spread, and so they move it."""
+    if model.predictive is not None:
+        return model.predictive
     peak, lost = Peak(model, estimates), float(nuisance.variance_lost(model)[0])
     theta, cov = peak.theta[0], peak.cov[0]
     spread = [j for j in nuisance.dispersion(model) if cov[j, j] > 0]

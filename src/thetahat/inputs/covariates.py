@@ -83,11 +83,9 @@ def _stand_in(intercept: bool, width: int) -> Matrix:
 class FormulaReader(Reader):
     """`meanings` holds what each column stood for in the fit."""
 
-    meanings: Mapping[str, Meaning] = MappingProxyType({})
-
-    def __init__(self, terms: list[Any], given: Mapping[str, Any], frame: Frame) -> None:
+    def __init__(self, terms: list[Any], given: Mapping[str, Any], meanings: Mapping[str, Meaning]) -> None:
         super().__init__(given)
-        self.terms, self.meanings = terms, frame.meanings
+        self.terms, self.meanings = terms, meanings
 
     def __call__(self, new: Any, offset: Any = None, trials: Any = None) -> Covariates:
         frame = Frame(named_row(new) or new)
@@ -206,9 +204,6 @@ class MatrixReader(Reader):
 
     `times` holds the meaning of each column of dates or durations, by position.
     """
-
-    names: Sequence[str] = ()
-    times: Mapping[int, Meaning] = MappingProxyType({})
 
     def __init__(self, fitted: ReadMatrix, given: Mapping[str, Any], names: Sequence[str] = ()) -> None:
         super().__init__(given)

@@ -144,6 +144,8 @@ class LikelihoodRegressor(RegressorMixin, _Linear):
     whose columns are those of X divided by `scale_`, which is 1 except under the weak prior.
     """
 
+    __module__ = "thetahat"  # the name under which it is pickled
+
     def __init__(
         self,
         family: Any = "normal",
@@ -193,6 +195,8 @@ class LikelihoodClassifier(ClassifierMixin, _Linear):
     prior, and the attributes after `fit`: as in `LikelihoodRegressor`.
     """
 
+    __module__ = "thetahat"  # the name under which it is pickled
+
     def __init__(
         self, *, link: str | None = None, prior: Any = "auto", method: str = "mle", fit_intercept: bool = True
     ) -> None:
@@ -234,6 +238,8 @@ class LikelihoodDensity(DensityMixin, BaseEstimator):
     After `fit`, `fits_` holds the `th.Fit` of each column, or the one of a vector family.
     """
 
+    __module__ = "thetahat"  # the name under which it is pickled
+
     def __init__(self, family: Any = "normal", *, fixed: Any = None, prior: Any = None) -> None:
         self.family, self.fixed, self.prior = family, fixed, prior
 
@@ -252,8 +258,7 @@ class LikelihoodDensity(DensityMixin, BaseEstimator):
         """`sample_weight` holds frequencies, and y is not used."""
         X = _validated(self, X, weights=sample_weight, dtype=np.float64, ensure_min_samples=2)
         weights, named = _weights(sample_weight, X), isinstance(self.family, str) and self.family != "auto"
-        self._joint = named and canonical(self.family) in set(VECTOR_NAMES) - {"categorical"}
-        if self._joint:
+        if named and canonical(self.family) in set(VECTOR_NAMES) - {"categorical"}:
             self.fits_ = [fit(X, self.family, weights=weights, fixed=self.fixed, prior=self.prior)]
         else:
             self.fits_ = [self._fit_column(j, x, weights) for j, x in enumerate(X.T)]
@@ -263,7 +268,7 @@ class LikelihoodDensity(DensityMixin, BaseEstimator):
         """The log-density of each row."""
         check_is_fitted(self, "fits_")
         X = _validated(self, X, reset=False, dtype=np.float64)
-        parts = zip(self.fits_, [X] if self._joint else X.T, strict=True)
+        parts = zip(self.fits_, [X] if self.fits_[0].model.kind == "vectors" else X.T, strict=True)
         return np.sum([one.distribution.logpdf(x) for one, x in parts], axis=0)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

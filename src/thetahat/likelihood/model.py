@@ -226,6 +226,7 @@ class Model:
     solves_together = False  # whether many replicates are fitted by the same few calls, and not one after another
     main_coefficients = 0  # how many of the coordinates, from the first, belong to a regression's main predictor
     source = ""  # where the rows are not in memory, what identifies them and any design
+    predictive: tuple[np.ndarray, np.ndarray] | None = None  # what `predictive_normal` gave while there were rows
     curvature_is_expected = False  # whether the observed information at the maximum is the expected one
 
     @property

@@ -78,7 +78,10 @@ class Regression:
             texts = [self.formula, *(self.formulas[name] for name in list(form.links if form else ())[1:])]
             terms = [Terms(parse_terms(text, tuple(frame.names), tuple(taken))) for text in texts]
             _refuse_missing(frame.missing(source for one in terms for source in one.sources))
-            columns, read = [(one.matrix(frame), one.names) for one in terms], FormulaReader(terms, self.extras, frame)
+            columns, read = (
+                [(one.matrix(frame), one.names) for one in terms],
+                FormulaReader(terms, self.extras, frame.meanings),
+            )
             by_text = {"offset": lambda text: offset_column(text, frame), "trials": frame.raw}
             extras = {name: by_text[name](one) if isinstance(one, str) else one for name, one in self.extras.items()}
             indexes = frame.indexes

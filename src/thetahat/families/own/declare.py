@@ -58,9 +58,6 @@ class _Recipe:
 class _OwnFamily(Family):
     recipe: _Recipe | None = None
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return _built, (self.recipe,)
-
 
 @functools.lru_cache(maxsize=256)
 def _domain(kind: str | Range) -> Domain:
@@ -100,7 +97,7 @@ def _is_pair(value: Any) -> bool:
     return isinstance(value, tuple | list) and len(value) == 2
 
 
-def _kinds(params: Any) -> dict[str, str | Range]:
+def checked_ranges(params: Any) -> dict[str, str | Range]:
     if not isinstance(params, Mapping):
         raise DataError(f'params must give each parameter a range, such as {{"a": "positive"}}, not {params!r}.')
     if len(params) > MOST_PARAMETERS:
@@ -212,7 +209,7 @@ def family(
     forms = {"density": density, "log_density": log_density, "loss": loss}
     if len(given := [key for key, form in forms.items() if form is not None]) != 1:
         raise DataError(f"Give exactly one of density, log_density and loss; got {' and '.join(given) or 'none'}.")
-    kinds = _kinds({} if params is None else params)
+    kinds = checked_ranges({} if params is None else params)
     domains, names = {key: _domain(kind) for key, kind in kinds.items()}, ["x", *kinds]
     formula, line = _formula(forms[given[0]], names, given[0]), _support(support, names[1:], bool(discrete))
     low, high = line.ends

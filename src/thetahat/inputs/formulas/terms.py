@@ -102,6 +102,10 @@ class Terms:
         return terms
 
     @property
+    def has_intercept(self) -> bool:
+        return () in self._widths
+
+    @property
     def sources(self) -> list[tuple[str, bool]]:
         return list(dict.fromkeys(source for factor in self.factors.values() for source in factor.sources))
 
@@ -152,7 +156,7 @@ class Terms:
         if not self.names:
             self._check_nestings(values)
             self._lay_out()
-        size, intercept = frame.size if frame.rows is None else len(frame.rows), () in self._widths
+        size, intercept = frame.size if frame.rows is None else len(frame.rows), self.has_intercept
         dense: list[Any] = []
         scattered: list[Entry] = []
         orders: tuple[list[int], list[int]] = [0] * intercept, []

@@ -11,7 +11,7 @@ import numpy as np
 from thetahat.integrations.dask.partitions import Partition, Partitions
 from thetahat.integrations.dask.pilot import sample_witnesses
 from thetahat.integrations.dask.regression_rows import Recipe, Rows
-from thetahat.integrations.dask.rowless import Remembering, Rowless, cannot, unpickled
+from thetahat.integrations.dask.rowless import Remembering, Rowless, cannot
 from thetahat.likelihood.regression.design import Design
 from thetahat.likelihood.regression.firth import penalty_slopes, with_firth
 from thetahat.likelihood.regression.model import RegressionModel
@@ -34,9 +34,9 @@ def _firth_slopes(passes: Passes, theta: np.ndarray, root: np.ndarray) -> np.nda
 
 
 class SpreadPasses:
-    """What the solvers ask of `Passes`. With no `total`, as after pickling, it can make none."""
+    """What the solvers ask of `Passes`."""
 
-    def __init__(self, few: Passes, total: Callable[..., Any] = unpickled) -> None:
+    def __init__(self, few: Passes, total: Callable[..., Any]) -> None:
         self.k, self.response, self._total = few.k, few.response, total
 
     @classmethod
@@ -66,19 +66,14 @@ class SpreadPasses:
 class SpreadRegression(Rowless, RegressionModel):  # type: ignore[override]
     """The coordinates and bounds of a model from `bounding`, with the likelihood of all the rows."""
 
-    def __init__(
-        self, few: RegressionModel, n: float, source: str, jets: Remembering, passes: SpreadPasses | None = None
-    ) -> None:
+    def __init__(self, few: RegressionModel, n: float, source: str, jets: Remembering, passes: SpreadPasses) -> None:
         vars(self).update({name: value for name, value in vars(few).items() if name != "sample"})
-        self._few, self._jets, self._spread = few, jets, passes or SpreadPasses(few.passes)
+        self._few, self._jets, self._spread = few, jets, passes
         self.n, self.source, self.likelihood = np.array([n]), source, jets
         self.objective = self._objective if few.is_penalised else self.likelihood
         # The wide search runs on the pilot. Nor do the few rows say anything of interpolation.
         self.many_peaks = self.has_candidates = self.is_interpolating = False
         self.prior_centres = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SpreadRegression, (self._few, self.n[0], self.source, self._jets)
 
     def _likelihood(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
         return self._jets(theta, which)

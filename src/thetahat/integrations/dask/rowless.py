@@ -1,6 +1,6 @@
 """What a model says when asked for rows that are spread over partitions."""
 
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -15,19 +15,12 @@ def cannot(what: str) -> DataError:
     return DataError(f"{what} needs the rows themselves, and a fit of Dask data gathers only sums. {_WAY_FORWARD}")
 
 
-def unpickled(*_: Any) -> NoReturn:
-    raise DataError("This needs another pass over the data, and a pickled fit of Dask data keeps none. Fit again.")
-
-
 class Remembering:
-    """An objective that can keep its jets at one point. Pickled, it keeps nothing else."""
+    """An objective that can keep its jets at one point."""
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
         self._kept: tuple[np.ndarray, np.ndarray] = np.empty(0), np.empty(0)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "objective": unpickled}
 
     def __call__(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
         return self._kept[1].copy() if np.array_equal(theta, self._kept[0]) else self.objective(theta, which)
@@ -43,32 +36,38 @@ class Remembering:
 class Rowless(Model):
     """Comes first among a model's bases."""
 
+    def cannot(self, what: str) -> DataError:
+        return cannot(what)
+
+    def __reduce__(self) -> NoReturn:
+        raise self.cannot("Work in another process")
+
+    def __copy__(self) -> Self:
+        vars(other := object.__new__(type(self))).update(vars(self))
+        return other
+
     @property
     def rows(self) -> int:
         return 1 << 40  # a pass is dear whatever its size, so intervals are Wald unless that would mislead
 
     @property
     def sample(self) -> Any:  # type: ignore[override]
-        raise cannot("This")
-
-    @property
-    def has_data(self) -> bool:
-        return getattr(self.likelihood, "objective", None) is not unpickled
+        raise self.cannot("This")
 
     def require_rows(self, what: str) -> None:
-        raise cannot(what)
+        raise self.cannot(what)
 
     def scores(self, *_: Any) -> NoReturn:
-        raise cannot("A robust standard error")
+        raise self.cannot("A robust standard error")
 
     def observed(self, *_: Any) -> NoReturn:
-        raise cannot("A test of fit")
+        raise self.cannot("A test of fit")
 
     def simulations(self, *_: Any) -> NoReturn:
-        raise cannot("A bootstrap, a bias correction or the expected information")
+        raise self.cannot("A bootstrap, a bias correction or the expected information")
 
     def resamples(self, *_: Any) -> NoReturn:
-        raise cannot("A bootstrap")
+        raise self.cannot("A bootstrap")
 
     def tangent(self, *_: Any) -> None:
         return None

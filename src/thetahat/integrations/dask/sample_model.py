@@ -41,12 +41,6 @@ class SpreadSample(Rowless):
         sample = self._pilot.sample
         self._pilot = self._pilot.on(sample.take(np.unique(sample_witnesses(sample))))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "space"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, space=state["_pilot"].space)
-
     def coarse(self) -> Model | None:
         return None if self._is_cheap else self._pilot
 
