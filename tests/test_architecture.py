@@ -9,6 +9,7 @@ import thetahat
 
 ROOT = Path(thetahat.__file__).parent
 LAYERS = [
+    "aliases",
     "errors",
     "progress",
     "display",

@@ -16,13 +16,45 @@ _OTHER_METHODS = ("wild", "quartile")  # each is spelt almost like one of ours
 
 
 class ThetahatError(Exception):
-    """Base of the errors below. `status` is the word that a table row shows in place of the error."""
+    """The base of `DataError`, `NoMaximumError` and `ConvergenceError`.
+
+    Attributes
+    ----------
+    status : str
+        The word that a row of a table shows in place of the error.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> try:
+    ...     th.fit([5, 5, 5], "normal")
+    ... except th.ThetahatError as error:
+    ...     print(error.status)
+    no_maximum
+    """
 
     status = "failed"
 
 
 class DataError(ThetahatError, ValueError):
-    """The input cannot be used as given. If one row is at fault, `row` counts it from 0, as the message does."""
+    """The input cannot be used as given.
+
+    Parameters
+    ----------
+    message
+        The cause, and what to do.
+    row
+        If one row is at fault, its number, counted from 0 as in the message. It is kept as an attribute.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> try:
+    ...     th.fit([3, 1, -2], "poisson")
+    ... except th.DataError as error:
+    ...     print(error.row)
+    2
+    """
 
     status = "bad_data"
 
@@ -44,7 +76,24 @@ class OptionError(DataError, TypeError):
 
 
 class NoMaximumError(ThetahatError):
-    """The likelihood has no maximum. `intervals` holds one-sided intervals by name, where they exist."""
+    """The likelihood has no maximum.
+
+    Parameters
+    ----------
+    message
+        The cause, and what to do.
+    intervals
+        One-sided intervals by name, where they exist. They are kept as an attribute.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> try:
+    ...     th.regress("y ~ x", {"y": [0, 1, 0, 1, 1, 1], "x": [0, 0, 0, 0, 1, 1]}, "bernoulli")
+    ... except th.NoMaximumError as error:
+    ...     print(error.intervals["x"][1])
+    inf
+    """
 
     status = "no_maximum"
 
@@ -54,13 +103,29 @@ class NoMaximumError(ThetahatError):
 
 
 class ConvergenceError(ThetahatError):
-    """The solver could not verify a maximum."""
+    """The solver could not verify a maximum, although one may exist.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> th.ConvergenceError.status
+    'not_converged'
+    """
 
     status = "not_converged"
 
 
 class MissingDataWarning(UserWarning):
-    """Rows with missing values were left out."""
+    """Rows with missing values were left out.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=th.MissingDataWarning):
+    ...     th.fit([1, None, 4], "poisson").n_missing
+    1
+    """
 
 
 def _edits(a: str, b: str) -> int:

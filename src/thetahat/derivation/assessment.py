@@ -29,9 +29,24 @@ _SIZE, _REPLICATES = 11, 3000
 
 @dataclass(frozen=True)
 class Assessment:
-    """Formulas in n and the true parameters, which hold where every one of `conditions` does.
+    """The result of `Derivation.assess`.
 
-    If `exact` is false, each is the leading term in 1/n. `confirmed` says that a simulation bore out exact formulas.
+    Attributes
+    ----------
+    bias, variance, mse : SymPy expression
+        In n and the true parameters.
+    exact : bool
+        If it is false, each formula is the leading term in 1/n.
+    conditions : tuple
+        What the formulas need in order to hold, such as n > 2.
+    confirmed : bool
+        Whether a simulation bore out exact formulas.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> th.derive("poisson").assess().variance
+    mu/n
     """
 
     bias: Any
@@ -43,7 +58,24 @@ class Assessment:
     step: Step
 
     def at(self, **values: float) -> dict[str, float]:
-        """The three as numbers, given n and the parameters by name; NaN where a condition fails."""
+        """The formulas as numbers.
+
+        Parameters
+        ----------
+        **values
+            n and the parameters, by name.
+
+        Returns
+        -------
+        dict
+            The bias, variance and mse; NaN where a condition fails.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.derive("poisson").assess().at(n=4, mu=2)
+        {'bias': 0.0, 'variance': 0.5, 'mse': 0.5}
+        """
         formulas = {"bias": self.bias, "variance": self.variance, "mse": self.mse}
         needed = {s.name for s in sp.Tuple(*formulas.values(), *self.conditions).free_symbols}
         if missing := sorted(needed - values.keys()):

@@ -1,11 +1,17 @@
 """th.derive."""
 
+from __future__ import annotations
+
 import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
 
 import sympy as sp
+from numpy.typing import ArrayLike
 
+from thetahat.aliases import (
+    DistributionLike,
+)
 from thetahat.derivation import categorical, multivariate, posterior, recipe
 from thetahat.derivation import conditional as losses
 from thetahat.derivation.cases import cases
@@ -17,9 +23,12 @@ from thetahat.derivation.solving import Solution, Solver
 from thetahat.derivation.steps import ELL, listed
 from thetahat.errors import DataError
 from thetahat.families import VECTOR_NAMES, canonical, lookup
+from thetahat.families.base import Family
 from thetahat.kernels.tiers import compiling
 from thetahat.report.values import printable
 from thetahat.symbolic.limit import GIVES_UP, TIME_LIMIT, TimeLimitError, checked_limit, within
+
+SymbolicPrior: TypeAlias = DistributionLike | str | Family  # a family stands for itself, with symbols as parameters
 
 
 def _maximise(work: Derivation, problem: Problem, use_prior: bool) -> Solution | None:
@@ -67,23 +76,45 @@ def _one_number(work: Derivation, problem: Problem) -> None:
 
 
 def derive(
-    family: Any,
+    family: str | Family,
     *,
-    fixed: Any = None,
-    prior: Any = None,
+    fixed: Mapping[Any, ArrayLike | None] | None = None,
+    prior: SymbolicPrior | Mapping[Any, SymbolicPrior] | None = None,
     conditional: bool = False,
     link: str | None = None,
-    categories: Any = None,
+    categories: Iterable[object] | None = None,
     time_limit: float = TIME_LIMIT,
 ) -> Derivation:
     """Work out a family's maximum likelihood estimate from its formula, step by step.
 
-    fixed: known parameters by name, and `trials`. A value of None stays a symbol.
-    prior: by parameter name, a `th.dist`, "flat", or a family's name, whose parameters stay symbols.
-    conditional: derive instead the loss for a model that predicts the main parameter through `link`. A prior is then
-        one distribution, for each coefficient of that model.
-    categories: the labels, for categorical.
-    time_limit: the seconds after which the steps so far are returned, with a `message` that says so.
+    Parameters
+    ----------
+    family
+        A name, or the result of `th.family`.
+    fixed
+        Known parameters by name, and `trials`. A value of None stays a symbol.
+    prior
+        By parameter name, a `th.dist`, "flat", or a family's name, whose parameters stay symbols.
+    conditional
+        Derive instead the loss for a model that predicts the main parameter. A prior is then one distribution, for each
+        coefficient of that model.
+    link
+        Through which that model predicts it, as in `th.regress`.
+    categories
+        The labels, for categorical.
+    time_limit
+        The seconds after which the steps so far are returned, with a `message` that says so.
+
+    Returns
+    -------
+    Derivation
+        The steps, which it prints, and the resulting formulas.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> th.derive("exponential").mle
+    {'rate': 1/mean(x)}
     """
     seconds = checked_limit(time_limit)
     name = canonical(family) if isinstance(family, str) else None
@@ -91,7 +122,9 @@ def derive(
         raise DataError("Only the categorical family takes categories.")
     if link is not None and (not conditional or name in VECTOR_NAMES):
         raise DataError("A link needs conditional=True and a family of single numbers.")
-    options = {key: dict(v) if isinstance(v, Mapping) else v for key, v in (("fixed", fixed), ("prior", prior))}
+    options: dict[str, Any] = {
+        key: dict(v) if isinstance(v, Mapping) else v for key, v in (("fixed", fixed), ("prior", prior))
+    }
     family = name if name in VECTOR_NAMES else lookup(family)
     subject = "The loss implied by" if conditional else "Maximum likelihood for"
     work = Derivation(printable(f"{subject} {name if name in VECTOR_NAMES else repr(family)}"), family, options)
@@ -102,9 +135,10 @@ def derive(
     elif name in VECTOR_NAMES:
         job = (multivariate if name == "multivariate_normal" else categorical).prepare(work)
     else:
-        problem = Problem(family, fixed, prior)
+        single = lookup(family)
+        problem = Problem(single, fixed, prior)
         if not problem.free:
-            raise DataError(f"Every parameter of {family.name} is fixed, so there is nothing to derive.")
+            raise DataError(f"Every parameter of {single.name} is fixed, so there is nothing to derive.")
         if problem.fixed:
             work.title += printable(
                 f" with {listed([f'{key} = {value:.15g}' for key, value in problem.fixed.items()])}"

@@ -1,11 +1,19 @@
 """A derivation: its steps, its results, and the questions that can be put to it."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import sympy as sp
+
+from thetahat.aliases import (
+    Column,
+    FilePath,
+)
 from thetahat.derivation import assessment, render
 from thetahat.derivation.assessment import Assessment
 from thetahat.derivation.notation import scalar
@@ -23,13 +31,28 @@ FORMAT = 1  # of `to_dict`
 
 @dataclass(eq=False, repr=False)
 class Derivation:
-    """The worked derivation of an estimate. Formulas are SymPy expressions in symbols without assumptions.
+    """The worked derivation that `th.derive` returns. Formulas are SymPy expressions in symbols without assumptions.
 
-    mle, map: a formula for each free parameter, or None where there is no closed form. `map` is empty with no prior.
-    equations, map_equations: for each parameter with no formula, an expression that is zero at the estimate.
-    information: Fisher's, in n observations; a matrix for several parameters; None if it does not apply or is unknown.
-    penalty: minus the log-prior, without its constant. loss: of one row, from `conditional=True`.
-    message: why the derivation stopped early, and otherwise empty.
+    Attributes
+    ----------
+    steps : list
+        Each has a `title`, a `sentence`, a `formula` as text, its `latex`, and whether it is `proved`.
+    mle, map : dict
+        A formula for each free parameter, or None where there is no closed form. `map` is empty with no prior.
+    equations, map_equations : dict
+        For each parameter with no formula, an expression that is zero at the estimate.
+    information : expression, matrix or None
+        Fisher's, in n observations. It is None if it does not apply or is unknown.
+    penalty, loss : expression or None
+        Minus the log-prior; and one row's loss, from `conditional=True`. Neither has its constant.
+    message : str
+        Why the derivation stopped early, and otherwise empty.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> th.derive("exponential").information
+    n/rate**2
     """
 
     title: str
@@ -47,6 +70,7 @@ class Derivation:
 
     @property
     def complete(self) -> bool:
+        """Whether the derivation reached its end. If not, `message` says why."""
         return not self.message
 
     def stop(self, message: str) -> None:
@@ -56,11 +80,29 @@ class Derivation:
     def withhold(self, algebra: str = "The algebra", numbers: str = "fit") -> None:
         self.stop(f"{algebra} disagrees with the numerical {numbers}, so it is withheld. Use th.fit.")
 
-    def evaluate(self, x: Any, trials: Any = None) -> dict[Any, Any]:
-        """The estimate for these data, by parameter name: the MAP estimate if there is a prior.
+    def evaluate(self, x: Column, trials: Column | None = None) -> dict[Any, Any]:
+        """The estimate for some data: the MAP estimate if there is a prior.
 
-        The data are checked and fitted as by th.fit. Its numbers stand wherever there is no closed form, or the closed
-        form does not hold for these data.
+        The data are checked and fitted as by `th.fit`. Its numbers stand wherever there is no closed form, or the
+        closed form does not hold for these data.
+
+        Parameters
+        ----------
+        x
+            The values.
+        trials
+            The number of attempts behind each count, in place of the one in `fixed`.
+
+        Returns
+        -------
+        dict
+            The estimate by parameter name.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.derive("exponential").evaluate([0.5, 1.5, 4.0])
+        {'rate': 0.5}
         """
         fixed, prior = dict(self.options.get("fixed") or {}), self.options.get("prior")
         stated = fixed.pop("trials", None)
@@ -105,8 +147,25 @@ class Derivation:
     ) -> Assessment:
         """The bias, variance and MSE of a statistic as formulas in n: exact if possible, else to leading order.
 
-        statistic: text such as "(n+1)/n * max(x)"; by default the derived estimate.
-        target: a parameter or a formula in them, such as "sigma**2"; by default the only free parameter.
+        Parameters
+        ----------
+        statistic
+            Text such as "(n+1)/n * max(x)"; by default the derived estimate.
+        target
+            A parameter or a formula in them, such as "sigma**2"; by default the only free parameter.
+        time_limit
+            The seconds after which a `TimeoutError` is raised.
+
+        Returns
+        -------
+        Assessment
+            With `bias`, `variance`, `mse`, and whether they are `exact`.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.derive("uniform", fixed={"low": 0}).assess("max(x)").bias
+        -high/(n + 1)
         """
         information = self.information if statistic is None and not self.map else None
 
@@ -125,8 +184,29 @@ class Derivation:
 
     def best_multiple(
         self, statistic: str | None = None, target: str | None = None, *, time_limit: float = TIME_LIMIT
-    ) -> Any:
-        """The c for which c times the statistic has the least MSE. It may depend on the true parameters."""
+    ) -> sp.Expr:
+        """The c for which c times a statistic has the least MSE.
+
+        Parameters
+        ----------
+        statistic
+            Text such as "(n+1)/n * max(x)"; by default the derived estimate.
+        target
+            A parameter or a formula in them, such as "sigma**2"; by default the only free parameter.
+        time_limit
+            The seconds after which a `TimeoutError` is raised.
+
+        Returns
+        -------
+        SymPy expression
+            In n, and perhaps the true parameters.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.derive("uniform", fixed={"low": 0}).best_multiple("max(x)")
+        (n + 2)/(n + 1)
+        """
         return self._ask(assessment.best_multiple, statistic, target, time_limit)
 
     def __str__(self) -> str:
@@ -135,6 +215,19 @@ class Derivation:
     __repr__ = __str__
 
     def markdown(self) -> str:
+        """The steps as Markdown.
+
+        Returns
+        -------
+        str
+            With its formulas in LaTeX.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.derive("exponential").markdown().splitlines()[0]
+        '## Maximum likelihood for exponential(rate)'
+        """
         return render.markdown(self.title, self.steps)
 
     _repr_markdown_ = markdown
@@ -144,18 +237,61 @@ class Derivation:
 
         return notebook(self)
 
-    def report(self, path: Any = None, *, title: str | None = None) -> str:
-        """A self-contained HTML page, also written to any `path`."""
+    def report(self, path: FilePath | None = None, *, title: str | None = None) -> str:
+        """The steps as one HTML page. This needs the `plot` extra.
+
+        Parameters
+        ----------
+        path
+            A file to which the page is also written.
+        title
+            In place of the default heading.
+
+        Returns
+        -------
+        str
+            The HTML, which has no scripts and fetches nothing.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> "<math" in th.derive("exponential").report("rate.html")
+        True
+        """
         from thetahat.derivation.report import report
 
         return report(self, path, title)
 
     def latex(self) -> str:
-        """A whole document, for pdfLaTeX."""
+        """The steps as LaTeX.
+
+        Returns
+        -------
+        str
+            A whole document, for pdfLaTeX.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> "documentclass" in th.derive("exponential").latex()
+        True
+        """
         return render.latex(self.title, self.steps)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values that are strict JSON, with each formula as text."""
+        """The steps and results, with each formula as text.
+
+        Returns
+        -------
+        dict
+            Plain values that are strict JSON.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.derive("exponential").to_dict()["mle"]
+        {'rate': '1/mean(x)'}
+        """
 
         def text(value: Any) -> Any:
             if isinstance(value, dict):

@@ -3,10 +3,13 @@
 import functools
 import importlib
 import re
-from typing import Any
+from typing import Any, TypeAlias
 
+from thetahat.aliases import ScipyGenerator
 from thetahat.errors import DataError, unknown
 from thetahat.families.base import Family
+
+FamilyLike: TypeAlias = str | Family | ScipyGenerator
 
 NAMES = (
     *("bernoulli", "binomial", "geometric", "poisson", "negative_binomial", "beta_binomial"),

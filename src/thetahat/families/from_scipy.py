@@ -1,20 +1,29 @@
 """SciPy's distributions: as families with values, and as priors."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from thetahat.aliases import (
+    Column,
+    Numbers,
+    Seed,
+    Size,
+)
 from thetahat.display import fields_html
 from thetahat.errors import DataError
 from thetahat.families import lookup
 from thetahat.families.base import POSITIVE, REAL, Domain, Family, Support
-from thetahat.families.distribution import Seed, distribution
+from thetahat.families.distribution import Distribution, distribution
 from thetahat.inputs.columns import log_likelihood, numbers_in, whole_if_nearly
 from thetahat.inputs.containers import is_a
 from thetahat.symbolic.expr import ZERO
 
+T = TypeVar("T")
 _MULTIVARIATE = "scipy.stats._multivariate"  # SciPy exports no name for the frozen classes there
 # For each SciPy name: the built-in family, and its values from SciPy's, or None if they shift or stretch it.
 _BUILT_IN: dict[str, tuple[str, Callable[..., Mapping[str, float] | None]]] = {
@@ -69,7 +78,7 @@ class ScipyFamily:
         defaults = {"scale": 1.0} if self.is_circular else {}
         self.outline = outline(self.name, self.params, Support(discrete=self.discrete), defaults=defaults)
 
-    def distribution(self, given: Mapping[str, Any]) -> "ScipyDistribution":
+    def distribution(self, given: Mapping[str, Any]) -> ScipyDistribution:
         values = self.outline.checked(given if self.discrete else {"loc": 0, "scale": 1, **given})
         if missing := [name for name in self.params if name not in values]:
             raise DataError(f"{self.name} needs a value for {' and '.join(missing)}.")
@@ -79,9 +88,31 @@ class ScipyFamily:
         return result
 
 
+def _described_as_distribution(cls: type[T]) -> type[T]:
+    """Give each public method the docstring of its namesake in `Distribution`."""
+    for name, member in vars(cls).items():
+        if not name.startswith("_"):
+            member.__doc__ = getattr(Distribution, name).__doc__
+    return cls
+
+
+@_described_as_distribution
 @dataclass(frozen=True, eq=False, repr=False)
 class ScipyDistribution:
-    """A SciPy family with values, behind the methods of `Distribution`."""
+    """A SciPy family with values, which has the methods of `Distribution`.
+
+    Attributes
+    ----------
+    params : dict
+        The values, by SciPy's names.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> import scipy.stats
+    >>> th.dist(scipy.stats.expon, loc=1, scale=2).support
+    (1.0, inf)
+    """
 
     family: ScipyFamily
     params: Mapping[str, float]
@@ -109,32 +140,32 @@ class ScipyDistribution:
         low, high = map(float, self._call("support"))
         return low, high
 
-    def logpdf(self, x: Any) -> Any:
+    def logpdf(self, x: Column) -> Numbers:
         return self._call("logpmf" if self.family.discrete else "logpdf", x)
 
-    def pdf(self, x: Any) -> Any:
+    def pdf(self, x: Column) -> Numbers:
         return np.exp(self.logpdf(x))
 
-    def loglik(self, x: Any) -> float:
+    def loglik(self, x: Column) -> float:
         points = numbers_in(x, "x")
         return log_likelihood(self.logpdf(points), np.isnan(points))
 
-    def logcdf(self, x: Any) -> Any:
+    def logcdf(self, x: Column) -> Numbers:
         return self._call("logcdf", x)
 
-    def logsf(self, x: Any) -> Any:
+    def logsf(self, x: Column) -> Numbers:
         return self._call("logsf", x)
 
-    def cdf(self, x: Any) -> Any:
+    def cdf(self, x: Column) -> Numbers:
         return self._call("cdf", x)
 
-    def sf(self, x: Any) -> Any:
+    def sf(self, x: Column) -> Numbers:
         return self._call("sf", x)
 
-    def ppf(self, q: Any) -> Any:
+    def ppf(self, q: Column) -> Numbers:
         return self._call("ppf", q)
 
-    def rvs(self, size: int | tuple[int, ...] | None = None, seed: Seed = None) -> Any:
+    def rvs(self, size: Size = None, seed: Seed = None) -> Numbers:
         return self._call("rvs", size=size, random_state=np.random.default_rng(seed))
 
     def to_scipy(self) -> Any:

@@ -1,5 +1,7 @@
 """Distributions of labels and of vectors: categorical, multivariate normal and Dirichlet."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Mapping, Sequence
@@ -8,9 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.aliases import (
+    Column,
+    Numbers,
+    Seed,
+    Size,
+)
 from thetahat.display import fields_html
 from thetahat.errors import DataError, unknown
-from thetahat.families.distribution import Seed
 from thetahat.inputs.columns import in_order, log_likelihood, numbers_in, only_column
 from thetahat.inputs.containers import as_objects, column_keys, named_row
 from thetahat.kernels.rows import evaluate
@@ -18,7 +25,6 @@ from thetahat.symbolic.expr import define, symbols
 from thetahat.symbolic.functions import log
 from thetahat.symbolic.special import below_tangent, gamma_peak
 
-Size = int | tuple[int, ...] | None
 SUM_TOLERANCE = 1e-6  # how far from 1 the sum of probabilities or proportions may be, which admits single precision
 
 # As one operation, so that its slope is formed before anything multiplies it by a huge alpha.
@@ -62,7 +68,21 @@ def _shape(size: Size) -> tuple[int, ...]:
 
 
 class VectorDistribution:
-    """What the three share. `params` is keyed as a fit's is."""
+    """A distribution of labels or of rows of numbers: categorical, multivariate_normal or dirichlet.
+
+    Attributes
+    ----------
+    name : str
+        Of the family.
+    params : dict
+        Keyed as a fit's are.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> th.dist("categorical", red=0.2, blue=0.8).params
+    {'red': 0.2, 'blue': 0.8}
+    """
 
     name: str
     params: Mapping[Any, Any]
@@ -78,16 +98,108 @@ class VectorDistribution:
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(f'{name}={_listed(value)}' for name, value in self.params.items())})"
 
-    def logpdf(self, x: Any) -> Any:
+    def logpdf(self, x: Column) -> Numbers:
+        """The log of the density or, for labels, of the probability.
+
+        Parameters
+        ----------
+        x
+            A label or a row of numbers, or several of them.
+
+        Returns
+        -------
+        float or ndarray
+            One value for each. It is -inf outside the support, as for a label that is not a category.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.dist("categorical", red=0.2, blue=0.8).logpdf(["red", "green"]).round(3)
+        array([-1.609,   -inf])
+        """
         raise NotImplementedError
 
-    def pdf(self, x: Any) -> Any:
+    def pdf(self, x: Column) -> Numbers:
+        """The density or, for labels, the probability.
+
+        Parameters
+        ----------
+        x
+            A label or a row of numbers, or several of them.
+
+        Returns
+        -------
+        float or ndarray
+            One value for each.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.dist("dirichlet", alpha=[2, 1]).pdf([[0.25, 0.75], [0.5, 0.5]])
+        array([0.5, 1. ])
+        """
         return np.exp(self.logpdf(x))
 
-    def loglik(self, x: Any) -> float:
-        """The log-likelihood of a sample. Rows with a missing value are left out, with a warning."""
+    def loglik(self, x: Column) -> float:
+        """The log-likelihood of a sample.
+
+        Parameters
+        ----------
+        x
+            A column of labels, or a table. Rows with a missing value are left out, with a warning.
+
+        Returns
+        -------
+        float
+            The sum over the rows, with all constants.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> round(th.dist("categorical", red=0.5, blue=0.5).loglik(["red", "blue"]), 3)
+        -1.386
+        """
         logs = self.logpdf(x)
         return log_likelihood(logs, np.isnan(logs))
+
+    def rvs(self, size: Size = None, seed: Seed = None) -> Any:
+        """Draw random labels or rows.
+
+        Parameters
+        ----------
+        size
+            How many, or their shape. None gives one.
+        seed
+            A number or a NumPy generator. None gives new values each time.
+
+        Returns
+        -------
+        ndarray or label
+            Rows of numbers lie along the last axis.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.dist("dirichlet", alpha=[1, 2, 3]).rvs(5, seed=1).shape
+        (5, 3)
+        """
+        raise NotImplementedError
+
+    def to_scipy(self) -> Any:
+        """Convert to SciPy's parameters and methods.
+
+        Returns
+        -------
+        frozen SciPy distribution
+            For labels, the multinomial of one trial, whose columns are the categories in order.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.dist("dirichlet", alpha=[1, 3]).to_scipy().mean()
+        array([0.25, 0.75])
+        """
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,8 +213,7 @@ class Categorical(VectorDistribution):
         shown = [f"{label!r}: {p:.6g}" for label, p in self.params.items()]
         return f"categorical({{{', '.join(shown[:9])}{', ...' * (len(shown) > 9)}}})"
 
-    def logpdf(self, x: Any) -> Any:
-        """The log of each label's probability, which is -inf for a label that is not a category."""
+    def logpdf(self, x: Column) -> Numbers:
         labels, missing = as_objects(only_column(x, "x"), "x")
         p = np.fromiter((self.params.get(label, 0.0) for label in labels.flat), float, labels.size)
         p[missing.ravel()] = np.nan
@@ -116,7 +227,6 @@ class Categorical(VectorDistribution):
         return labels[np.random.default_rng(seed).choice(len(labels), size, p=list(self.params.values()))]
 
     def to_scipy(self) -> Any:
-        """SciPy's multinomial of one trial, whose columns are the categories in order."""
         import scipy.stats
 
         return scipy.stats.multinomial(1, list(self.params.values()))
@@ -140,7 +250,7 @@ class MultivariateNormal(VectorDistribution):
         """The inverse of `factor`."""
         return inverse_triangle(self.factor)
 
-    def logpdf(self, x: Any) -> Any:
+    def logpdf(self, x: Column) -> Numbers:
         points = _points(x, len(self.factor), self.name, self.columns)
         with np.errstate(all="ignore"):
             white = (points - self.params["mu"]) @ self.whitener.T
@@ -169,7 +279,7 @@ class Dirichlet(VectorDistribution):
     columns: Sequence[str] = ()  # their names, if they have any
     name = "dirichlet"
 
-    def logpdf(self, x: Any) -> Any:
+    def logpdf(self, x: Column) -> Numbers:
         alpha = self.params["alpha"]
         points = _points(x, len(alpha), self.name, self.columns)
         shares = evaluate(SHARE, {"alpha": alpha, "total": alpha.sum(), "x": points})

@@ -175,7 +175,20 @@ def _support(support: Support) -> str:
 
 
 def family_table() -> Table:
-    """Each built-in family's support, parameters and density, and the same distribution in SciPy and in R."""
+    """Each built-in family's support, parameters and density, and the same distribution in SciPy and in R.
+
+    Returns
+    -------
+    Table
+        With the columns family, support, parameters, density, scipy and r.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> table = th.family_table()
+    >>> dict(zip(table["family"], table["scipy"]))["gamma"]
+    'gamma(shape, scale=1/rate)'
+    """
     rows: list[tuple[str, ...]] = []
     for family in map(lookup, NAMES):
         ranges = ", ".join(_range(name, domain, family.defaults.get(name)) for name, domain in family.params.items())

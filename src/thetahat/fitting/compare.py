@@ -1,31 +1,61 @@
 """th.compare: fit several families to the same data and rank them."""
 
+from __future__ import annotations
+
 import contextlib
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from thetahat.aliases import (
+    Column,
+    FilePath,
+    Limits,
+)
 from thetahat.errors import DataError, NoMaximumError, ThetahatError, missing_notes, unknown
+from thetahat.families import FamilyLike
 from thetahat.fitting.candidates import Entry, Outcomes, fit_each
 from thetahat.fitting.result import Fit
 from thetahat.inputs.checks import read_sample
-from thetahat.inputs.columns import any_lazy
+from thetahat.inputs.columns import Observations, any_lazy
 from thetahat.progress import progress
 from thetahat.report.table import Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from thetahat.fitting.uncertainty import Estimate
 
 _CRITERIA = ("aic", "aicc", "bic")
 _LEVEL = 1e-6  # the difference between two log-likelihoods that the solver's tolerance can explain
 
 
 class Comparison(Table):
-    """Families, best first. `fits` holds the `Fit` of each that has one, in the same order."""
+    """The table of families that `th.compare` returns, best first.
+
+    Attributes
+    ----------
+    fits : dict
+        The `Fit` of each family that has one, in the same order.
+    criterion : str
+        The column by which they are ranked.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> ranking = th.compare([0, 0, 1, 0, 7, 2, 0, 12], ["poisson", "geometric"])
+    >>> list(ranking.fits)
+    ['geometric', 'poisson']
+    """
 
     fits: dict[str, Fit]
     criterion: str
 
     @property
     def best(self) -> Fit:
+        """The first of `fits`. It is a `NoMaximumError` if no family could be fitted."""
         if not self.fits:
             raise NoMaximumError(f"No family could be fitted. {self['reason'][0]}")
         return next(iter(self.fits.values()))
@@ -35,19 +65,76 @@ class Comparison(Table):
         """`fits`, without those that repeat another's distribution."""
         return {name: one for (name, one), reason in zip(self.fits.items(), self["reason"], strict=False) if not reason}
 
-    def plot(self, kind: str | None = None, ax: Any = None, *, of: Any = None, label: str | None = None) -> Any:
-        """The best fits over the data, as in `Fit.plot`. `of` is how many, 3 by default, or a list of families.
+    def plot(
+        self,
+        kind: str | None = None,
+        ax: Axes | None = None,
+        *,
+        of: int | str | Sequence[str] | None = None,
+        label: str | None = None,
+    ) -> Axes | Figure:
+        """Draw the best fits over the data. This needs the `plot` extra.
 
-        kind: "density", "cdf", "survival", "qq", "return_level" or "ranking".
+        Parameters
+        ----------
+        kind
+            "density", "cdf", "survival", "qq", "return_level" or "ranking".
+        ax
+            Matplotlib's Axes to draw on.
+        of
+            How many of the best families to draw, 3 by default, or their names.
+        label
+            What the data are called.
+
+        Returns
+        -------
+        Axes or Figure
+            The Axes of the one panel if `kind` or `ax` is given, and otherwise a Figure of several.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> ranking = th.compare([0, 0, 1, 0, 7, 2, 0, 12], ["poisson", "geometric"])
+        >>> ranking.plot("ranking").get_xlabel()
+        'AIC above the best'
         """
         from thetahat.fitting.views.plot import plot_comparison
 
         return plot_comparison(self, kind, ax, of, label)
 
     def report(
-        self, path: Any = None, *, title: str | None = None, estimates: Any = None, label: str | None = None
+        self,
+        path: FilePath | None = None,
+        *,
+        title: str | None = None,
+        estimates: Mapping[str, Estimate] | None = None,
+        label: str | None = None,
     ) -> str:
-        """A self-contained HTML page, as from `Fit.report`. Any `estimates` are taken to be of the best fit."""
+        """The ranking and the best fit as one HTML page. This needs the `plot` extra.
+
+        Parameters
+        ----------
+        path
+            A file to which the page is also written.
+        title
+            In place of the default heading.
+        estimates
+            Quantities of the best fit to show, by label.
+        label
+            What the data are called.
+
+        Returns
+        -------
+        str
+            The HTML, which has no scripts and fetches nothing.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> ranking = th.compare([0, 0, 1, 0, 7, 2, 0, 12], ["poisson", "geometric"])
+        >>> "Claims a year" in ranking.report("claims.html", title="Claims a year")
+        True
+        """
         from thetahat.fitting.views.report import comparison_report
 
         return comparison_report(self, path, title, estimates, label)
@@ -117,28 +204,56 @@ def _pvalue(one: Fit, seed: int, notes: list[str], advance: Any) -> float:
 
 
 def compare(
-    x: Any,
-    families: Any = None,
+    x: Observations,
+    families: FamilyLike | Iterable[FamilyLike] | None = None,
     *,
     criterion: str = "aic",
     kind: str | None = None,
     rounding: float | None = None,
-    weights: Any = None,
-    truncation: Any = None,
-    trials: Any = None,
+    weights: Column | None = None,
+    truncation: Limits | None = None,
+    trials: Column | None = None,
     gof: bool = False,
     seed: int = 0,
 ) -> Comparison:
-    """Fit each family and rank them by "aic", "aicc" or "bic", with the weight of evidence for each.
+    """Fit several families to the same data and rank them, with the weight of evidence for each.
 
-    families: by default every built-in one whose support holds the data, unless its fitted end is just the record.
-    kind: "discrete" or "continuous", to rank only those families.
-    rounding: the step to which the values were rounded, or 0 if they are exact. By default it is read from the values.
-        A rounded value stands for the interval around it, so count and continuous families can be ranked together.
-    gof: add the p-value of each fit's Anderson-Darling test, simulated from `seed`.
+    Parameters
+    ----------
+    x
+        A column of values, or `Censored` ones.
+    families
+        By default every built-in one whose support holds the data, unless its fitted end is just the record.
+    criterion
+        "aic", "aicc" or "bic".
+    kind
+        "discrete" or "continuous", to rank only those families.
+    rounding
+        The step to which the values were rounded, or 0 if they are exact. By default it is read from the values. A
+        rounded value stands for the interval around it, so count and continuous families can be ranked together.
+    weights
+        How often each row occurred.
+    truncation
+        (low, high), as in `th.fit`.
+    trials
+        The number of attempts behind each count, for the binomial families.
+    gof
+        Add the p-value of each fit's Anderson-Darling test.
+    seed
+        Of the simulation behind those p-values.
 
-    A family that cannot be fitted stays in the table, with its status and reason. One that arrives at the same
-    distribution as another has no weight of its own.
+    Returns
+    -------
+    Comparison
+        A table, best first, with `best` and `fits`. A family that cannot be fitted stays in it, with its status and
+        reason. One that arrives at the same distribution as another has no weight of its own.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> ranking = th.compare([0, 0, 1, 0, 7, 2, 0, 12], ["poisson", "geometric"])
+    >>> ranking.best
+    <Fit geometric(p=0.266667), n=8, interior>
     """
     if (criterion := str(criterion).lower()) not in _CRITERIA:
         raise unknown("criterion", criterion, _CRITERIA)

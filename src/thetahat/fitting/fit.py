@@ -1,12 +1,21 @@
 """th.fit and th.dist."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from thetahat.aliases import (
+    Column,
+    Fixed,
+    Limits,
+    Prior,
+)
 from thetahat.errors import DataError, NoMaximumError, unknown
-from thetahat.families import lookup, vector_name
+from thetahat.families import FamilyLike, lookup, vector_name
 from thetahat.families.base import Family
 from thetahat.families.distribution import Distribution, distribution
 from thetahat.families.from_scipy import ScipyFamily, is_scipy
@@ -14,7 +23,7 @@ from thetahat.fitting.direct import fit_directly
 from thetahat.fitting.result import Fit, solved
 from thetahat.inputs.account import Account
 from thetahat.inputs.checks import check, fixed_values, read_sample, tidied
-from thetahat.inputs.columns import VALUES, Censored, any_lazy, column, is_scipy_censored
+from thetahat.inputs.columns import VALUES, Censored, Observations, any_lazy, column, is_scipy_censored
 from thetahat.inputs.containers import holds_labels
 from thetahat.inputs.pairing import paired
 from thetahat.likelihood.priors import checked_priors
@@ -23,8 +32,28 @@ from thetahat.likelihood.univariate import SampleModel
 from thetahat.solve.moments import by_moments, no_match
 
 
-def dist(family: Any, /, **values: Any) -> Any:
-    """A family with values, such as dist("normal", mu=80, sigma=5)."""
+def dist(family: FamilyLike, /, **values: ArrayLike | Mapping[Any, float]) -> Any:
+    """A family with values: a prior, the truth of a study, or a source of probabilities and random numbers.
+
+    Parameters
+    ----------
+    family
+        A name, the result of `th.family`, or a SciPy distribution.
+    **values
+        Each parameter by name, and `trials` for the binomial families. For categorical, each label's probability.
+
+    Returns
+    -------
+    Distribution
+        Or, for SciPy's families and those of labels and vectors, an object with those of its methods that apply.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> heights = th.dist("normal", mu=170, sigma=10)
+    >>> print(f"{heights.sf(190):.4f}")
+    0.0228
+    """
     if name := vector_name(family):
         from thetahat.families.vectors import vector_distribution
 
@@ -33,29 +62,57 @@ def dist(family: Any, /, **values: Any) -> Any:
 
 
 def fit(
-    x: Any,
-    family: Any,
-    weights: Any = None,
-    fixed: Any = None,
-    truncation: Any = None,
-    trials: Any = None,
-    prior: Any = None,
+    x: Observations,
+    family: FamilyLike,
+    weights: Column | None = None,
+    fixed: Fixed | None = None,
+    truncation: Limits | None = None,
+    trials: Column | None = None,
+    prior: Prior | None = None,
     method: str = "mle",
-    categories: Any = None,
+    categories: Column | None = None,
 ) -> Fit:
     """Fit a distribution by maximum likelihood or, given a prior, at the posterior mode.
 
-    x: a column of values, or `Censored` ones; a table for multivariate_normal and dirichlet.
-    family: a name, the result of `th.family`, or a SciPy distribution.
-    weights: the frequency of each row.
-    fixed: values of parameters that are known, by name.
-    truncation: (low, high), the limits within which a value could be observed; each a number, a column or None.
-    trials: the number of attempts behind each count, for the binomial families.
-    prior: a `th.dist` for each of some parameters, by name.
-    method: "mle", or "moments" to match the sample's moments.
-    categories: every label that is possible, in order, for categorical; or the two of bernoulli, with the event last.
+    Parameters
+    ----------
+    x
+        A column of values, or `Censored` ones; a table for multivariate_normal and dirichlet. Rows with a missing value
+        are left out, with a warning.
+    family
+        A name from `th.family_table()`, the result of `th.family`, or a SciPy distribution.
+    weights
+        How often each row occurred.
+    fixed
+        The values of parameters that are known, by name.
+    truncation
+        (low, high), the limits within which a value could be observed; each a number, a column or None.
+    trials
+        The number of attempts behind each count, for the binomial families.
+    prior
+        A `th.dist` for each of some parameters, by name.
+    method
+        "mle", or "moments" to match the sample's moments.
+    categories
+        Every possible label, in order, for categorical; or the two of bernoulli, with the event last.
 
-    Raises `DataError`, `NoMaximumError` or `ConvergenceError`; it never returns a point that is not a maximum.
+    Returns
+    -------
+    Fit
+        The estimates, at a maximum that has been verified.
+
+    Raises
+    ------
+    DataError, NoMaximumError, ConvergenceError
+        If the data cannot be used, if there is no maximum, or if none could be verified.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> th.fit([2, 4, 4, 4, 5, 5, 7, 9], "normal")
+    <Fit normal(mu=5, sigma=2), n=8, interior>
+    >>> th.fit([1], "bernoulli", prior={"p": th.dist("beta", a=2, b=2)})
+    <Fit bernoulli(p=0.666667), n=1, interior>
     """
     check_method(method)
     name = vector_name(family)
@@ -71,8 +128,18 @@ def fit(
     if name:
         from thetahat.fitting.vectors import VectorProblem
 
-        options = {"weights": weights, "fixed": fixed, "prior": prior, "method": method, "categories": categories}
-        return VectorProblem(x, name, truncation=truncation, trials=trials, **options).fit()
+        problem = VectorProblem(
+            x,
+            name,
+            weights=weights,
+            truncation=truncation,
+            trials=trials,
+            fixed=fixed,
+            prior=prior,
+            method=method,
+            categories=categories,
+        )
+        return problem.fit()
     if not isinstance(family, str) and is_scipy(family):
         from thetahat.fitting.numerical import fit_scipy
 

@@ -1,5 +1,7 @@
 """th.fit_groups: one fit for each group, solved as batches."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,14 +9,21 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.aliases import (
+    Column,
+    Fixed,
+    FrameLike,
+    Limits,
+    Prior,
+)
 from thetahat.errors import NOTHING_TO_FIT, DataError, ThetahatError, missing_notes
-from thetahat.families import vector_name
+from thetahat.families import FamilyLike, vector_name
 from thetahat.families.base import Family
 from thetahat.fitting.fit import check_categories, check_method, fit, is_binary, single_number_family
 from thetahat.fitting.result import Fit
 from thetahat.inputs.account import Account, Missing
 from thetahat.inputs.checks import announce, faults, fixed_values, observations, outcomes, screened, tidied
-from thetahat.inputs.columns import VALUES, Censored, any_lazy, refuse_unordered, rows_of
+from thetahat.inputs.columns import VALUES, Censored, Observations, any_lazy, refuse_unordered, rows_of
 from thetahat.inputs.keys import by_group, factorise, members_of
 from thetahat.inputs.pairing import paired
 from thetahat.likelihood.priors import checked_priors
@@ -170,22 +179,55 @@ def _one_by_one(
 
 
 def fit_groups(
-    x: Any,
-    family: Any,
-    by: Any,
+    x: Observations,
+    family: FamilyLike,
+    by: Column | FrameLike,
     *,
-    weights: Any = None,
-    fixed: Any = None,
-    truncation: Any = None,
-    trials: Any = None,
-    prior: Any = None,
+    weights: Column | None = None,
+    fixed: Fixed | None = None,
+    truncation: Limits | None = None,
+    trials: Column | None = None,
+    prior: Prior | None = None,
     method: str = "mle",
-    categories: Any = None,
+    categories: Column | None = None,
 ) -> Table:
-    """Fit a distribution to each group. `by` holds a key for each row, or is a frame of key columns.
+    """Fit a distribution to each group. A group that cannot be fitted spoils no other.
 
-    The other arguments are those of `fit`. The table has the columns group, n, each parameter and its `_se`, loglik,
-    status and reason. A group that cannot be fitted has the status and the message of its error.
+    Parameters
+    ----------
+    x
+        The values of all the groups, as in `th.fit`.
+    family
+        A name, the result of `th.family`, or a SciPy distribution.
+    by
+        A key for each row, or a frame of key columns. Rows with a missing key are left out.
+    weights
+        How often each row occurred.
+    fixed
+        The values of parameters that are known, by name.
+    truncation
+        (low, high), the limits within which a value could be observed; each a number, a column or None.
+    trials
+        The number of attempts behind each count, for the binomial families.
+    prior
+        A `th.dist` for each of some parameters, by name.
+    method
+        "mle", or "moments" to match the sample's moments.
+    categories
+        Every possible label, in order, for categorical; or the two of bernoulli, with the event last.
+
+    Returns
+    -------
+    Table
+        With the columns group, n, each parameter and its `_se`, loglik, status and reason. A group that cannot be
+        fitted has the status and the message of its error.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> table = th.fit_groups([1, 3, 4, 8], "poisson", by=["a", "a", "b", "b"])
+    >>> table["mu"]
+    array([2., 6.])
     """
     check_method(method)
     columns = {"weights": weights, "trials": trials, "truncation": truncation}
@@ -203,4 +245,5 @@ def fit_groups(
         results, account = _in_batches(x, single, by, columns, options)
     else:
         results, account = _one_by_one(x, family, by, columns, options)
-    return results.table(getattr(single or family, "name", family), replace(account.describing(given), used=None))
+    title = str(getattr(single or family, "name", family))
+    return results.table(title, replace(account.describing(given), used=None))

@@ -23,12 +23,31 @@ from thetahat.likelihood.univariate import SampleModel
 
 @dataclass(frozen=True, repr=False)
 class LikelihoodRatio:
-    """`statistic` is twice the gain in log-likelihood, from `df` more parameters.
+    """The result of `th.lr_test`.
 
-    `method` names the source of `pvalue`: "F", "exact", "r*", "Skovgaard", "modified profile", "simulation" or
-    plain "chi-squared".
-    `null` is the statistic's law in large samples: a weight for each chi-squared law, by degrees of freedom. It is
-    empty if no such law applies, and then `reps` counts the simulated samples.
+    Attributes
+    ----------
+    statistic : float
+        Twice the gain in log-likelihood.
+    df : int
+        The number of parameters gained.
+    pvalue : float
+        The chance of so large a gain if the smaller model is true.
+    null : dict
+        The statistic's law in large samples: a weight for each chi-squared law, by degrees of freedom. It is empty if
+        no such law applies.
+    method : str
+        The source of `pvalue`: "F", "exact", "r*", "Skovgaard", "modified profile", "simulation" or plain
+        "chi-squared".
+    reps : int
+        The number of simulated samples, if any.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> counts = [0, 0, 1, 0, 7, 2, 0, 12]
+    >>> th.lr_test(th.fit(counts, "poisson"), th.fit(counts, "negative_binomial")).null
+    {0: 0.5, 1: 0.5}
     """
 
     statistic: float
@@ -53,6 +72,20 @@ class LikelihoodRatio:
         return f"Likelihood ratio statistic {self.statistic:.4g} against {self._law}, p = {self.pvalue:.3g}"
 
     def to_dict(self) -> dict[str, Any]:
+        """The attributes by name.
+
+        Returns
+        -------
+        dict
+            Plain values, with the keys of `null` as text.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> x = [2, 4, 4, 4, 5, 5, 7, 9]
+        >>> th.lr_test(th.fit(x, "normal", fixed={"mu": 3}), th.fit(x, "normal")).to_dict()["null"]
+        {'1': 1.0}
+        """
         return {**vars(self), "null": {str(df): weight for df, weight in self.null.items()}}
 
 
@@ -134,12 +167,37 @@ def _in_small_samples(
 
 
 def lr_test(small: Fit, large: Fit, *, reps: int = 999, seed: int | None = 0) -> LikelihoodRatio:
-    """Test whether `large` fits better than its special case `small` by more than chance.
+    """Test whether a model fits better than a special case of it by more than chance.
 
-    Both must be maximum likelihood fits to the same data. Linear models get the F test, and other smooth ones a
-    correction for small samples. If the smaller model holds a parameter on an edge of its range, as the Poisson does
-    the negative binomial's size, the null distribution is the proper mixture. If the larger model has a parameter
-    that means nothing in the smaller, it is simulated from at most `reps` samples.
+    Linear models get the F test, and other smooth ones a correction for small samples. If the smaller model holds a
+    parameter on an edge of its range, as the Poisson does the negative binomial's size, the null distribution is the
+    proper mixture. If the larger model has a parameter that means nothing in the smaller, it is simulated.
+
+    Parameters
+    ----------
+    small, large
+        Maximum likelihood fits to the same data. The smaller fixes parameters, drops terms, or is of a built-in family
+        that is a special case of the other.
+    reps, seed
+        The most samples to simulate, and their seed.
+
+    Returns
+    -------
+    LikelihoodRatio
+        With `statistic`, `df`, `pvalue` and `method`.
+
+    Raises
+    ------
+    DataError
+        If the fits are to different data, are not nested, or are not by maximum likelihood.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> data = {"x": [1, 2, 3, 4, 5], "y": [2, 4, 5, 4, 5]}
+    >>> test = th.lr_test(th.regress("y ~ 1", data), th.regress("y ~ x", data))
+    >>> test.method, round(test.pvalue, 3)
+    ('F', 0.124)
     """
     from scipy.special import chdtrc
 

@@ -1,10 +1,15 @@
 """th.maximize, and th.fit for SciPy's distributions: the fits whose derivatives are numerical."""
 
+from __future__ import annotations
+
 import math
 import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from thetahat.aliases import (
+    Prior,
+)
 from thetahat.errors import DataError, unknown
 from thetahat.families.base import REAL_LINE, Domain
 from thetahat.families.from_scipy import ScipyFamily, outline
@@ -40,16 +45,43 @@ def maximize(
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     n: float | None = None,
     fixed: Mapping[str, float] | None = None,
-    prior: Any = None,
+    prior: Prior | None = None,
 ) -> Fit:
     """Maximise any log-likelihood, and verify the maximum.
 
-    loglik: takes the parameters by name, or as one dict, and returns the sum or one value a row. It may return -inf
-        or NaN where parameters are impossible. An exception that it raises is passed on.
-    start: a value for each parameter, at which the function is finite. The maximum is the one reached from here.
-    bounds: (low, high) by name, with None for no bound. The function is never called beyond them.
-    n: the number of observations, for BIC. It is counted if the function returns one value a row.
-    fixed, prior: as in `fit`.
+    Parameters
+    ----------
+    loglik
+        Takes the parameters by name, or as one dict, and returns the sum or one value a row. It may return -inf or NaN
+        where parameters are impossible. An exception that it raises is passed on.
+    start
+        A value for each parameter, at which the function is finite. The search begins here.
+    bounds
+        (low, high) by name, with None for no bound. The function is never called beyond them.
+    n
+        The number of observations, for BIC. It is counted if the function returns one value a row.
+    fixed
+        The values of parameters that are known, by name.
+    prior
+        A `th.dist` for each of some parameters, by name.
+
+    Returns
+    -------
+    Fit
+        It holds no rows, so it has intervals and tests but nothing that simulates data.
+
+    Raises
+    ------
+    DataError, NoMaximumError, ConvergenceError
+        If the data cannot be used, if there is no maximum, or if none could be verified.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import thetahat as th
+    >>> fit = th.maximize(lambda p: 7 * np.log(p) + 3 * np.log1p(-p), {"p": 0.5}, bounds={"p": (0.01, 0.99)})
+    >>> round(fit.params["p"], 4)
+    0.7
     """
     if not callable(loglik):
         raise DataError(f"maximize needs a function, not {loglik!r}.")

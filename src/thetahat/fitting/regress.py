@@ -1,13 +1,24 @@
 """th.regress and th.regress_xy."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+from thetahat.aliases import (
+    Column,
+    Fixed,
+    FrameLike,
+    Limits,
+    MatrixLike,
+    Prior,
+)
 from thetahat.errors import DataError
+from thetahat.families.base import Family
 from thetahat.families.links import Predictors
 from thetahat.fitting.outcomes import MOST_PARAMETERS, Columns, Outcome, linking
 from thetahat.fitting.result import Fit
-from thetahat.inputs.columns import any_lazy, per_row
+from thetahat.inputs.columns import Observations, any_lazy, per_row
 from thetahat.inputs.covariates import FormulaReader, MatrixReader, default_names, read_matrix
 from thetahat.inputs.formulas import Factor, Key, Terms, offset_column, offset_factor, parse_response, parse_terms
 from thetahat.inputs.frames import Frame
@@ -102,35 +113,70 @@ def from_matrix(
 
 def regress(
     formula: str,
-    data: Any,
-    family: Any = "normal",
+    data: FrameLike,
+    family: str | Family = "normal",
     *,
     link: str | None = None,
     formulas: Mapping[str, str] | None = None,
-    weights: Any = None,
-    offset: Any = None,
-    trials: Any = None,
-    event: Any = None,
-    truncation: Any = None,
-    fixed: Any = None,
-    prior: Any = None,
+    weights: str | Column | None = None,
+    offset: str | Column | None = None,
+    trials: str | Column | None = None,
+    event: str | Column | None = None,
+    truncation: Limits | None = None,
+    fixed: Fixed | None = None,
+    prior: Prior | None = None,
     method: str = "mle",
 ) -> Fit:
     """Fit a family whose parameters depend on covariates, by maximum likelihood or at the posterior mode.
 
-    formula: such as "y ~ age + C(sex)", for the family's main parameter. It is never run as Python.
-    data: a pandas, Polars or Arrow frame, or a dict of columns.
-    family: a name or the result of `th.family`. "bernoulli" is logistic regression, and "categorical" is softmax.
-    link: of the main parameter: "identity", "log", "logit", "probit", "cloglog" or "inverse".
-    formulas: for other parameters, such as {"sigma": "~ x"}.
-    weights, offset, trials, event: each a column's name or an array. `event` is false where the response is
-        right-censored. The offset may be arithmetic on columns, such as "log(exposure)".
-    truncation: (low, high), as in `th.fit`; an end may be a column's name.
-    fixed: known values of coefficients or other parameters, by name.
-    prior: one `th.dist` for every slope, or a dict of them by name. Normal is L2, and Laplace is L1.
-    method: "mle", or "firth" for Firth's penalty, which gives finite estimates under separation.
+    Parameters
+    ----------
+    formula
+        Such as "y ~ age + C(sex)", for the family's main parameter. It is never run as Python.
+    data
+        A pandas, Polars, Arrow or Dask frame, or a dict of columns. Rows with a missing value in a column that is used
+        are left out, with a warning.
+    family
+        A name or the result of `th.family`. "bernoulli" is logistic regression, and "categorical" is softmax.
+    link
+        Of the main parameter: "identity", "log", "logit", "probit", "cloglog" or "inverse".
+    formulas
+        For other parameters, such as {"sigma": "~ x"}.
+    weights
+        How often each row occurred. This and the next three are each a column's name or an array.
+    offset
+        Added to the main predictor. It may be arithmetic on columns, such as "log(exposure)".
+    trials
+        The number of attempts behind each count, for the binomial families.
+    event
+        False where the response is right-censored.
+    truncation
+        (low, high), as in `th.fit`; an end may be a column's name.
+    fixed
+        The known values of coefficients or other parameters, by name.
+    prior
+        One `th.dist` for every slope, or a dict of them by name. Normal is L2, and Laplace is L1.
+    method
+        "mle", or "firth" for Firth's penalty, which gives finite estimates under separation.
 
-    Raises `DataError`, `NoMaximumError` or `ConvergenceError`; it never returns a point that is not a maximum.
+    Returns
+    -------
+    Fit
+        The coefficients and other parameters, at a maximum that has been verified.
+
+    Raises
+    ------
+    DataError, NoMaximumError, ConvergenceError
+        If the data cannot be used, if there is no maximum, or if none could be verified.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> fit = th.regress("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [2, 4, 5, 4, 5]})
+    >>> fit
+    <Fit normal(Intercept=2.2, x=0.6, sigma=0.69282), n=5, interior>
+    >>> fit.predict({"x": [6, 7]})
+    array([5.8, 6.4])
     """
     formulas = {} if formulas is None else formulas
     if not isinstance(formulas, Mapping) or not all(isinstance(text, str) for text in (formula, *formulas.values())):
@@ -147,28 +193,67 @@ def regress(
 
 
 def regress_xy(
-    X: Any,
-    y: Any,
-    family: Any = "normal",
+    X: MatrixLike,
+    y: Observations,
+    family: str | Family = "normal",
     *,
     intercept: bool = True,
-    names: Any = None,
+    names: Iterable[str] | None = None,
     link: str | None = None,
-    modelled: Any = (),
-    weights: Any = None,
-    offset: Any = None,
-    trials: Any = None,
-    event: Any = None,
-    truncation: Any = None,
-    fixed: Any = None,
-    prior: Any = None,
+    modelled: str | Collection[str] = (),
+    weights: Column | None = None,
+    offset: Column | None = None,
+    trials: Column | None = None,
+    event: Column | None = None,
+    truncation: Limits | None = None,
+    fixed: Fixed | None = None,
+    prior: Prior | None = None,
     method: str = "mle",
 ) -> Fit:
-    """`regress` for a matrix, dense or SciPy sparse. A large dense one is read in place and never copied or changed.
+    """`regress` for a matrix of covariates.
 
-    y: a column, or `Censored` values.
-    names: of the columns, in place of x0, x1, ...
-    modelled: other parameters that depend on X too, such as ["sigma"].
+    Parameters
+    ----------
+    X
+        A row for each response; dense or SciPy sparse. A large dense one is read in place and never changed.
+    y
+        A column, or `Censored` values.
+    family
+        A name or the result of `th.family`. "bernoulli" is logistic regression, and "categorical" is softmax.
+    intercept
+        Whether to add one.
+    names
+        Of the columns, in place of x0, x1, ...
+    link
+        Of the main parameter: "identity", "log", "logit", "probit", "cloglog" or "inverse".
+    modelled
+        Other parameters that depend on X too, such as ["sigma"].
+    weights, offset, trials, event
+        As in `th.regress`, each an array.
+    truncation
+        (low, high), as in `th.fit`.
+    fixed
+        The known values of coefficients or other parameters, by name.
+    prior
+        One `th.dist` for every slope, or a dict of them by name. Normal is L2, and Laplace is L1.
+    method
+        "mle", or "firth" for Firth's penalty, which gives finite estimates under separation.
+
+    Returns
+    -------
+    Fit
+        The coefficients and other parameters, at a maximum that has been verified.
+
+    Raises
+    ------
+    DataError, NoMaximumError, ConvergenceError
+        If the data cannot be used, if there is no maximum, or if none could be verified.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> th.regress_xy([[1], [2], [3], [4], [5]], [2, 4, 5, 4, 5], names=["dose"])
+    <Fit normal(Intercept=2.2, dose=0.6, sigma=0.69282), n=5, interior>
     """
     form = linking(family, link, [modelled] if isinstance(modelled, str) else modelled)
     given = {"weights": weights, "offset": offset, "trials": trials, "event": event, "truncation": truncation}

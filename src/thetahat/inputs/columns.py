@@ -1,5 +1,7 @@
 """Users' columns as arrays of floats."""
 
+from __future__ import annotations
+
 import enum
 import numbers
 import re
@@ -10,10 +12,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from thetahat.aliases import (
+    Column,
+    ScipyCensored,
+)
 from thetahat.errors import DataError, MissingDataWarning, is_lazy, some
 from thetahat.inputs.containers import as_array, column_keys, columns_of, has_time_zone, is_a, own_name
 from thetahat.inputs.pairing import Indexed, paired
@@ -34,12 +40,12 @@ class Deferred:
     stands_for_dask = True
 
     @property
-    def lower(self) -> "Deferred":
+    def lower(self) -> Deferred:
         """Like `upper`, of censored values."""
         return Deferred(getattr, (self, "lower"))
 
     @property
-    def upper(self) -> "Deferred":
+    def upper(self) -> Deferred:
         return Deferred(getattr, (self, "upper"))
 
 
@@ -232,9 +238,20 @@ def per_row(values: Any, what: str, size: int) -> np.ndarray:
 
 @dataclass(frozen=True, init=False, eq=False)
 class Censored(Indexed):
-    """Values known only to lie above `lower` and at or below `upper`.
+    """Values known only to lie above `lower` and at or below `upper`. They go wherever a column of values does.
 
-    Equal ends are an exact value, and an infinite or NaN end is open. A row with two open ends is missing.
+    Parameters
+    ----------
+    lower, upper
+        The ends, which are kept as arrays. Equal ends are an exact value, and an infinite or missing end is open. A row
+        with two open ends is missing.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> inspected = th.Censored([0, 1], [1, None])  # failed within the first year, or later
+    >>> th.fit(inspected, "exponential", weights=[50, 50])
+    <Fit exponential(rate=0.693147), n=100, interior>
     """
 
     lower: np.ndarray
@@ -243,7 +260,7 @@ class Censored(Indexed):
     def __new__(cls, lower: Any = None, upper: Any = None) -> Any:
         return Deferred(cls, (lower, upper)) if any_lazy(lower, upper) else super().__new__(cls)
 
-    def __init__(self, lower: Any, upper: Any) -> None:
+    def __init__(self, lower: Column, upper: Column) -> None:
         low = floats(lower, "lower")
         high = per_row(upper, "upper", len(low))
         low[np.isnan(low)], high[np.isnan(high)] = -np.inf, np.inf
@@ -258,7 +275,7 @@ class Censored(Indexed):
         return vars(self).get("_gaps")
 
     @classmethod
-    def _one_sided(cls, values: Any, flags: Any, what: str, open_end: float) -> "Censored":
+    def _one_sided(cls, values: Any, flags: Any, what: str, open_end: float) -> Censored:
         known = floats(values, "The data")
         seen = per_row(flags, what, len(known))
         exact, gaps = seen == 1, None
@@ -277,18 +294,59 @@ class Censored(Indexed):
         return made
 
     @classmethod
-    def right(cls, time: Any, event: Any) -> Any:
-        """Lifetimes: exact where `event` is true, and otherwise known to exceed `time`."""
+    def right(cls, time: Column, event: Column) -> Any:
+        """Lifetimes, some of which had not ended.
+
+        Parameters
+        ----------
+        time
+            When each ended, or was last seen.
+        event
+            True or 1 where it ended then, and false or 0 where it is known only to exceed `time`.
+
+        Returns
+        -------
+        Censored
+            Open above where there was no event.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.fit(th.Censored.right([2, 3, 5], event=[True, True, False]), "exponential")
+        <Fit exponential(rate=0.2), n=3, interior>
+        """
         if any_lazy(time, event):
             return Deferred(cls.right, (time, event))
         return cls._one_sided(time, event, "event", np.inf)
 
     @classmethod
-    def left(cls, value: Any, detected: Any) -> Any:
-        """Measurements: exact where `detected` is true, and otherwise at or below the limit `value`."""
+    def left(cls, value: Column, detected: Column) -> Any:
+        """Measurements, some of which were below a limit of detection.
+
+        Parameters
+        ----------
+        value
+            The measurement, or else the limit.
+        detected
+            True or 1 where the value is exact, and false or 0 where the truth is at or below it.
+
+        Returns
+        -------
+        Censored
+            Open below where nothing was detected.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.Censored.left([0.5, 1.2], detected=[False, True]).lower
+        array([-inf,  1.2])
+        """
         if any_lazy(value, detected):
             return Deferred(cls.left, (value, detected))
         return cls._one_sided(value, detected, "detected", -np.inf)
+
+
+Observations: TypeAlias = Column | Censored | ScipyCensored
 
 
 def rows_of(value: Any, rows: np.ndarray) -> Any:

@@ -1,5 +1,7 @@
 """th.loss: a family's negative log-likelihood, for training a model in NumPy, PyTorch or JAX."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -7,8 +9,15 @@ from typing import Any, ClassVar
 import array_api_compat
 import numpy as np
 
+from thetahat.aliases import (
+    Array,
+    Column,
+    Fixed,
+    Prior,
+)
 from thetahat.errors import DataError, fixed_by_name, refuse_lazy, unknown
 from thetahat.families import lookup, vector_name
+from thetahat.families.base import Family
 from thetahat.families.distribution import Distribution
 from thetahat.families.links import predictors
 from thetahat.inputs.checks import requirement
@@ -26,7 +35,7 @@ _COEFFICIENT = "_coefficient"
 class _Arrays:
     """The library, device and precision of a call, which are those of the model's outputs."""
 
-    _known: ClassVar[dict[Any, "_Arrays"]] = {}
+    _known: ClassVar[dict[Any, _Arrays]] = {}
 
     def __init__(self, outputs: Sequence[Any]) -> None:
         for value in outputs:
@@ -46,7 +55,7 @@ class _Arrays:
         self.working = xp.float32 if xp.finfo(self.dtype).bits < 32 else self.dtype
 
     @classmethod
-    def of(cls, outputs: Sequence[Any]) -> "_Arrays":
+    def of(cls, outputs: Sequence[Any]) -> _Arrays:
         """Working these out takes longer than the loss of a small batch, so they are kept."""
         key = tuple([(type(v), getattr(v, "dtype", None), getattr(v, "device", None)) for v in outputs])
         return cls._known.get(key) or cls._known.setdefault(key, cls(outputs))
@@ -99,15 +108,39 @@ class _Arrays:
 
 
 class Loss:
-    """Minus the log-likelihood, with all constants. Call it with y and a model's outputs on the scale of their links.
+    """Minus the log-likelihood, with all constants, as `th.loss` returns it. Call it with y and a model's outputs.
 
-    outputs: the parameters that the outputs stand for, in order. links: the link of each.
+    Parameters
+    ----------
+    family
+        A name, or the result of `th.family`.
+    prior
+        As in `th.loss`.
+    link
+        Of the main parameter.
+    fixed
+        The values of parameters that are known.
+
+    Attributes
+    ----------
+    outputs : tuple of str
+        The parameters that the outputs stand for, in order.
+    links : dict
+        The link of each, on whose scale its output is.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> th.loss("weibull").links
+    {'scale': 'log', 'shape': 'log'}
     """
 
     outputs: tuple[str, ...]
     links: dict[str, str]
 
-    def __init__(self, family: Any, prior: Any = None, link: str | None = None, fixed: Any = None) -> None:
+    def __init__(
+        self, family: str | Family, prior: Prior | None = None, link: str | None = None, fixed: Fixed | None = None
+    ) -> None:
         self._arguments = family, prior, link, fixed
         self._functions: dict[Any, Any] = {}
         if vector_name(family) == "categorical":
@@ -153,21 +186,44 @@ class Loss:
 
     def __call__(
         self,
-        y: Any,
-        *outputs: Any,
-        weights: Any = None,
-        event: Any = None,
-        trials: Any = None,
-        coefficients: Any = None,
+        y: Array | Column,
+        *outputs: Array | Column,
+        weights: Array | Column | None = None,
+        event: Array | Column | None = None,
+        trials: Array | Column | None = None,
+        coefficients: Array | Sequence[Array] | None = None,
         reduction: str = "mean",
     ) -> Any:
-        """The loss, in the library, dtype and device of the outputs.
+        """The loss of a model's outputs.
 
-        y: if it is a masked array, its masked rows have weight 0.
-        outputs: one array or number for each of `self.outputs`; those left off the end are 0.
-        weights: the frequency of each row. event: 0 where y is only a lower bound (right censoring), else 1.
-        coefficients: the array, or list of arrays, on which a lone prior is placed.
-        reduction: "mean" (the sum over the total weight), "sum", or "none" for each row's weighted loss.
+        Parameters
+        ----------
+        y
+            The responses; for categorical, class numbers or each class's probability. Masked rows have weight 0.
+        *outputs
+            One array or number for each of `self.outputs`, on the scale of its link. Those left off the end are 0.
+        weights
+            How often each row occurred.
+        event
+            0 where y is only a lower bound (right censoring), and otherwise 1.
+        trials
+            The number of attempts behind each count, for the binomial families.
+        coefficients
+            The array, or list of arrays, on which a lone prior is placed.
+        reduction
+            "mean" (the sum over the total weight), "sum", or "none" for each row's weighted loss.
+
+        Returns
+        -------
+        array
+            In the library, dtype and device of the outputs, and differentiable there.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import thetahat as th
+        >>> th.loss("bernoulli")([1, 1], np.array([0.0, -1000.0]), reduction="none").round(3).tolist()
+        [0.693, 1000.0]
         """
         if reduction not in _REDUCTIONS:
             raise unknown("reduction", reduction, _REDUCTIONS)
@@ -283,10 +339,33 @@ def _cross_entropy(arrays: _Arrays, y: Any, logits: Any) -> Any:
     return arrays.backend.cross_entropy(y if y.dtype == arrays.index else xp.astype(y, arrays.index), logits)
 
 
-def loss(family: Any, prior: Any = None, *, link: str | None = None, fixed: Any = None) -> Loss:
-    """The negative log-likelihood as a loss on link-scale outputs, for NumPy, PyTorch and JAX arrays.
+def loss(
+    family: str | Family, prior: Prior | None = None, *, link: str | None = None, fixed: Fixed | None = None
+) -> Loss:
+    """A family's negative log-likelihood as a loss for training, on NumPy, PyTorch or JAX arrays.
 
-    prior: a `th.dist` for each of the `coefficients` given in the call, or a dict of them for outputs' parameters.
-    link: that of the main parameter, as in `th.regress`. fixed: parameters that are known, and so are not outputs.
+    Parameters
+    ----------
+    family
+        A name, or the result of `th.family`.
+    prior
+        A `th.dist` for each of the `coefficients` given in the call, or a dict of them for outputs' parameters.
+    link
+        Of the main parameter, as in `th.regress`.
+    fixed
+        The values of parameters that are known, and so are not outputs.
+
+    Returns
+    -------
+    Loss
+        A function of y and a model's outputs, each on the scale of its link.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import thetahat as th
+    >>> cross_entropy = th.loss("bernoulli")
+    >>> print(f"{cross_entropy([1, 0], np.zeros(2)):.4f}")
+    0.6931
     """
     return Loss(family, prior, link, fixed)

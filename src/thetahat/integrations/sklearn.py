@@ -1,12 +1,24 @@
 """scikit-learn estimators: a regressor, a classifier and a density."""
 
+from __future__ import annotations
+
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
+from thetahat.aliases import (
+    Column,
+    Fixed,
+    MatrixLike,
+    Prior,
+)
 from thetahat.errors import DataError, NoMaximumError, ThetahatError, refuse_lazy, require, unknown
+from thetahat.families import FamilyLike
+from thetahat.families.base import Family
+from thetahat.families.distribution import Distribution
 
 require("sklearn", "sklearn")
 
@@ -30,7 +42,17 @@ _WEAK_SPREAD = 0.1  # of the response's standard deviation; it only has to keep 
 
 
 class PriorWarning(UserWarning):
-    """No maximum likelihood estimate exists, so the weak prior was used."""
+    """No maximum likelihood estimate exists, so an estimator used the weak prior.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     model = th.LikelihoodClassifier().fit([[1], [2], [3], [4]], [0, 0, 1, 1])
+    >>> caught[0].category is th.PriorWarning
+    True
+    """
 
 
 def _readable(data: Any, what: str) -> Any:
@@ -133,32 +155,79 @@ class _Linear(BaseEstimator):
 
 
 class LikelihoodRegressor(RegressorMixin, _Linear):
-    """Regression with any family of `th.regress`. `predict` gives the mean of the response.
+    """A scikit-learn regressor with any family of `th.regress`.
 
-    family, link, method: as in `th.regress`.
-    prior: "auto" is maximum likelihood wherever that has an answer, and otherwise "weak" with a `PriorWarning`.
-        "weak" is normal on each slope, with a standard deviation of 2.5 for a standardised column and response.
-        None is maximum likelihood or an error. A `th.dist`, or a dict of them, is used as `th.regress` uses it.
+    Parameters
+    ----------
+    family
+        A name, or the result of `th.family`.
+    link
+        Of the main parameter, as in `th.regress`.
+    prior
+        "auto" is maximum likelihood wherever that has an answer, and otherwise "weak" with a `PriorWarning`. "weak" is
+        normal on each slope, with a standard deviation of 2.5 for a standardised column and response. None is maximum
+        likelihood or an error. A `th.dist`, or a dict of them, is used as `th.regress` uses it.
+    method
+        "mle", or "firth" for Firth's penalty.
+    fit_intercept
+        Whether to add one.
 
-    After `fit`: `coef_` and `intercept_`; `prior_`, the prior that was used or None; and `fit_`, the whole `th.Fit`,
-    whose columns are those of X divided by `scale_`, which is 1 except under the weak prior.
+    Attributes
+    ----------
+    coef_, intercept_
+        Of the main predictor, for the columns as given.
+    prior_
+        The prior that was used, or None.
+    fit_ : Fit
+        The whole fit, whose columns are those of X divided by `scale_`.
+    scale_ : ndarray
+        It is 1 except under the weak prior.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> X, y = [[1], [2], [3], [4], [5]], [2, 4, 5, 4, 5]
+    >>> th.LikelihoodRegressor().fit(X, y).coef_
+    array([0.6])
     """
 
     __module__ = "thetahat"  # the name under which it is pickled
 
     def __init__(
         self,
-        family: Any = "normal",
+        family: str | Family = "normal",
         *,
         link: str | None = None,
-        prior: Any = "auto",
+        prior: str | Prior | None = "auto",
         method: str = "mle",
         fit_intercept: bool = True,
     ) -> None:
         self.family, self.link, self.prior, self.method, self.fit_intercept = family, link, prior, method, fit_intercept
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`sample_weight` holds frequencies."""
+    def fit(self, X: MatrixLike, y: Column, sample_weight: Column | None = None) -> Self:
+        """Estimate the coefficients.
+
+        Parameters
+        ----------
+        X
+            Numbers, dense or sparse, with none missing.
+        y
+            The responses.
+        sample_weight
+            How often each row occurred.
+
+        Returns
+        -------
+        self
+            Fitted.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> X, y = [[1], [2], [3], [4], [5]], [2, 4, 5, 4, 5]
+        >>> th.LikelihoodRegressor().fit(X, y).fit_
+        <Fit normal(Intercept=2.2, x0=0.6, sigma=0.69282), n=5, interior>
+        """
         X, y = _validated(
             self,
             X,
@@ -175,35 +244,146 @@ class LikelihoodRegressor(RegressorMixin, _Linear):
         self.intercept_, self.coef_ = float(row[0]), row[1:]
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: MatrixLike) -> np.ndarray:
+        """The mean of the response.
+
+        Parameters
+        ----------
+        X
+            A row for each sample, with the columns that were fitted.
+
+        Returns
+        -------
+        ndarray
+            One value for each row.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> X, y = [[1], [2], [3], [4], [5]], [2, 4, 5, 4, 5]
+        >>> th.LikelihoodRegressor().fit(X, y).predict([[6], [7]])
+        array([5.8, 6.4])
+        """
         return self._predict(X, "mean")
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R squared, as for any regressor."""
+    def score(self, X: MatrixLike, y: Column, sample_weight: Column | None = None) -> float:
+        """R squared, as for any regressor.
+
+        Parameters
+        ----------
+        X
+            A row for each sample, with the columns that were fitted.
+        y
+            The true responses.
+        sample_weight
+            How often each row occurred.
+
+        Returns
+        -------
+        float
+            At most 1.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> X, y = [[1], [2], [3], [4], [5]], [2, 4, 5, 4, 5]
+        >>> round(th.LikelihoodRegressor().fit(X, y).score(X, y), 3)
+        0.6
+        """
         paired({"X": X, "y": y, "sample_weight": sample_weight}, subsets=True)
         return super().score(X, _readable(y, "y"), _readable(sample_weight, "sample_weight"))
 
-    def predict_distribution(self, X: Any) -> Any:
-        """A distribution with a value of each parameter for each row, so with `ppf`, `cdf` and `logpdf`."""
+    def predict_distribution(self, X: MatrixLike) -> Distribution:
+        """The fitted distribution of the response.
+
+        Parameters
+        ----------
+        X
+            A row for each sample, with the columns that were fitted.
+
+        Returns
+        -------
+        Distribution
+            With a value of each parameter for each row.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> X, y = [[1], [2], [3], [4], [5]], [2, 4, 5, 4, 5]
+        >>> th.LikelihoodRegressor().fit(X, y).predict_distribution([[6], [7]]).ppf(0.5)
+        array([5.8, 6.4])
+        """
         return replace(self._predict(X, "distribution"), indexes=paired({"X": X}))
 
 
 class LikelihoodClassifier(ClassifierMixin, _Linear):
-    """Logistic regression for two classes, and softmax regression for more, with the first class as reference.
+    """A scikit-learn classifier: logistic regression for two classes, and softmax regression for more.
 
-    link: for two classes, also "probit" or "cloglog". method: "mle" or "firth".
-    prior, and the attributes after `fit`: as in `LikelihoodRegressor`.
+    Parameters
+    ----------
+    link
+        For two classes: "logit", which is the default, "probit" or "cloglog".
+    prior
+        As in `LikelihoodRegressor`.
+    method
+        "mle", or "firth" for Firth's penalty.
+    fit_intercept
+        Whether to add one.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, sorted. The first is the reference.
+    coef_, intercept_ : ndarray
+        One row for two classes; otherwise a row for each class, the first of them 0.
+    prior_, fit_, scale_
+        As in `LikelihoodRegressor`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import thetahat as th
+    >>> X, y = [[0], [0], [0], [1], [1], [1]], ["no", "no", "yes", "no", "yes", "yes"]
+    >>> np.exp(th.LikelihoodClassifier().fit(X, y).coef_).round(3)  # the odds ratio
+    array([[4.]])
     """
 
     __module__ = "thetahat"  # the name under which it is pickled
 
     def __init__(
-        self, *, link: str | None = None, prior: Any = "auto", method: str = "mle", fit_intercept: bool = True
+        self,
+        *,
+        link: str | None = None,
+        prior: str | Prior | None = "auto",
+        method: str = "mle",
+        fit_intercept: bool = True,
     ) -> None:
         self.link, self.prior, self.method, self.fit_intercept = link, prior, method, fit_intercept
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`sample_weight` holds frequencies. A class whose rows all have weight 0 is left out."""
+    def fit(self, X: MatrixLike, y: Column, sample_weight: Column | None = None) -> Self:
+        """Estimate the coefficients.
+
+        Parameters
+        ----------
+        X
+            Numbers, dense or sparse, with none missing.
+        y
+            The labels.
+        sample_weight
+            How often each row occurred. A class whose rows all have weight 0 is left out.
+
+        Returns
+        -------
+        self
+            Fitted.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> X, y = [[0], [0], [0], [1], [1], [1]], ["no", "no", "yes", "no", "yes", "yes"]
+        >>> th.LikelihoodClassifier().fit(X, y).classes_.tolist()
+        ['no', 'yes']
+        """
         X, y = _validated(self, X, y, weights=sample_weight, accept_sparse="csr", dtype=np.float64)
         check_classification_targets(y)
         if (weights := _weights(sample_weight, X)) is not None and not weights.all():
@@ -216,32 +396,115 @@ class LikelihoodClassifier(ClassifierMixin, _Linear):
         self.intercept_, self.coef_ = table[:, 0], table[:, 1:]
         return self
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that are classed rightly."""
+    def score(self, X: MatrixLike, y: Column, sample_weight: Column | None = None) -> float:
+        """The accuracy.
+
+        Parameters
+        ----------
+        X
+            A row for each sample, with the columns that were fitted.
+        y
+            The true labels.
+        sample_weight
+            How often each row occurred.
+
+        Returns
+        -------
+        float
+            The share of rows that are classed rightly.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> X, y = [[0], [0], [0], [1], [1], [1]], ["no", "no", "yes", "no", "yes", "yes"]
+        >>> round(th.LikelihoodClassifier().fit(X, y).score(X, y), 3)
+        0.667
+        """
         paired({"X": X, "y": y, "sample_weight": sample_weight}, subsets=True)
         return super().score(X, _readable(y, "y"), _readable(sample_weight, "sample_weight"))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: MatrixLike) -> np.ndarray:
+        """The probability of each class.
+
+        Parameters
+        ----------
+        X
+            A row for each sample, with the columns that were fitted.
+
+        Returns
+        -------
+        ndarray
+            A column for each of `classes_`.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> X, y = [[0], [0], [0], [1], [1], [1]], ["no", "no", "yes", "no", "yes", "yes"]
+        >>> th.LikelihoodClassifier().fit(X, y).predict_proba([[1]]).round(3)
+        array([[0.333, 0.667]])
+        """
         return self._predict(X, "probabilities")
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: MatrixLike) -> np.ndarray:
+        """The likeliest class.
+
+        Parameters
+        ----------
+        X
+            A row for each sample, with the columns that were fitted.
+
+        Returns
+        -------
+        ndarray
+            One label for each row.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> X, y = [[0], [0], [0], [1], [1], [1]], ["no", "no", "yes", "no", "yes", "yes"]
+        >>> th.LikelihoodClassifier().fit(X, y).predict([[0], [1]]).tolist()
+        ['no', 'yes']
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
 
 class LikelihoodDensity(DensityMixin, BaseEstimator):
-    """A distribution for each column, taken as independent, or one vector family for them all.
+    """A scikit-learn density: a distribution for each column, taken as independent, or one vector family for all.
 
-    family: as in `th.fit`; "auto" or a list of families takes for each column the best of them by AIC.
-    fixed, prior: as in `th.fit`. There is no prior unless one is given.
+    Parameters
+    ----------
+    family
+        As in `th.fit`. "auto" or a list of families takes for each column the best of them by AIC.
+    fixed
+        The values of parameters that are known, by name.
+    prior
+        As in `th.fit`. There is no prior unless one is given.
 
-    After `fit`, `fits_` holds the `th.Fit` of each column, or the one of a vector family.
+    Attributes
+    ----------
+    fits_ : list of Fit
+        That of each column, or the one of a vector family.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> X = [[1, 0], [3, 1], [2, 5]]
+    >>> th.LikelihoodDensity("poisson").fit(X).fits_[0]
+    <Fit poisson(mu=2), n=3, interior>
     """
 
     __module__ = "thetahat"  # the name under which it is pickled
 
-    def __init__(self, family: Any = "normal", *, fixed: Any = None, prior: Any = None) -> None:
-        self.family, self.fixed, self.prior = family, fixed, prior
+    def __init__(
+        self,
+        family: FamilyLike | Sequence[FamilyLike] = "normal",
+        *,
+        fixed: Fixed | None = None,
+        prior: Prior | None = None,
+    ) -> None:
+        self.family: Any = family  # scikit-learn wants it kept as given, and `fit` tells its kinds apart
+        self.fixed, self.prior = fixed, prior
 
     def _fit_column(self, j: int, x: np.ndarray, weights: np.ndarray | None) -> Any:
         try:
@@ -254,8 +517,30 @@ class LikelihoodDensity(DensityMixin, BaseEstimator):
             error.args = (f"Column {getattr(self, 'feature_names_in_', range(j + 1))[j]!r}: {error}",)
             raise
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """`sample_weight` holds frequencies, and y is not used."""
+    def fit(self, X: MatrixLike, y: object = None, sample_weight: Column | None = None) -> Self:
+        """Estimate the parameters.
+
+        Parameters
+        ----------
+        X
+            Dense numbers, with none missing.
+        y
+            Not used.
+        sample_weight
+            How often each row occurred.
+
+        Returns
+        -------
+        self
+            Fitted.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> X = [[1, 0], [3, 1], [2, 5]]
+        >>> len(th.LikelihoodDensity("poisson").fit(X).fits_)
+        2
+        """
         X = _validated(self, X, weights=sample_weight, dtype=np.float64, ensure_min_samples=2)
         weights, named = _weights(sample_weight, X), isinstance(self.family, str) and self.family != "auto"
         if named and canonical(self.family) in set(VECTOR_NAMES) - {"categorical"}:
@@ -264,19 +549,80 @@ class LikelihoodDensity(DensityMixin, BaseEstimator):
             self.fits_ = [self._fit_column(j, x, weights) for j, x in enumerate(X.T)]
         return self
 
-    def score_samples(self, X: Any) -> np.ndarray:
-        """The log-density of each row."""
+    def score_samples(self, X: MatrixLike) -> np.ndarray:
+        """The log-density.
+
+        Parameters
+        ----------
+        X
+            A row for each sample, with the columns that were fitted.
+
+        Returns
+        -------
+        ndarray
+            One value for each row.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> X = [[1, 0], [3, 1], [2, 5]]
+        >>> th.LikelihoodDensity("poisson").fit(X).score_samples([[0, 0]])
+        array([-4.])
+        """
         check_is_fitted(self, "fits_")
         X = _validated(self, X, reset=False, dtype=np.float64)
         parts = zip(self.fits_, [X] if self.fits_[0].model.kind == "vectors" else X.T, strict=True)
         return np.sum([one.distribution.logpdf(x) for one, x in parts], axis=0)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log-density, which a search by cross-validation maximises."""
+    def score(self, X: MatrixLike, y: object = None, sample_weight: Column | None = None) -> float:
+        """The mean log-density, which a search by cross-validation maximises.
+
+        Parameters
+        ----------
+        X
+            A row for each sample, with the columns that were fitted.
+        y
+            Not used.
+        sample_weight
+            How often each row occurred.
+
+        Returns
+        -------
+        float
+            Higher is better.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> X = [[1, 0], [3, 1], [2, 5]]
+        >>> round(th.LikelihoodDensity("poisson").fit(X).score([[0, 0]]), 3)
+        -4.0
+        """
         paired({"X": X, "sample_weight": sample_weight}, subsets=True)
         return float(np.average(self.score_samples(X), weights=_readable(sample_weight, "sample_weight")))
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
+    def sample(self, n_samples: int = 1, random_state: int | np.random.RandomState | None = None) -> np.ndarray:
+        """Draw random rows.
+
+        Parameters
+        ----------
+        n_samples
+            How many.
+        random_state
+            A seed, as elsewhere in scikit-learn.
+
+        Returns
+        -------
+        ndarray
+            With the columns that were fitted.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> X = [[1, 0], [3, 1], [2, 5]]
+        >>> th.LikelihoodDensity("poisson").fit(X).sample(5, random_state=0).shape
+        (5, 2)
+        """
         check_is_fitted(self, "fits_")
         rng = np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
         return np.column_stack([one.distribution.rvs(n_samples, rng) for one in self.fits_])

@@ -31,7 +31,26 @@ class Described(Protocol):
 
 
 class Table:
-    """Named columns of equal length, with a title and notes. It prints well in a terminal and a notebook."""
+    """Named columns of equal length, which print well in a terminal and a notebook.
+
+    `table[name]` is a column as an array, `name in table` asks for one, and `len(table)` counts the rows.
+
+    Parameters
+    ----------
+    columns
+        The values by name.
+    title, notes
+        Printed above the table, and below it.
+    account
+        Of the data behind the table, printed under the title.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> table = th.Table({"site": ["north", "south"], "count": [3, 12]})
+    >>> table["count"]
+    array([ 3, 12])
+    """
 
     account: Described | None = None
 
@@ -52,9 +71,39 @@ class Table:
             raise DataError(f"The columns of a table must have equal lengths, but {lengths}.")
 
     @classmethod
-    def from_rows(cls, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = (), **options: Any) -> Self:
-        """From one dict a row. `columns` names those of a table that may have no rows."""
-        return cls({name: [row[name] for row in rows] for name in (rows[0] if rows else columns)}, **options)
+    def from_rows(
+        cls,
+        rows: Sequence[Mapping[str, Any]],
+        columns: Sequence[str] = (),
+        *,
+        title: str = "",
+        notes: Sequence[str] = (),
+        account: Described | None = None,
+    ) -> Self:
+        """Make a table from its rows.
+
+        Parameters
+        ----------
+        rows
+            One dict for each.
+        columns
+            The names of the columns, in case there are no rows.
+        title, notes, account
+            As in `Table`.
+
+        Returns
+        -------
+        Table
+            With the columns of the first row.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.Table.from_rows([{"site": "north", "count": 3}]).columns
+        ['site', 'count']
+        """
+        by_name = {name: [row[name] for row in rows] for name in (rows[0] if rows else columns)}
+        return cls(by_name, title=title, notes=notes, account=account)
 
     @property
     def columns(self) -> list[str]:
@@ -73,24 +122,77 @@ class Table:
         return _array(self._columns[name])
 
     def to_dicts(self) -> list[dict[str, Any]]:
-        """One dictionary of Python values for each row."""
+        """The table by rows.
+
+        Returns
+        -------
+        list of dict
+            One for each row, of Python values.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.Table({"count": [3, 12]}).to_dicts()
+        [{'count': 3}, {'count': 12}]
+        """
         columns = [_list(values) for values in self._columns.values()]
         return [dict(zip(self._columns, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def to_pandas(self) -> "pd.DataFrame":
-        """The table as a pandas frame."""
+        """Convert to pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With every row and column, and without the title and notes.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.Table({"count": [3, 12]}).to_pandas().shape
+        (2, 1)
+        """
         import pandas as pd
 
         return pd.DataFrame({name: self[name] for name in self._columns}).infer_objects()
 
     def to_polars(self) -> "pl.DataFrame":
-        """The table as a Polars frame. A column that mixes types, which Polars cannot hold, becomes text."""
+        """Convert to Polars.
+
+        Returns
+        -------
+        polars.DataFrame
+            A column that mixes types, which Polars cannot hold, becomes text.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.Table({"key": [1, "a"]}).to_polars()["key"].to_list()
+        ['1', 'a']
+        """
         import polars as pl
 
         return pl.DataFrame({name: _for_polars(self[name]) for name in self._columns})
 
     def cells(self, max_rows: int = MAX_PRINTED_ROWS) -> dict[str, list[str]]:
-        """Each column as text for display. Past `max_rows`, one row of dots stands for the middle."""
+        """The table as it is printed.
+
+        Parameters
+        ----------
+        max_rows
+            Past this many, one row of dots stands for the middle.
+
+        Returns
+        -------
+        dict
+            Each column as a list of texts.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.Table({"count": [1, 2, 3, 4]}).cells(max_rows=2)
+        {'count': ['1', '...', '4']}
+        """
         size, half = len(self), max_rows // 2
         rows = range(size) if size <= max_rows else [*range(half), *range(size - half, size)]
         cells = {name: [self._cell(name, row) for row in rows] for name in self._columns}

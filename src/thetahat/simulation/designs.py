@@ -9,8 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.aliases import (
+    Column,
+    FrameLike,
+    MatrixLike,
+)
 from thetahat.errors import DataError, unknown
-from thetahat.families.base import REAL
+from thetahat.families.base import REAL, Family
 from thetahat.families.links import Predictors
 from thetahat.fitting.fit import dist
 from thetahat.fitting.outcomes import Outcome, linking
@@ -150,32 +155,58 @@ def _numbers(params: Any) -> dict[str, float]:
 
 
 def design(
-    covariates: Any,
-    data: Any = None,
-    family: Any = "normal",
+    covariates: str | MatrixLike,
+    data: FrameLike | None = None,
+    family: str | Family = "normal",
     *,
     params: Mapping[str, float],
     link: str | None = None,
     formulas: Mapping[str, str] | None = None,
-    offset: Any = None,
-    trials: Any = None,
-    classes: Any = None,
+    offset: str | Column | None = None,
+    trials: str | Column | None = None,
+    classes: Column | None = None,
     intercept: bool = True,
 ) -> Regression:
     """A regression with fixed covariates and true coefficients, from which `th.study` draws responses.
 
-    covariates: a formula such as "y ~ x", with `data` as in `th.regress` but without responses; or a matrix, as in
-        `th.regress_xy`, with `intercept`.
-    params: the true value of every coefficient and other parameter, named as in a fit.
-    classes: the labels of a categorical response.
+    Parameters
+    ----------
+    covariates
+        A formula such as "y ~ x"; or a matrix, as in `th.regress_xy`.
+    data
+        The columns that a formula names. It needs no response.
+    family
+        As in `th.regress`.
+    params
+        The true value of every coefficient and other parameter, named as in a fit.
+    link, formulas
+        As in `th.regress`.
+    offset, trials
+        Each a column's name or an array.
+    classes
+        The labels of a categorical response.
+    intercept
+        Whether to add one to a matrix.
+
+    Returns
+    -------
+    Regression
+        The `truth` of a study.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> th.design("y ~ x", {"x": [-1, 0, 1, 2]}, "poisson", params={"Intercept": 1, "x": 0.5})
+    poisson regression(Intercept=1, x=0.5)
     """
     is_formula, formulas = isinstance(covariates, str), {} if formulas is None else formulas
     if is_formula == (data is None) or (formulas and not is_formula):
         raise DataError("Give a formula and its data, or a matrix alone: th.design(X, family='normal', params=...).")
     if not isinstance(formulas, Mapping) or not all(isinstance(text, str) for text in formulas.values()):
         raise DataError("formulas is a dict of texts, such as {'sigma': '~ x'}.")
-    formula, data = (covariates, data) if is_formula else (None, covariates)
+    formula = covariates if isinstance(covariates, str) else None
+    columns = data if is_formula else covariates
     extras = {"offset": offset, "trials": trials}
-    made = Regression(formula, data, family, _numbers(params), link, formulas, extras, classes, bool(intercept))
+    made = Regression(formula, columns, family, _numbers(params), link, formulas, extras, classes, bool(intercept))
     made.truth  # noqa: B018 (so that a mistake is reported here)
     return made

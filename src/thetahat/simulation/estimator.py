@@ -1,9 +1,16 @@
 """th.estimator."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
+from thetahat.aliases import (
+    Fixed,
+    Prior,
+)
 from thetahat.errors import DataError, fixed_by_name, unknown
+from thetahat.families import FamilyLike
 from thetahat.inference import intervals
 
 METHODS = ("mle", "moments", "bias_corrected", "firth")
@@ -23,22 +30,46 @@ class Estimator:
 
 
 def estimator(
-    family: Any = None,
+    family: FamilyLike | None = None,
     *,
-    fixed: Any = None,
-    prior: Any = None,
+    fixed: Fixed | None = None,
+    prior: Prior | None = None,
     method: str = "mle",
     interval: str | None = "auto",
     target: str | None = None,
     formula: str | None = None,
 ) -> Estimator:
-    """A fit for `th.study` to judge.
+    """A way to fit, for `th.study` to judge.
 
-    family, fixed, prior: as in `th.fit` or `th.regress`. The family defaults to the truth's.
-    method: "mle" (MAP, given a prior), "moments", "bias_corrected", or "firth" in a regression.
-    interval: a method of `fit.ci`, whose coverage is then measured, or None for no intervals.
-    target: what stands for the study's target in this family, such as "loc" where the truth has "mu".
-    formula: in a regression, the formula to fit in place of the truth's.
+    Parameters
+    ----------
+    family
+        By default the truth's.
+    fixed
+        The values of parameters that are taken as known, by name.
+    prior
+        As in `th.fit` or `th.regress`.
+    method
+        "mle" (MAP, given a prior), "moments", "bias_corrected", or "firth" in a regression.
+    interval
+        A method of `Fit.ci`, whose coverage is then measured, or None for no intervals.
+    target
+        What stands for the study's target in this family, such as "loc" where the truth has "mu".
+    formula
+        In a regression, the formula to fit in place of the truth's.
+
+    Returns
+    -------
+    Estimator
+        One of the `estimators` of a study.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> plain, corrected = th.estimator(interval=None), th.estimator(method="bias_corrected", interval=None)
+    >>> study = th.study(th.dist("exponential", rate=1), n=6, estimators=[plain, corrected])
+    >>> abs(study["bias"]).round(1)  # exactly, 1/5 and 0
+    array([0.2, 0. ])
     """
     if method not in METHODS:
         raise unknown("method", method, METHODS)

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from thetahat.aliases import (
+    FilePath,
+)
 from thetahat.report.table import Table
 from thetahat.report.values import number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _EXACT = {"exact_bias": "bias", "exact_variance": "variance", "exact_mse": "mse"}
 _ALWAYS_SHOWN = ("estimator", "n", "bias", "variance", "mse")
@@ -29,15 +36,36 @@ def _with_error(value: float, error: float) -> str:
 
 
 class Study(Table):
-    """One row for each truth, sample size and estimator. Printing shows each Monte Carlo error after ±.
+    """The table that `th.study` returns, with one row for each truth, sample size and estimator.
 
-    estimates: for each row, an array of its first estimates (10,000 at most), without the failed ones.
-    truths: for each row, the true value of the target. In a study of predictions both have an axis for the points.
-    comparisons: the paired difference in MSE of every two estimators, and which is `better` if that is clear.
-    rates: for each estimator, the slope of log MSE against log n.
-    failures: the count of failed replicates, by row and reason.
-    points: in a study of predictions, the split of the error at each test point.
-    target, reps, level: as the study was run. keys: the columns that tell the rows apart.
+    Printing shows each Monte Carlo error after ±. The column that holds one has a name that ends in `_mcse`.
+
+    Attributes
+    ----------
+    estimates : list of ndarray
+        For each row, its first estimates (10,000 at most), without the failed ones.
+    truths : ndarray
+        For each row, the true value of the target. In a study of predictions, this and `estimates` have an axis for the
+        points.
+    comparisons : Table
+        The paired difference in MSE of every two estimators, and which is `better` if that is clear.
+    rates : Table
+        For each estimator, the slope of log MSE against log n.
+    failures : Table
+        The count of failed replicates, by row and reason.
+    points : Table
+        In a study of predictions, the split of the error at each test point.
+    target, reps, level
+        As the study was run.
+    keys : list of str
+        The columns that tell the rows apart.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> study = th.study(th.dist("poisson", mu=3), n=9, estimators=["mean(x)", "var(x)"])
+    >>> study.comparisons["better"].tolist()
+    ['mean(x)']
     """
 
     estimates: list[np.ndarray]
@@ -75,7 +103,25 @@ class Study(Table):
         return {name: value for name, value in vars(self).items() if name != "find_exact"} | {"exact": self.exact}
 
     def brief(self, exact: bool = True) -> Table:
-        """The table for reading: each value with its error, and no column that is empty."""
+        """The table as it is printed.
+
+        Parameters
+        ----------
+        exact
+            Whether to derive the exact values and show them too.
+
+        Returns
+        -------
+        Table
+            Of text: each value with its error, and no column that is empty.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> study = th.study(th.dist("poisson", mu=3), n=9, estimators=["mean(x)"])
+        >>> study.brief(exact=False).columns
+        ['estimator', 'n', 'bias', 'variance', 'mse', 'efficiency']
+        """
         source, columns = self.exact if exact else self, dict[str, Any]()
         hidden = (*_NOT_SHOWN, "bias") if "bias_squared" in self else _NOT_SHOWN
         for name in source.columns:
@@ -92,17 +138,57 @@ class Study(Table):
                 columns[name] = [text.rjust(max(map(len, texts))) for text in texts]
         return Table(columns, title=self.title, notes=self.notes)
 
-    def plot(self, kind: str | None = None, ax: Any = None, *, of: Any = None) -> Any:
-        """With a kind or an `ax`, draw one panel and return its Axes. With neither, return a Figure of several.
+    def plot(
+        self, kind: str | None = None, ax: Axes | None = None, *, of: Mapping[str, object] | None = None
+    ) -> Axes | Figure:
+        """Draw the estimators' errors. This needs the `plot` extra.
 
-        kind: "sampling", "bias_variance", "mse" or "coverage". of: the setting to draw, such as {"n": 20}.
+        Parameters
+        ----------
+        kind
+            "sampling", "bias_variance", "mse" or "coverage".
+        ax
+            Matplotlib's Axes to draw on.
+        of
+            The setting to draw, such as {"n": 20}.
+
+        Returns
+        -------
+        Axes or Figure
+            The Axes of the one panel if `kind` or `ax` is given, and otherwise a Figure of several.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> study = th.study(th.dist("poisson", mu=3), n=[5, 20], reps=200, estimators=["mean(x)"])
+        >>> axes = study.plot("sampling", of={"n": 20})
         """
         from thetahat.simulation.views import plot
 
         return plot(self, kind, ax, of)
 
-    def report(self, path: Any = None, *, title: str | None = None) -> str:
-        """A self-contained HTML page, also written to any `path`."""
+    def report(self, path: FilePath | None = None, *, title: str | None = None) -> str:
+        """The study as one HTML page. This needs the `plot` extra.
+
+        Parameters
+        ----------
+        path
+            A file to which the page is also written.
+        title
+            In place of the default heading.
+
+        Returns
+        -------
+        str
+            The HTML, which has no scripts and fetches nothing.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> study = th.study(th.dist("poisson", mu=3), n=9, reps=200, estimators=["mean(x)"])
+        >>> "The mean count" in study.report("study.html", title="The mean count")
+        True
+        """
         from thetahat.simulation.views import report
 
         return report(self, path, title)

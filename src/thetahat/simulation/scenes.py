@@ -133,7 +133,12 @@ def true_value(truth: Any, params: dict[str, float], target: str) -> float:
     if not isinstance(truth, Distribution | ScipyDistribution):
         return value(parse(target, params))
     step = truth.family.discrete
-    functions = {"cdf": truth.cdf, "sf": truth.sf, "pdf": truth.pdf, "quantile": truth.ppf}
+    functions: dict[str, Callable[[float], Any]] = {
+        "cdf": truth.cdf,
+        "sf": truth.sf,
+        "pdf": truth.pdf,
+        "quantile": truth.ppf,
+    }
     functions["hazard"] = lambda point: np.exp(truth.logpdf(point) - truth.logsf(point - step))
     return value(parse(target, [*params, *FEATURES], {name: at(one) for name, one in functions.items()}))
 

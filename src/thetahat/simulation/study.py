@@ -5,12 +5,18 @@ from __future__ import annotations
 import itertools
 import math
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from thetahat.aliases import (
+    DistributionLike,
+    Executor,
+    MatrixLike,
+    Seed,
+)
 from thetahat.errors import DataError
 from thetahat.fitting.fit import dist
 from thetahat.inference.blocks import root_seed, whole_number
@@ -30,11 +36,25 @@ from thetahat.simulation.scenes import Censoring, Scene, as_distribution
 from thetahat.simulation.statistics import Function, Statistic
 from thetahat.simulation.tally import Plan
 
+Truth: TypeAlias = DistributionLike | Regression
+EstimatorLike: TypeAlias = Estimator | str | Callable[..., Any]
+Limit: TypeAlias = float | DistributionLike | None  # of censoring
+
 MOST_ESTIMATORS, MOST_ROWS = 100, 10_000
 
 
 class HeavyTailWarning(UserWarning):
-    """An estimator's variance may not exist, so its simulated variance and MSE cannot be relied on."""
+    """An estimator's variance may not exist, so its simulated variance and MSE cannot be relied on.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     study = th.study(th.dist("cauchy", loc=0, scale=1), "loc", n=5, reps=2000, estimators=["mean(x)"])
+    >>> caught[0].category is th.HeavyTailWarning
+    True
+    """
 
 
 def _listed(given: Any, what: str) -> list[Any]:
@@ -120,34 +140,64 @@ def _scene(truth: Any, n: Any, censoring: Censoring, target: Any, at: Any) -> Sc
 
 
 def study(
-    truth: Any,
+    truth: Truth | Iterable[Truth],
     target: str | None = None,
-    n: Any = None,
+    n: float | Iterable[float] | None = None,
     *,
-    estimators: Any = None,
+    estimators: EstimatorLike | Iterable[EstimatorLike] | Mapping[Any, EstimatorLike] | None = None,
     reps: int = 10_000,
-    seed: Any = 0,
-    grid: Mapping[str, Any] | None = None,
-    censor: Any = None,
-    at: Any = None,
+    seed: Seed = 0,
+    grid: Mapping[str, Iterable[float]] | None = None,
+    censor: Limit | Sequence[Limit] | None = None,
+    at: MatrixLike | None = None,
     level: float = 0.95,
     interval_reps: int | None = None,
-    executor: Any = None,
+    executor: Executor | None = None,
 ) -> Study:
     """Judge estimators by simulation: bias, variance, MSE and coverage, each with its Monte Carlo error.
 
-    truth: a `th.dist`, a frozen SciPy distribution, a `th.design`, or a list of them.
-    target: a parameter, or a formula as in `fit.derived`, such as "shape / rate", "mean" or "quantile(0.99)".
-    n: the sample size, or a list of sizes. A design is cut or repeated to that many rows.
-    estimators: by name, each a `th.estimator`, a statistic as text such as "2*mean(x)", or a function of the sample,
-        which is given many samples at once if it takes `axis`. All see the same samples. The default is the MLE.
-    reps, seed: the number of samples at each size. One seed gives one table, on any number of threads or workers.
-    grid: lists of true values by parameter name. Every combination is studied.
-    censor: the limit above which a value is not seen, as a number or a distribution, or a pair (low, high) of them.
-    at: a regression's test points, at which the error of its predictions is split into bias², variance and noise.
-    level, interval_reps: the level of the intervals, and the number of replicates on which they are computed:
-        by default 2,000, or 200 where they are slow, shared among any test points.
-    executor: a `concurrent.futures` executor or a Dask client to run the replicates.
+    Parameters
+    ----------
+    truth
+        A `th.dist`, a frozen SciPy distribution, a `th.design`, or a list of them.
+    target
+        A parameter, or a formula as in `Fit.derived`, such as "shape / rate", "mean" or "quantile(0.99)". It may be
+        left out if there is one parameter.
+    n
+        The sample size, or a list of sizes. A design is cut or repeated to that many rows.
+    estimators
+        A list, or a dict by name. Each is a `th.estimator`, a statistic as text such as "2*mean(x)", or a function of
+        the sample, which is given many samples at once if it takes `axis`. All see the same samples. The default is the
+        MLE.
+    reps
+        The number of samples at each size.
+    seed
+        One seed gives one table, on any number of threads or workers.
+    grid
+        Lists of true values by parameter name. Every combination is studied.
+    censor
+        The limit above which a value is not seen, as a number or a distribution, or a pair (low, high) of them.
+    at
+        A regression's test points, at which the error of its predictions is split into bias², variance and noise.
+    level
+        Of the intervals.
+    interval_reps
+        The number of replicates that get intervals: by default 2,000, or 200 where they are slow, shared among any test
+        points.
+    executor
+        A `concurrent.futures` executor or a Dask client, to run the replicates.
+
+    Returns
+    -------
+    Study
+        A table with a row for each truth, size and estimator.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> study = th.study(th.dist("uniform", low=0, high=1), "high", n=4, estimators=["max(x)", "2*mean(x)"])
+    >>> study["mse"].round(2)  # exactly, 1/15 and 1/12
+    array([0.07, 0.08])
     """
     normal_point(level)
     reps = whole_number(reps, "reps", 2)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import functools
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from thetahat.aliases import (
+    SympyExpression,
+)
 from thetahat.errors import DataError, unknown
 from thetahat.families.base import NONNEGATIVE, POSITIVE, PROBABILITY, REAL, UNIT, Domain, Family, Support
 from thetahat.families.numerical import log_integral, standard_form
@@ -24,6 +27,8 @@ from thetahat.symbolic.integration import closed_form
 from thetahat.symbolic.logarithm import Range, logarithm, ranges_of, with_safe_logs
 from thetahat.symbolic.parse import parse
 from thetahat.symbolic.tracing import as_formula, trace
+
+Formula: TypeAlias = str | Callable[..., Any] | SympyExpression
 
 MOST_PARAMETERS = 12
 _KINDS = {"positive": POSITIVE, "real": REAL, "unit": UNIT, "nonnegative": NONNEGATIVE, "probability": PROBABILITY}
@@ -182,27 +187,52 @@ def _log_constant(probe: Probe, known: Mapping[str, Range]) -> Expr | None:
 
 def family(
     name: str,
-    density: Any = None,
+    density: Formula | None = None,
     *,
-    log_density: Any = None,
-    loss: Any = None,
-    params: Any = None,
-    support: Any = None,
+    log_density: Formula | None = None,
+    loss: Formula | None = None,
+    params: Mapping[str, str | Sequence[float | None]] | None = None,
+    support: Sequence[float | str | None] | None = None,
     discrete: bool = False,
     normalize: bool = False,
-    start: Any = None,
-    cdf: Any = None,
+    start: Mapping[str, float | str] | None = None,
+    cdf: Formula | None = None,
 ) -> Family:
     """A family of your own, which can be used wherever a built-in family's name can.
 
-    density, log_density, loss: one of these, as text in x and the parameters or as a function of symbols. A loss
-        stands for the density exp(-loss), normalised.
-    params: the range of each parameter by name: "positive", "real", "unit" or (low, high).
-    support: (low, high); each is a number, or text in the parameters. The default is every real number, or every count.
-    discrete: whether x is a whole number, and the density its probability.
-    normalize: divide the density by its integral. Otherwise a density that does not integrate to 1 is refused.
-    start: values to start from, by name: numbers, or text in mean, sd, median, min and max. Rarely needed.
-    cdf: the distribution function, if you know it. It is checked, and makes censored fits faster.
+    Parameters
+    ----------
+    name
+        What results call it.
+    density, log_density, loss
+        Exactly one of these: text in x and the parameters, a function of symbols, or a SymPy expression. A loss stands
+        for the density exp(-loss), normalised.
+    params
+        The range of each parameter by name: "positive", "real", "unit" or (low, high), without their ends; or
+        "nonnegative" or "probability", with them.
+    support
+        (low, high); each is a number, None, or text in the parameters. The default is every real number, or every
+        count.
+    discrete
+        Whether x is a whole number, and the density its probability.
+    normalize
+        Divide the density by its integral. Otherwise a density that does not integrate to 1 is refused.
+    start
+        Values to start from, by name: numbers, or text in mean, sd, median, min and max. Rarely needed.
+    cdf
+        The distribution function, if you know it. It is checked, and makes censored fits faster.
+
+    Returns
+    -------
+    Family
+        To pass to `th.fit`, `th.regress`, `th.dist` and the rest.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> power = th.family("power", "a * x**(a - 1)", params={"a": "positive"}, support=(0, 1))
+    >>> th.fit([0.5, 0.25, 0.5], power)
+    <Fit power(a=1.08202), n=3, interior>
     """
     if not (isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= 100):
         raise DataError(f"A family's name must be one line of up to 100 characters, not {name!r}.")
