@@ -110,6 +110,8 @@ def test_limits_of_counts_keep_their_strictness(run):
     [
         ("1.5 2.5 ND 3", "-c v -f normal"),
         ("1.5 2.5 <LOD 3", "-c v -f normal"),
+        ("1.5 2.5 T 3", "-c v -f normal"),
+        ("1.5 2.5 running 3", "-c v -f normal"),
         ("1.5 2.5 12+ 3", "-c v -f normal"),
         ("1.5 2.5 10-20 3", "-c v -f normal"),
         ("north south north east", "-c v -f normal"),
@@ -169,6 +171,27 @@ def test_categories_of_numbers_stay_categories(run, frame, option):
     found = run(f"regress d.parquet 'y ~ dose' --at dose=10 {option}")["params"]
     del found["sigma"]
     assert found == pytest.approx(smf.ols("y ~ dose", data).fit().params.to_dict())
+
+
+@pytest.mark.parametrize("option", ["", "--stream", "--derived mean"])
+def test_groups_follow_the_order_of_their_categories(run, frame, option):
+    data = frame.assign(load=pd.Categorical(np.resize(["high", "low"], 60), ["low", "high"]), late=frame.x > 5)
+    data.to_parquet("d.parquet")
+    for by in (["load"], ["load", "late"]):
+        rows = run(f"fit d.parquet -c y -f normal --by {','.join(by)} {option}")["rows"]
+        expected = data.groupby(by).y.mean().to_list()
+        assert [row["mean" if "mean" in option else "mu"] for row in rows] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("option", ["", "--stream"])
+@pytest.mark.parametrize(("ended", "going"), [("no", "yes"), ("01", "02"), ("F", "S")])
+def test_a_column_that_is_tested_for_a_label_holds_labels(run, frame, ended, going, option):
+    frame["s"] = np.where(frame["mode"] == "running", going, ended)
+    frame["flag"] = (frame.s == ended).astype(int)
+    found = run(f"regress d.csv \"I(s == '{ended}') ~ x\" {option}", frame.to_csv(index=False))
+    assert found["params"] == pytest.approx(smf.logit("flag ~ x", frame).fit(disp=0).params.to_dict())
+    found = run(f"regress d.csv \"y ~ I(s == '{ended}')\" --at s={ended} {option}")
+    assert [one["value"] for one in found["estimates"].values()] == pytest.approx([frame.y[frame.s == ended].mean()])
 
 
 def test_two_labels_are_a_bernoulli_sample(run):

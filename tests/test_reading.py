@@ -192,6 +192,9 @@ def test_every_form_gives_the_clean_result(read, form):
         ("tags,x\na;b;c,1\nd;e;f,2\n", {}, [1, 2]),
         ("firm,x\nTotal,1\nShell,2\nTotal,3\n", {}, [1, 2, 3]),
         ("firm,x\nShell,2\nBP,4\nTotal,3\n", {"last_row": 4}, [2, 4, 3]),
+        ("g,x\nTotal,6\na,2\nb,4\n", {"comment": "Total"}, [2, 4]),
+        ("name,x\nAda,2\nSam,4\nMax,3\n", {}, [2, 4, 3]),
+        ("x\n1.1\n1.3\n1.4\n1\n1.2\n1.2\n", {}, [1.1, 1.3, 1.4, 1, 1.2, 1.2]),
         ("firm,x\nShell,2\nBP,4\nnot,part,of,it\n", {"last_row": 3}, [2, 4]),
         ("0\n0.5\n1.5\n", {"header_row": 1}, [0.5, 1.5]),
         ("0\n0.5\n1.5\n", {"header_row": 0}, [0, 0.5, 1.5]),
@@ -248,6 +251,14 @@ def test_the_default_column(read, text, options, expected):
         ("country,2020\na,1.5\nb,2.5\n", r"Row 1 \(2020\) could hold column names.*--header-row 1"),
         ("0\n0.5\n1.5\n", r"Row 1 \(0\) could hold column names"),
         ("x,y\n1,2\n3,4\n", r"--column: x, y"),
+        ("x\n1.5\n2.5\n3.5\n1.5\n2\n2\n2.1666666666666665\n", r"Row 8.* is the mean.*--last-row 7"),
+        ("g,x\na,1\nb,2\nc,4\nMin,1\nMax,4\n", r"Row 5 is labelled 'Min'.*--last-row 4"),
+        ("g,x\na,1\nb,2\nc,4\nStDev,1.5\n", r"Row 5 is labelled 'StDev'"),
+        ("g,x\nTotal,7\na,1\nb,2\nc,4\n", r"Row 2 is labelled 'Total'.*--comment 'Total'.*--last-row 5"),
+        ("x\n" + "1\n2\n5\n" * 4 + "-999\n", r"Row 14.*--missing -999"),
+        ("x\n" + "1.5\n2\n5\n" * 4 + "99.00\n2\n", r"Row 14.*--missing 99.00"),
+        ("x\n" + "1\n2\n" * 4 + "x\n3\n4\n", r"Row 10, column 'x': 'x' is not a number(?!.*--header-row)"),
+        ("x\n1.5\n2\n1:30\n3\n", r"Row 4, column 'x': '1:30'.*a time as a number"),
         ("g,x\nred,5\n#fff,6\nblue,7\n", r"Row 3 begins with '#fff'.*--comment '#'.*--comment none"),
         ("red\ngreen\ngreen\nblue\n", r"Row 1 \(red\) could hold column names or values"),
         ("x\n1.5\n2*\n3\n", r"Row 3, column 'x': '2\*'.*>2.*--ignore-marks '\*'"),
@@ -263,6 +274,7 @@ def test_the_default_column(read, text, options, expected):
         ('{"x": 1}\n{"x": {"a": 2}}\n', r"Row 2 nests a field"),
         ("{}\n", r"no rows"),
         ("x,y\n", r"no rows"),
+        ("id,x\n# 1,5\n# 2,6\n", r"no rows.*--comment none"),
         ("", r"empty"),
         (b"\x89PNG\r\n\x1a\n\0\0", r"not plain text"),
         (gzip.compress(b"x\n1\n")[:-6], r"Cannot read"),
@@ -332,6 +344,15 @@ def test_names(read):
 def test_two_short_columns_among_comments_and_notes(read, text):
     sheet = read(text)
     assert (sheet.numbers("#n").tolist(), sheet.numbers("x").tolist()) == ([1, 2], [5, 6])
+
+
+@pytest.mark.parametrize("header_row", [None, 1])
+@pytest.mark.parametrize("first", ["s1,Ice,Eqp", "s1,n/r,n/s", "s1,min,hours", "spare,running,suspended"])
+def test_a_first_row_of_stray_words_is_data(read, first, header_row):
+    text = f"unit,x,y\n{first}\ns2,1,5\ns3,2,6\ns14,4,9\n"
+    with pytest.raises(DataError, match="Row 2, column 'x'"):
+        read(text, header_row=header_row).numbers("x")
+    assert_array_equal(read(text, missing=first.split(",")[1:2]).numbers("x"), [NAN, 1, 2, 4])
 
 
 def test_labels_stay_as_written(read):

@@ -12,8 +12,8 @@ from thetahat.cli.output import Answer, as_text, table_record, worded
 from thetahat.cli.questions import Asked, add, fit_answer
 from thetahat.cli.source import Source
 from thetahat.cli.wording import for_command
-from thetahat.errors import DataError, ThetahatError, is_lazy
-from thetahat.inputs.columns import rows_of
+from thetahat.errors import DataError, ThetahatError
+from thetahat.inputs.columns import any_lazy, rows_of
 from thetahat.inputs.keys import factorise, members_of
 from thetahat.progress import progress
 from thetahat.report.table import Table
@@ -91,20 +91,20 @@ def _of_one_group(found: th.Fit, asked: Asked, gof: bool) -> dict[str, float]:
     return row | ({"gof_pvalue": found.gof(**asked.simulation).pvalue} if gof else {})
 
 
-def _groups(source: Source, data: Any, keys: np.ndarray, model: dict[str, Any], asked: Asked, gof: bool) -> Answer:
+def _groups(source: Source, data: Any, keys: Any, model: dict[str, Any], asked: Asked, gof: bool) -> Answer:
     needs_fits = bool(asked.quantities or gof or not asked.is_default)  # each group's whole fit
-    if is_lazy(keys) and needs_fits:
+    if any_lazy(keys) and needs_fits:
         raise DataError("On a streamed file, --by gives estimates and standard errors, and takes no other questions.")
     table = th.fit_groups(**data, **model, by=keys)
     reasons, fitted, names = _reasons(source, table), np.flatnonzero(~np.isnan(table["loglik"])), table["group"]
-    if keys.ndim > 1:
+    if isinstance(keys, dict):
         names = np.array([", ".join(map(str, key)) for key in names], dtype=object)
     if not len(fitted):
         kind = next((k for k in ThetahatError.__subclasses__() if k.status == table["status"][0]), DataError)
         raise kind(f"No group could be fitted. {names[0]}: {reasons[0]}")
     more: dict[str, np.ndarray] = {}
     if needs_fits:
-        members = members_of(factorise(keys, len(keys))[0], len(table))
+        members = members_of(factorise(keys, len(source.sheet))[0], len(table))
         errors = []
         with progress("Intervals of each group", len(fitted)) as advance:
             for group in fitted:

@@ -18,6 +18,7 @@ from thetahat.cli.source import Source
 from thetahat.errors import DataError, some, unknown
 from thetahat.fitting.uncertainty import Estimate
 from thetahat.inputs.formulas import Factor, offset_factor, parse_response, parse_terms
+from thetahat.inputs.formulas.expressions import compared_with_text, is_condition, tree
 from thetahat.io.cells import FLAGS
 from thetahat.io.sheet import Sheet, match_name, name_key
 from thetahat.report.table import Table
@@ -52,8 +53,10 @@ def _loosely(term: str) -> str:
 
 def _read_by(keys: Iterable[tuple[str, bool]], source: Source) -> Columns:
     columns: Columns = {}
-    for name, labelled in (one for key in keys for one in Factor(*key).sources):
-        columns[source.sheet.find(name)] = columns.get(name, True) and labelled
+    for text, is_computed in keys:
+        tested = compared_with_text(tree(text)) if is_computed else ()
+        for name, labelled in Factor(text, is_computed).sources:
+            columns[source.sheet.find(name)] = columns.get(name, True) and (labelled or name in tested)
     return columns
 
 
@@ -68,9 +71,9 @@ def _has_limits(source: Source, name: str, family: Any) -> bool:
     )
 
 
-def _response(source: Source, name: str, family: Any) -> Any:
+def _response(source: Source, name: str, labelled: bool) -> Any:
     """Digits that a file declares to be text are numbers to a family that takes only those."""
-    if family == "categorical":
+    if labelled:
         return source.labels(name)
     is_number = source.sheet.is_numeric(name) and source.sheet.levels(name) is None
     return source.sheet.numbers(name) if is_number else source.column(name)
@@ -81,7 +84,7 @@ def _default_family(source: Source, response: tuple[str, bool], observed: Observ
     if replace(observed, weights=None) != Observed():
         raise DataError("Name a family with --family, such as weibull for lifetimes or binomial for trials.")
     if response[1]:
-        return "normal"
+        return "bernoulli" if is_condition(tree(response[0])) else "normal"
     if source.sheet.kind(response[0]) == "labels":
         return "bernoulli" if len(source.sheet.distinct(response[0])) <= 2 else "categorical"
     y = source.sheet.numbers(response[0])
@@ -118,7 +121,8 @@ class Regression:
             left = _read_by([response], source)
             source.roles["column"], beside["event"] = list(left), source.event(observed)
             model["family"] = model["family"] or _default_family(source, response, observed)
-            self.data = {name: _response(source, name, None if response[1] else model["family"]) for name in left}
+            has_classes = model["family"] == "categorical" and not response[1]
+            self.data = {name: _response(source, name, labelled or has_classes) for name, labelled in left.items()}
         else:
             y = source.response([name] if name else None, observed, values.is_discrete(model["family"]))
             main, self.data = f"{_BOUNDS} ~ {sides[2]}", {"[low]": y.lower, "[high]": y.upper}

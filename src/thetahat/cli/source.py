@@ -82,10 +82,10 @@ class Source(Generic[AnySheet]):
     def replaced(self, column: Any, mask: Any, other: Any) -> Any:
         return np.where(mask, other, column)
 
-    def keys(self, given: list[str] | None) -> np.ndarray:
+    def keys(self, given: list[str] | None) -> Any:
         """Each row's group. Several columns give a table of keys."""
-        first, *others = (self.sheet.categories(self._use("by", name)) for name in self.names(given))
-        return np.column_stack([first.astype(object), *others]) if others else first
+        columns = [self.labels(self._use("by", name)) for name in self.names(given)]
+        return dict(enumerate(columns)) if len(columns) > 1 else columns[0]
 
     def _flags(self, role: str, texts: list[str], blank: str | None) -> Any:
         """1 where any of the columns says yes, or has a label that `texts` name, as in mode=wear."""

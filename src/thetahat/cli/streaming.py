@@ -92,10 +92,6 @@ class StreamedSource(Source["StreamedSheet"]):
     def replaced(self, column: Series, mask: Series, other: Series | float) -> Series:
         return column.mask(mask, other)
 
-    def keys(self, given: list[str] | None) -> Any:
-        first, *others = (self.sheet.categories(self._use("by", name)) for name in self.names(given))
-        return first.to_frame("0").assign(**{str(j): one for j, one in enumerate(others, 1)}) if others else first
-
     def _in_order(self, labels: Series, levels: Sequence[str | float]) -> Series:
         import pandas as pd
 

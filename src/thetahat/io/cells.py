@@ -8,12 +8,16 @@ from enum import IntEnum
 
 import polars as pl
 
+from thetahat.io.options import Reading
+
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>")
 # Among labels the letter case counts, since sodium is Na. Among numbers it does not.
 MISSING_NUMBERS = frozenset(word.lower() for word in (*MISSING, "---"))
 SPREADSHEET_ERROR = r"#(?:N/A|[A-Z/0]+[!?])"
 REMARK = r"[ \t]+# .*"  # at the end of a line
 NOT_DETECTED = r"(?i:n[./]?d\.?|b[dlq]l|blq|b?lo[dq]|(?:not |non-? ?|un)detect(?:ed)?|trace|tntc|below .*|[<>≤≥].*)"
+# Words that say something of the value, but may as well head a column. T is a trace of rain.
+CENSORED = r"(?i:censored|suspended|running|surviv(?:ed|or)|alive|run[- ]?out|still .*|not? fail.*|t|tr)"
 FLAG_PAIRS = (
     ("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f"),
     ("ja", "nein"), ("wahr", "falsch"), ("oui", "non"), ("vrai", "faux"),
@@ -84,11 +88,25 @@ class Notation:
     marks: str = ""
     has_nulls: bool = False
 
+    @classmethod
+    def of(cls, options: Reading) -> "Notation":
+        return cls(options.decimal, ".", options.missing, options.ignore_marks)
+
 
 @functools.lru_cache(maxsize=1 << 14)  # the top of a file is looked at in many ways
 def is_number(cell: str) -> bool:
     """Whether a cell is a number in any notation that `parse_numbers` knows."""
     return _number_like(cell) is not None
+
+
+def is_reading(cell: str) -> bool:
+    """Whether a cell is a number, if only as a limit or with a footnote's mark."""
+    return is_number(cell.lstrip("<>≤≥= ").rstrip("*#"))
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell is a number or stands for a missing one."""
+    return is_number(cell) or cell.lower() in MISSING_NUMBERS
 
 
 def decimal_marks(cells: Sequence[str]) -> set[str]:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from thetahat.io.cells import MISSING_NUMBERS, Notation, is_number
+from thetahat.io.cells import Notation, is_number, is_value
 from thetahat.io.footer import TAIL_ROWS, trim_footer
 from thetahat.io.grid import Grid, assemble, check_width, row_numbers
 from thetahat.io.header import Header, Rows, comment_mark, find_header, is_comment, is_name, is_rule, top_rows
@@ -68,8 +68,7 @@ def _as_list(text: bytes, options: Reading) -> Grid | None:
     row, line = first[0]
     if (cells := listed_numbers((text.decode() if is_bracketed else line).strip(), options)) is None:
         return None
-    notation = Notation(options.decimal, ".", options.missing, options.ignore_marks)
-    return Grid(pl.DataFrame({"0": cells}), ["column1"], pl.repeat(row, len(cells), eager=True), notation)
+    return Grid(pl.DataFrame({"0": cells}), ["column1"], pl.repeat(row, len(cells), eager=True), Notation.of(options))
 
 
 def find_layout(text: bytes, options: Reading) -> Layout:
@@ -113,7 +112,7 @@ def find_layout(text: bytes, options: Reading) -> Layout:
 
 
 def _is_value(cell: str, notation: Notation) -> bool:
-    return is_number(cell.rstrip(notation.marks)) or (bool(cell) and cell.lower() in MISSING_NUMBERS)
+    return bool(cell) and is_value(cell.rstrip(notation.marks))
 
 
 def _width(header: Header, data: Rows) -> int:
@@ -271,6 +270,6 @@ def _ends_in_remark(row: list[str], layout: Layout) -> bool:
 def _ragged(row: int, fields: int, width: int) -> ReadError:
     return ReadError(
         f"Row {row} has {fields} {'field' if fields == 1 else 'fields'} where the table has {width}, so its values "
-        f"could land in the wrong columns. Correct it, or pass --separator, --header-row or --last-row {row - 1} "
-        "to say where the table is."
+        f"could land in the wrong columns. Correct it, or check --separator and --header-row. Only if the table "
+        f"ends above it, pass --last-row {row - 1}."
     )

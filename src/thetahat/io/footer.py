@@ -1,5 +1,6 @@
 """Where a table ends: above any footnotes and totals."""
 
+import math
 from collections.abc import Collection
 
 import numpy as np
@@ -14,8 +15,8 @@ TAIL_ROWS = 20
 _SPREADSHEET_ROWS = 2**20
 _SUBTOTAL = r"(?i)^\s*sub-?total\b"
 _SUMMARY = (
-    r"(?i)^\s*(?:(?:grand |sub-? ?)?totals?|sum|mean|average|avg|median|std\.? ?dev|summe|gesamt|mittelwert|totaal)"
-    r"\s*(?:[:(].*)?$"
+    r"(?i)^\s*(?:(?:grand |sub-? ?)?totals?|sum|mean|average|avg|median|minimum|maximum|variance"
+    r"|st(?:d\.?|andard)? ?dev(?:iation)?|summe|gesamt|mittelwert|totaal)\s*(?:[:(].*)?$"
 )
 
 
@@ -33,27 +34,35 @@ def trim_footer(grid: Grid, short: Collection[int] = ()) -> None:
         return
     position, label = min(summaries)
     row = grid.rows[position]
+    way_out = f"--last-row {row - 1} to end the table above it" if position else f"--comment {label!r} to pass over it"
     if position != len(grid.rows) - 1 or not any(_holds_total(grid, index) for index in range(grid.frame.width)):
         raise ReadError(
             f"Row {row} is labelled {label!r}, so it may be a summary and not data. Remove it, or pass "
-            f"--last-row {row - 1} to end the table above it, or --last-row {grid.rows[-1]} to keep it."
+            f"{way_out}, or --last-row {grid.rows[-1]} to keep it."
         )
     _end_at(grid, position, f"Row {row} holds the totals of the rows above it, and was left out.")
 
 
 def refuse_unlabelled_total(grid: Grid, index: int, values: np.ndarray) -> None:
-    """Refuse a column whose last value is the sum of the rest, where that is too unlikely to be chance."""
+    """Refuse a column whose last value is the sum or the mean of the rest, where that is too unlikely to be chance."""
     if not grid.may_end_in_total or len(values) < 2:
         return
-    last = abs(values[-1])
-    stands_out = 2 * np.fmax.reduce(np.abs(values[:-1][:HEAD_ROWS]), initial=0) < last
-    has_digits = last >= 100 or last % 1  # small counts add up to their last value by chance
-    if stands_out and has_digits and _ends_in_total(grid, index, values, fewest=5):
+    last, top = values[-1], values[:-1][:HEAD_ROWS]
+    stands_out = 2 * np.fmax.reduce(np.abs(top), initial=0) < abs(last)
+    has_digits = abs(last) >= 100 or last % 1  # small counts add up to their last value by chance
+    is_sum = stands_out and has_digits and _ends_in_total(grid, index, values, fewest=5)
+    is_longer = len(top) >= 5 and _decimals(last) > max(map(_decimals, top)) + 1  # as a computed value is
+    if is_sum or (is_longer and math.isclose(np.nanmean(values), last)):
         row = grid.rows[-1]
         raise ReadError(
-            f"Row {row}, column {grid.names[index]!r}: {values[-1]:.15g} is the sum of the values above it, so it "
-            f"may be a total. Pass --last-row {row - 1} to leave it out, or --last-row {row} to keep it."
+            f"Row {row}, column {grid.names[index]!r}: {last:.15g} is the {'sum' if is_sum else 'mean'} of the values "
+            f"above it, so it may not be data. Pass --last-row {row - 1} to leave it out, or --last-row {row} to keep "
+            "it."
         )
+
+
+def _decimals(value: float) -> int:
+    return len(f"{value:.15g}".partition(".")[2])
 
 
 def _ends_in_total(grid: Grid, index: int, values: np.ndarray, fewest: int) -> bool:
@@ -102,7 +111,11 @@ def _summaries(grid: Grid) -> list[tuple[int, str]]:
     found = []
     tail = max(len(grid.rows) - TAIL_ROWS, 1)
     for column in grid.frame.select(pl.col(pl.String)):
-        positions = [tail + offset for offset in column[tail:].str.contains(_SUMMARY).arg_true()]
+        is_summary = column[tail:].str.contains(_SUMMARY)
+        is_extreme = column[tail:].str.contains(r"(?i)^\s*(?:min|max)\s*$")  # either alone may be a name
+        positions = [tail + offset for offset in (is_summary | (is_extreme & (is_extreme.sum() == 2))).arg_true()]
+        if column.name == grid.frame.columns[0] and column[:1].str.contains(r"(?i)^total$").any():
+            positions.append(0)
         positions = [one for one in positions if (column == column[one]).sum() == 1]  # one that recurs is a category
         if len(column) <= _SPREADSHEET_ROWS:
             positions += column.str.contains(_SUBTOTAL).arg_true()[:1].to_list()

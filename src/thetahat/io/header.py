@@ -6,7 +6,17 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from thetahat.io.cells import FLAG_PAIRS, MISSING_NUMBERS, NOT_DETECTED, SPREADSHEET_ERROR, Notation, is_number
+from thetahat.io.cells import (
+    CENSORED,
+    FLAG_PAIRS,
+    MISSING_NUMBERS,
+    NOT_DETECTED,
+    SPREADSHEET_ERROR,
+    Notation,
+    is_number,
+    is_reading,
+    is_value,
+)
 from thetahat.io.options import ReadError, Reading
 
 HEAD_ROWS = 200
@@ -62,7 +72,7 @@ class Header:
 
 def is_name(cell: str) -> bool:
     """Whether a cell could head a column of numbers."""
-    return not (is_number(cell) or cell.lower() in MISSING_NUMBERS or _MEASUREMENT.fullmatch(cell))
+    return not (is_value(cell) or _MEASUREMENT.fullmatch(cell))
 
 
 def is_rule(row: Row) -> bool:
@@ -100,6 +110,10 @@ def _filled(row: Row) -> set[int]:
     return {column for column, cell in enumerate(row) if cell}
 
 
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
+
+
 def _is_rdb_format(row: Row) -> bool:
     return len(row) > 1 and all(map(_RDB_FORMAT.fullmatch, row))
 
@@ -111,10 +125,10 @@ class _Table:
         self.rows, self.prose, self.options = rows, prose, options
         self.used = [index for index, row in enumerate(rows) if any(row)]
         self.body = [rows[index] for index in self.used[len(self.used) // 2 :]]
-        while self.body[1:] and _is_numbers(self.body[0]) and not any(map(_is_reading, self.body[-1][:2])):
+        while self.body[1:] and _is_numbers(self.body[0]) and not any(map(is_reading, self.body[-1][:2])):
             self.body.pop()  # a footnote
         counts = Counter(column for row in self.body for column in _filled(row))
-        numbers = Counter(column for row in self.body for column in _filled(row) if _is_reading(row[column]))
+        numbers = Counter(column for row in self.body for column in _filled(row) if is_reading(row[column]))
         self.usual = {column for column, count in counts.items() if 2 * count >= len(self.body)} or set(counts)
         self.numeric = {column for column, count in numbers.items() if 3 * count >= counts[column]}
         self.widths = {len(row) for row in self.body}
@@ -130,7 +144,7 @@ class _Table:
 
     def is_data(self, row: Row) -> bool:
         is_full = 2 * len(self.usual & _filled(row)) > len(self.usual)
-        return is_full and not self.names_in(row) and any(map(_is_reading, row))
+        return is_full and not self.names_in(row) and any(map(is_reading, row))
 
     def recurs(self, index: int) -> list[bool]:
         """For each filled cell of a row, whether its column has it again further down."""
@@ -142,16 +156,24 @@ class _Table:
         cells = [cell for cell in self.rows[index] if cell]
         return all(map(is_name, cells)) and len(set(cells)) == len(cells) and not any(self.recurs(index))
 
+    def is_record(self, row: Row) -> bool:
+        """Whether a row with words for all its numbers is data: they say "censored", or its label is like S12."""
+        words = self.names_in(row)
+        if words and all(re.fullmatch(CENSORED, word) for word in words):
+            return True
+        columns = _filled(row) - self.numeric
+        return any(_shape(row[j]) == _shape(other[j]) for other in self.body for j in columns & _filled(other))
+
     def is_second_heading(self, index: int) -> bool:
         """Whether a row has too many different words over the numbers to be data with a stray one."""
         row = self.rows[index]
-        return len(self.names_in(row)) > 1 and self.is_all_names(index)
+        return len(self.names_in(row)) > 1 and self.is_all_names(index) and not self.is_record(row)
 
     def is_units(self, index: int) -> bool:
         row = self.rows[index]
         if _is_rdb_format(row):
             return True
-        if any(map(_is_reading, row)) or any(self.recurs(index)) or not self.numeric:
+        if any(map(is_reading, row)) or any(self.recurs(index)) or self.is_record(row) or not self.numeric:
             return False
         if not "".join(row).strip("-–") and _filled(row) >= self.usual:  # data may be all dashes, but have labels
             return False
@@ -191,7 +213,7 @@ class _Table:
             row = self.rows[index]
             if header is not None and self.is_units(index) and not self.is_title(header, index):
                 break
-            if any(map(_is_reading, row)) and self.is_caption(index, header):
+            if any(map(is_reading, row)) and self.is_caption(index, header):
                 continue
             if self.spans(row) and self.names_in(row):
                 if not (header is None or self.is_title(header, index) or self.is_second_heading(index)):
@@ -249,13 +271,8 @@ def _is_flag(cell: str) -> bool:
     return len(cell) > 1 and cell.lower() in _FLAG_WORDS
 
 
-def _is_reading(cell: str) -> bool:
-    """Whether a cell is a number, if only as a limit or with a footnote's mark."""
-    return is_number(cell.lstrip("<>≤≥= ").rstrip("*#"))
-
-
 def _is_numbers(row: Row) -> bool:
-    return _is_reading(row[0]) and 2 * sum(map(_is_reading, row)) > len(row)
+    return is_reading(row[0]) and 2 * sum(map(is_reading, row)) > len(row)
 
 
 def _are_units(row: Row) -> bool:
@@ -316,7 +333,7 @@ def _commented_header(above: Rows, width: int, mark: str, is_aligned: bool) -> i
     for number in range(len(above), 0, -1):
         row = above[number - 1]
         names = _names(row, mark, is_aligned)
-        is_data = 2 * sum(map(_is_reading, names)) > len(names)  # commented out
+        is_data = 2 * sum(map(is_reading, names)) > len(names)  # commented out
         if is_data or is_rule(names) or not any(cell.strip(mark) for cell in names):
             continue
         if not is_comment(row[0], mark) or len(names) != width:

@@ -34,7 +34,7 @@ def read_json(text: bytes, options: Reading) -> Grid:
     rows = row_numbers(0, frame.height)
     if not is_array and frame.height != text.count(b"\n") + (not text.endswith(b"\n")):
         rows = pl.Series([row for row, line in enumerate(io.BytesIO(text), 1) if line.strip()])
-    grid = Grid(frame, frame.columns, rows, Notation(options.decimal, ".", options.missing, options.ignore_marks))
+    grid = Grid(frame, frame.columns, rows, Notation.of(options))
     if options.last_row is not None:
         grid.keep(rows <= options.last_row)
     return grid

@@ -6,6 +6,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
@@ -22,10 +23,6 @@ def _reporting_damage() -> Iterator[None]:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise ReadError(f"The Parquet file is damaged or cut short: {reason(error)}.") from None
-
-
-def _opened(source: str | bytes) -> io.BufferedIOBase:
-    return open(source, "rb") if isinstance(source, str) else io.BytesIO(source)
 
 
 def read_parquet(source: str | bytes, options: Reading, start: int = 0, stop: int | None = None) -> Grid:
@@ -51,7 +48,7 @@ def read_parquet(source: str | bytes, options: Reading, start: int = 0, stop: in
             return dtype.categories.to_list()
         return _dictionary_order(source, name, name in categoricals) if dtype == pl.Categorical else None
 
-    notation = Notation(options.decimal, ".", options.missing, options.ignore_marks, has_nulls=True)
+    notation = replace(Notation.of(options), has_nulls=True)
     grid = Grid(pl.DataFrame(), names, row_numbers(start, size), notation, fetch=fetch, levels=levels, index=index)
     grid.categorical = categoricals | {name for name in names if schema[name] in (pl.Categorical, pl.Enum)}
     return grid
@@ -71,7 +68,7 @@ def _dictionary_order(source: str | bytes, name: str, is_from_pandas: bool) -> l
     """The categories in the order that their writer chose, which Polars forgets. None if that order is chance."""
     import pyarrow.parquet
 
-    with _reporting_damage(), _opened(source) as stream:
+    with _reporting_damage(), open(source, "rb") if isinstance(source, str) else io.BytesIO(source) as stream:
         file = pyarrow.parquet.ParquetFile(stream)
         if not (is_from_pandas or getattr(file.schema_arrow.field(name).type, "ordered", False)):
             return None

@@ -31,7 +31,8 @@ def read(path: str, options: Reading) -> Sheet:
     """The table in a CSV, TSV, Excel, Parquet or JSON Lines file, or in standard input if `path` is "-"."""
     grid = _grid(path, options)
     if not (len(grid.rows) and grid.names):
-        raise ReadError("The file has no rows of data.")
+        hint = " If its rows are no comments, pass --comment none." if grid.passed_over else ""
+        raise ReadError(f"The file has no rows of data.{hint}")
     return Sheet(grid)
 
 

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from thetahat.io.cells import MISSING_NUMBERS, REMARK, decimal_marks, is_number
+from thetahat.io.cells import REMARK, decimal_marks, is_number, is_reading, is_value
 from thetahat.io.header import HEAD_ROWS, Rows, is_comment, is_name
 from thetahat.io.options import ReadError, Reading
 
@@ -55,7 +55,7 @@ def find_separator(written: Sequence[str], comment: str, options: Reading) -> st
         has_header, digits = score
         values = (cell for row in rows[len(rows) // 2 :] for cell in row)
         has_header |= any(len(line.split()) == len(rows[-1]) for line in comments)
-        if digits and (has_header or all(is_number(cell) or cell.lower() in MISSING_NUMBERS for cell in values)):
+        if digits and (has_header or all(map(is_value, values))):
             scores = {ALIGNED: score}
     if not scores:
         return ONE_COLUMN
@@ -84,7 +84,7 @@ def _is_inside_numbers(mark: str, lines: list[tuple[int, str]], decimal: str | N
     """Whether the commas or spaces in these numbered lines belong to one column of numbers, as in 1,5 and 1 234."""
     above = list(itertools.takewhile(lambda item: not re.match(r"\W*\d", item[1]), lines))
     marked = [(row, line) for row, line in lines[len(above) :] if mark in line]
-    numbers = [(row, line) for row, line in marked if is_number(line.lstrip("<>≤≥= "))]
+    numbers = [(row, line) for row, line in marked if is_reading(line)]
     if 2 * len(numbers) <= len(marked):
         return False
     header = next((line for _, line in reversed(above) if is_name(line)), None)
@@ -120,8 +120,7 @@ def listed_numbers(text: str, options: Reading) -> list[str] | None:
     else:
         pattern = r"\s*,\s*|\s+"
     cells = re.split(pattern, line.rstrip(",;").replace('"', ""))
-    top = [cell.strip().lstrip("<>≤≥=") for cell in cells[:HEAD_ROWS]]
-    if 2 * sum(map(is_number, top)) <= len(top):
+    if 2 * sum(is_reading(cell.strip()) for cell in cells[:HEAD_ROWS]) <= min(len(cells), HEAD_ROWS):
         return None
     unclear = re.fullmatch(r"-?\d+,\d+", line) or (re.search(r"\d,\d", line) and re.search(r"\d, ", line))
     if unclear and not (separator or options.decimal or is_bracketed):
@@ -135,7 +134,7 @@ def likely_decimal(rows: Rows, separator: str) -> str | None:
         return "."
     marks: set[str] = set()
     for column in itertools.zip_longest(*rows, fillvalue=""):
-        if all(is_number(cell) or cell.lower() in MISSING_NUMBERS for cell in column):
+        if all(map(is_value, column)):
             marks |= decimal_marks(column)
     if marks:
         return marks.pop() if len(marks) == 1 else None

@@ -148,7 +148,7 @@ class Sheet:
 
     def is_among(self, name: str, wanted: list[str]) -> np.ndarray:
         """1 where the label is one of those `wanted`, in any letter case or as the same number. NaN for none."""
-        labels = self.labels(name)
+        labels = self._labels(name)[0]
         seen = sorted(set(labels) - {None})
         keys = {label: _label_key(label) for label in seen}
         chosen = {_label_key(label) for label in wanted}
@@ -160,13 +160,17 @@ class Sheet:
 
     def labels(self, name: str) -> np.ndarray:
         """The column as an object array of strings, with None where it is missing."""
+        labels, distinct = self._labels(name)
+        self._note_lookalikes(name, distinct.drop_nulls().unique().sort())
+        return labels
+
+    def _labels(self, name: str) -> tuple[np.ndarray, pl.Series]:
         text = self._text(name)
         distinct = text.drop_nulls().unique()
         codes = cells.positions(text, distinct).fill_null(-1).to_numpy()
-        labels = self._spelled(distinct)
-        self._note_lookalikes(name, labels.drop_nulls().unique().sort())
-        self.texts.append(words := labels.to_list())
-        return np.array([*words, None], dtype=object)[codes]
+        spelled = self._spelled(distinct)
+        self.texts.append(words := spelled.to_list())
+        return np.array([*words, None], dtype=object)[codes], spelled
 
     def levels(self, name: str) -> list[str] | None:
         """The column's labels in the order that the file declares, if it does."""
@@ -309,9 +313,9 @@ class Sheet:
             if not (isinstance(code, float) and _NINES.fullmatch(repr(code))):
                 continue
             is_code = values == code
-            others = values.filter(~is_code & values.is_finite()).unique().to_numpy()
-            is_far = len(others) >= 10 and np.abs(others - code).min() > np.ptp(others)
-            if is_far and (code < 0 or is_code.sum() > 1):
+            others = values.filter(~is_code & values.is_finite()).to_numpy()
+            is_likely = (code < 0 or is_code.sum() > 1) and len(np.unique(others)) >= 10
+            if len(others) >= 10 and np.abs(others - code).min() > np.ptp(others) * (1 if is_likely else 10):
                 position = is_code.arg_true()[0]
                 cell = self.cell(name, position)
                 raise ReadError(
@@ -334,7 +338,8 @@ class Sheet:
                     "of a formula. If the column holds labels, put it inside C(...)."
                 ) from None
             advice = _advice(shown, cells.kind(text, self.notation) == "labels")
-            if bad.position < 10 and self._grid.header and value.isidentifier():
+            is_near_top = bad.position < min(10, len(self) / 4)  # the option would pass over the rows above it
+            if is_near_top and self._grid.header and value.isidentifier():
                 advice += f" If this row holds the names, pass --header-row {row}."
             raise ReadError(f"{place} {bad.problem}. {advice}") from None
 
@@ -345,13 +350,15 @@ def _label_key(label: str) -> str:
 
 def _advice(cell: str, is_among_labels: bool) -> str:
     """For a cell that is no number. To leave out one that says something about its value would bias the fit."""
-    if re.fullmatch(cells.NOT_DETECTED, cell):
+    if re.fullmatch(cells.NOT_DETECTED, cell) or (re.fullmatch(cells.CENSORED, cell) and not is_among_labels):
         return "If it lies beyond a limit, write the limit, as in <0.5 or >2400, and it is fitted as censored."
     if re.fullmatch(cells.WRITTEN_AS_DEBIT, cell):
         return "If it is negative, write it with a minus sign in front."
     if marked := re.fullmatch(r"([-+]?[\d.,]*\d) ?([^\w\s.,%]+|[A-Za-z])", cell):
         option = f"--ignore-marks {shlex.quote(printable(marked[2]))}"
         return f"If it is censored, write >{marked[1]} or <{marked[1]}. If the mark does not matter, pass {option}."
+    if re.search(_DATE, cell) or re.search(_TIME, cell):
+        return "Write a date or a time as a number, such as the year or the minutes."
     if is_among_labels:
         return "The column holds labels, which --family categorical fits, or bernoulli if there are two."
     if re.search(r"\d", cell) and not re.fullmatch(cells.SPREADSHEET_ERROR, cell):

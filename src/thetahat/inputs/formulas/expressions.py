@@ -165,6 +165,26 @@ def sources(root: ast.expr) -> list[tuple[str, bool]]:
     return [(name, node in labelled) for node in _computed(root) if (name := column_name(node)) is not None]
 
 
+def compared_with_text(root: ast.expr) -> set[str]:
+    """The columns that an expression takes as labels by testing them, as in I(cured == 'no')."""
+    names = set()
+    for node in _computed(root):
+        match node:
+            case ast.Compare(left, [ast.Eq() | ast.NotEq()], [ast.Constant(str())]) if name := column_name(left):
+                names.add(name)
+    return names
+
+
+def is_condition(root: ast.expr) -> bool:
+    """Whether an expression is true or false in each row."""
+    match root:
+        case ast.Call(ast.Name("I"), [inner]):
+            return is_condition(inner)
+        case ast.Compare() | ast.BinOp(op=ast.BitAnd() | ast.BitOr()) | ast.UnaryOp(op=ast.Invert()):
+            return True
+    return False
+
+
 def calls(root: ast.expr, names: tuple[str, ...]) -> list[ast.Call]:
     """Those of the named functions that have an argument, outermost first."""
     return [

@@ -11,7 +11,7 @@ import dask
 import numpy as np
 import pandas as pd
 
-from thetahat.errors import NOTHING_TO_FIT, ROW, DataError
+from thetahat.errors import NOTHING_TO_FIT, ROW, DataError, is_lazy
 from thetahat.families import vector_name
 from thetahat.fitting import groups
 from thetahat.fitting.fit import is_binary, single_number_family
@@ -73,13 +73,23 @@ def _known_levels(by: Any) -> list[Any] | None:
     return None if levels is None or UNKNOWN_CATEGORIES in levels else levels
 
 
-def _united(keys: list[np.ndarray], levels: list[Any] | None) -> tuple[list[np.ndarray], np.ndarray]:
+def _key_columns(by: Any) -> list[Any]:
+    if isinstance(by, list | tuple) and all(map(is_lazy, by)):
+        return list(by)
+    is_frame = hasattr(type(by), "columns") and getattr(by, "ndim", 1) == 2
+    return [by[name] for name in by] if is_frame or isinstance(by, Mapping) else [by]
+
+
+def _united(keys: list[np.ndarray], by: Any) -> tuple[list[np.ndarray], np.ndarray]:
     """The number of each partition's keys among them all, and all of them."""
     seen = [one for one in keys if len(one)]
     if not seen:
         raise DataError(NOTHING_TO_FIT)
     every = np.concatenate(seen, dtype=None if len({one.dtype for one in seen}) == 1 else object)
-    codes, distinct = factorise(pd.Categorical(every, levels) if levels else every, len(every))
+    orders = [_known_levels(column) for column in _key_columns(by)]
+    parts = [every] if len(orders) == 1 else zip(*every, strict=True)
+    columns = (pd.Categorical(part, order) if order else part for part, order in zip(parts, orders, strict=True))
+    codes, distinct = factorise(dict(enumerate(columns)), len(every))
     return np.split(codes, np.cumsum([len(one) for one in keys])[:-1]), distinct
 
 
@@ -95,7 +105,7 @@ def fit_groups(x: Any, family: Any, by: Any, columns: dict[str, Any], options: d
     partitions = Partitions(x=x, by=by, **columns)
     found = partitions.survey(_survey)
     keys_of, counts_of, accounts, needs = zip(*found.values(), strict=True)
-    places, keys = _united(list(keys_of), _known_levels(by))
+    places, keys = _united(list(keys_of), by)
     counts = np.bincount(np.concatenate(places), np.concatenate(counts_of), len(keys))
     if not counts.any():
         raise DataError(NOTHING_TO_FIT)
