@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from thetahat.io.cells import (
     CENSORED,
     FLAG_PAIRS,
+    FLAGS,
     MISSING_NUMBERS,
     NOT_DETECTED,
     SPREADSHEET_ERROR,
@@ -25,7 +26,6 @@ MOST_COMMENTS = 10_000  # above a header
 Row = Sequence[str]
 Rows = Sequence[Row]
 
-_FLAG_WORDS = {word for pair in FLAG_PAIRS for word in pair}
 # A measurement gone wrong, such as <0.5, 1.5x or 12 kg, as opposed to a name such as 2020 sales.
 _MEASUREMENT = re.compile(
     rf"[<>≤≥~].*|[\W\d]*|[-+]?\d+[.,]\d.*|[-+]?\d+ ?\w{{1,2}}|{SPREADSHEET_ERROR}|{NOT_DETECTED}|(?i:none)"
@@ -268,7 +268,7 @@ class _Table:
 
 
 def _is_flag(cell: str) -> bool:
-    return len(cell) > 1 and cell.lower() in _FLAG_WORDS
+    return len(cell) > 1 and cell.lower() in FLAGS
 
 
 def _is_numbers(row: Row) -> bool:
