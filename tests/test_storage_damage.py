@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import hashlib
 import json
 import pickle
 import random
@@ -93,6 +94,9 @@ def test_formulas_are_not_run(opened, tmp_path):
 def test_a_later_format_and_a_changed_digit(opened, tmp_path):
     form = saved("sample", tmp_path)
     assert opened(dict(reversed(form.items()))).loglik == form["loglik"]
+    others = {key: value for key, value in form.items() if key != "checksum"}
+    compact = json.dumps(others, sort_keys=True, separators=(",", ":"))
+    assert form["checksum"] == hashlib.sha256(compact.encode()).hexdigest()
     with pytest.raises(th.DataError, match=r"format 3.*Upgrade"):
         opened(form | {"format": 3})
     with pytest.raises(th.DataError, match="Upgrade"):

@@ -20,6 +20,7 @@ from thetahat.report.files import PathLike, write_text
 from thetahat.report.values import plain
 
 _TYPE = "$type"
+_BULKY = ("rows", "cov", "cov_root", "cov_of_means", "scatter")  # fields that are worth turning to text only once
 
 
 def _pandas(name: str) -> Callable[[Any], Any]:
@@ -84,9 +85,10 @@ def _compact(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), sort_keys=True, allow_nan=False)
 
 
-def _checksum(fields: Form) -> str:
-    """It does not depend on spaces or on the order of keys."""
-    return hashlib.sha256(_compact(fields).encode()).hexdigest()
+def _checksum(compact_fields: dict[str, str]) -> str:
+    """That of the whole as compact JSON, so it does not depend on spaces or on the order of keys."""
+    text = ",".join(f"{json.dumps(key)}:{value}" for key, value in sorted(compact_fields.items()))
+    return hashlib.sha256(f"{{{text}}}".encode()).hexdigest()
 
 
 def json_text(fit: Fit, data: bool) -> str:
@@ -97,8 +99,10 @@ def json_text(fit: Fit, data: bool) -> str:
     if data and fit.model.kind == "function":
         raise DataError("A function cannot be saved, so a fit of th.maximize has no data to keep. Leave out data=True.")
     fields = _encoded(fit_form(fit, with_rows=data, keep_answers=not data)) | {"thetahat": __version__}
-    fields["checksum"] = _checksum(fields)
-    lines = (f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in fields.items())
+    compact = {key: _compact(value) for key, value in fields.items()}
+    shown = {key: compact[key] if key in _BULKY else json.dumps(value) for key, value in fields.items()}
+    shown["checksum"] = json.dumps(_checksum(compact))
+    lines = (f" {json.dumps(key)}: {text}" for key, text in shown.items())
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
@@ -113,8 +117,11 @@ def read_form(content: bytes) -> Form:
     if "format" not in fields:
         raise DataError("This JSON is not a saved fit, since it has no format. Write one with fit.save or --save.")
     check_format(fields)
-    if fields["format"] > 1 and (stated := fields.pop("checksum", None)) and stated != _checksum(fields):
+    stated = fields.pop("checksum", None)
+    if stated and stated != _checksum({key: _compact(value) for key, value in fields.items()}):
         raise Damaged("its checksum shows that it has changed since it was saved")
+    if b"$" not in content:
+        return fields
     form = json.loads(content, object_hook=_decoded)
     form.pop("checksum", None)
     return form
