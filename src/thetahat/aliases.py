@@ -64,6 +64,7 @@ MatrixLike: TypeAlias = ArrayLike | FrameLike | SparseMatrix
 Limits: TypeAlias = tuple[Column | None, Column | None]  # low and high; None leaves a side open
 Fixed: TypeAlias = Mapping[Any, ArrayLike]  # by a parameter's name or, for categorical, by label
 Prior: TypeAlias = DistributionLike | Mapping[Any, DistributionLike]
+Quantity: TypeAlias = str | Callable[..., Any]  # a formula in the parameters, or a function of them
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
 Size: TypeAlias = int | tuple[int, ...] | None
 FilePath: TypeAlias = str | os.PathLike[str]

@@ -1,13 +1,17 @@
 """What thetahat raises and warns, and the wording that several layers share."""
 
 import difflib
+import functools
 import importlib
 import itertools
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 ROW = re.compile(r"\b([Rr]ow) (\d+)\b")  # how a message names one
 NO_ROWS = "There is nothing to fit: the data are empty."
@@ -169,13 +173,21 @@ def unknown(kind: str, name: object, choices: Iterable[object]) -> DataError:
     return DataError(f"Unknown {kind} {name!r}. Choose from: {some(names, 50)}.")
 
 
-def check_options(call: str, options: Iterable[str], known: Sequence[str]) -> None:
-    """Refuse an option that a public call would only pass on, so that the error names that call."""
-    for name in options:
-        if name not in known:
-            close = difflib.get_close_matches(name, known, n=1)
-            advice = f"Did you mean {close[0]!r}?" if close else f"See help({call}) for those that it has."
-            raise OptionError(f"{call} has no option {name!r} here. {advice}")
+def naming_unknown_options(method: Callable[P, T]) -> Callable[P, T]:
+    """Make a method of a fit refuse an option that it lacks with an `OptionError`, which suggests the nearest."""
+    call, code = f"fit.{method.__name__}", method.__code__
+    known = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+
+    @functools.wraps(method)
+    def checked(*args: P.args, **options: P.kwargs) -> T:
+        for name in options:
+            if name not in known:
+                close = difflib.get_close_matches(name, known, n=1)
+                advice = f"Did you mean {close[0]!r}?" if close else f"See help({call}) for those that it has."
+                raise OptionError(f"{call} has no option {name!r} here. {advice}")
+        return method(*args, **options)
+
+    return checked
 
 
 def missing_notes(count: int) -> list[str]:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from thetahat.aliases import FilePath
 from thetahat.derivation.render import full_sentence
 from thetahat.derivation.result import Derivation
 from thetahat.derivation.steps import latex_name, listed, mark
-from thetahat.report.files import PathLike
 from thetahat.report.html import Conclusion, Section, fragment, page
 
 
@@ -44,7 +44,7 @@ def _conclusion(work: Derivation) -> Conclusion:
     return Conclusion(findings or ["No estimate was derived."], cautions, formulas)
 
 
-def report(work: Derivation, path: PathLike | None, title: str | None) -> str:
+def report(work: Derivation, path: FilePath | None, title: str | None) -> str:
     return page(title or work.title, _conclusion(work), _sections(work), path)
 
 

@@ -160,7 +160,8 @@ class Distribution:
         Parameters
         ----------
         x
-            A column of values, or `Censored` ones. Missing values are left out, with a warning.
+            A column of values, or `Censored` ones. A row with a missing value, or with no prediction for want of a
+            covariate, is left out with a warning.
 
         Returns
         -------

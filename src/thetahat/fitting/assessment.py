@@ -9,10 +9,11 @@ import numpy as np
 
 from thetahat.errors import DataError
 from thetahat.fitting.refits import refit
-from thetahat.fitting.uncertainty import new_rows, places, require_maximum
+from thetahat.fitting.uncertainty import places, require_maximum
 from thetahat.inference import bias, curves, information, quantities
 from thetahat.inference.peak import Peak
 from thetahat.inference.targets import Linear
+from thetahat.likelihood.model import NewRows
 
 if TYPE_CHECKING:
     from thetahat.fitting.result import Fit
@@ -21,14 +22,42 @@ _MOST_POINTS = 1000
 
 
 class CorrectedValue(float):
-    """A number whose `method` names its correction, and whose `failed` counts failed replicates by status."""
+    """A number from `Fit.bias_corrected`.
+
+    Attributes
+    ----------
+    method : str
+        Of the correction.
+    failed : dict
+        The counts of a bootstrap's failed replicates, by status.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> th.fit([1, 2, 3, 6], "exponential").bias_corrected("rate").method
+    'exact'
+    """
 
     method: str
     failed: Mapping[str, int]
 
 
 class CorrectedParams(dict[Any, Any]):
-    """Estimates by name. `method` names the correction of each, and `failed` counts failed replicates by status."""
+    """A dict of estimates by name, from `Fit.bias_corrected`.
+
+    Attributes
+    ----------
+    method : dict
+        The method of each correction.
+    failed : dict
+        The counts of a bootstrap's failed replicates, by status.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> th.fit([1, 2, 3, 6], "exponential").bias_corrected().method
+    {'rate': 'exact'}
+    """
 
     method: dict[str, str]
     failed: Mapping[str, int]
@@ -41,15 +70,14 @@ def _packed(fit: Fit, free_values: np.ndarray) -> dict[Any, Any]:
     return fit.model.pack(values)
 
 
-def _one_target(fit: Fit, quantity: Any, at: Any) -> list[Any]:
+def _one_target(fit: Fit, quantity: Any, at: NewRows | None) -> list[Any]:
     targets = quantities.derived(fit.model, quantity, at)
     if len(targets) != 1:
         raise DataError(f"`at` must hold one row here, not {len(targets)}.")
     return targets
 
 
-def bias_corrected(fit: Fit, quantity: Any, method: str, at: Any, **options: Any) -> Any:
-    at = new_rows(at, options)
+def bias_corrected(fit: Fit, quantity: Any, method: str, at: NewRows | None, **options: Any) -> Any:
     targets = quantities.parameters(fit.model) if quantity is None else _one_target(fit, quantity, at)
     if not targets:
         return {}
@@ -76,10 +104,8 @@ def fisher_information(fit: Fit) -> np.ndarray:
     return back.T @ information.information(model, theta[0])[np.ix_(free, free)] @ back
 
 
-def cramer_rao(fit: Fit, quantity: Any, at: Any, **options: Any) -> Any:
-    targets = (
-        quantities.parameters(fit.model) if quantity is None else _one_target(fit, quantity, new_rows(at, options))
-    )
+def cramer_rao(fit: Fit, quantity: Any, at: NewRows | None) -> Any:
+    targets = quantities.parameters(fit.model) if quantity is None else _one_target(fit, quantity, at)
     bounds = information.cramer_rao(fit.model, fit.estimates.theta[0], targets)
     return _packed(fit, bounds) if quantity is None else bounds.item()
 
@@ -91,8 +117,8 @@ def _checked(fit: Fit, points: int) -> Peak:
     return Peak(fit.model, fit.estimates)
 
 
-def profile(fit: Fit, quantity: Any, level: float, points: int, at: Any, **options: Any) -> curves.Profile:
-    (target,) = _one_target(fit, quantity, new_rows(at, options))
+def profile(fit: Fit, quantity: Any, level: float, points: int, at: NewRows | None) -> curves.Profile:
+    (target,) = _one_target(fit, quantity, at)
     return curves.profile_curve(_checked(fit, points), target, level, points)
 
 

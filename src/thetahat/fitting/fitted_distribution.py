@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.aliases import Column, Numbers
 from thetahat.errors import DataError
 from thetahat.families.distribution import Distribution
 from thetahat.inputs.account import Account
-from thetahat.inputs.columns import Censored, is_scipy_censored, numbers_in, only_column, refuse_unordered
+from thetahat.inputs.columns import Censored, Observations, is_scipy_censored, numbers_in, only_column, refuse_unordered
 from thetahat.inputs.containers import as_objects, column_keys
 from thetahat.inputs.pairing import Indexes, paired
 
@@ -63,8 +64,7 @@ class FittedDistribution(Distribution):
         self._check_length(points, "x")
         return points
 
-    def loglik(self, x: Any) -> float:
-        """A row with no value, or with no prediction for want of a covariate, is left out with a warning."""
+    def loglik(self, x: Observations) -> float:
         x = self._by_row(x, "x")
         is_unknown = np.isnan(sum(self.params.values()))
         if isinstance(x, Censored):
@@ -75,7 +75,7 @@ class FittedDistribution(Distribution):
             x = np.where(is_unknown, np.nan, self._points(np.ravel(x) if is_upright else x))
         return Distribution(self.family, self.params).loglik(x)
 
-    def ppf(self, q: Any) -> Any:
+    def ppf(self, q: Column) -> Numbers:
         q = numbers_in(self._by_row(q, "q"), "q")
         self._check_length(q, "q")
         return super().ppf(q)

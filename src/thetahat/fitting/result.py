@@ -2,15 +2,15 @@
 
 import functools
 import math
-import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from thetahat.errors import DataError, check_options, missing_notes, some
+from thetahat.errors import DataError, missing_notes, some
 from thetahat.fitting.fitted_distribution import of_sample
 from thetahat.fitting.kept import Kept
+from thetahat.fitting.methods import diagnostics, intervals, output, regression
 from thetahat.inputs.account import Account
 from thetahat.inputs.pairing import Indexes
 from thetahat.likelihood.model import Model
@@ -19,28 +19,33 @@ from thetahat.solve.estimates import Estimates, estimates
 from thetahat.solve.failures import failure
 from thetahat.solve.search import peaks
 
-if TYPE_CHECKING:
-    from thetahat.fitting.uncertainty import Estimate, Intervals
-    from thetahat.inference.curves import Profile, Region
-    from thetahat.inference.goodness import GoodnessOfFit
-
 FORMAT = 1  # of `to_dict`
-_BOOTSTRAP = ("reps", "seed", "resample", "executor")
-
-
-def _about_rows(at: Any) -> tuple[str, ...]:
-    """The options that describe the covariates in `at`."""
-    return () if at is None else ("offset", "trials")
 
 
 class Fit:
-    """A fitted model.
+    """A fitted model, as `th.fit`, `th.regress` and `th.maximize` return it.
 
-    params, se: dicts by name, of the free parameters on their natural scale. A parameter on an edge has se NaN.
-    loglik: with all constants and without any prior.
-    status: "interior", or "boundary" if an estimate is on an edge of its range.
-    n, n_missing: the observations used, with weights counted, and the rows left out.
-    method: "mle", "map", or the method asked for.
+    Attributes
+    ----------
+    params, se : dict
+        The free parameters on their natural scale, and their standard errors. One on an edge has se NaN.
+    loglik : float
+        With all constants and without any prior.
+    status : str
+        "interior", or "boundary" if an estimate is on an edge of its range.
+    n, n_missing
+        The observations used, with weights counted, and the rows left out.
+    family : str
+        Its name.
+    method : str
+        "mle", "map", or the method asked for.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> fit = th.fit([0, 0, 1, 7], "poisson")
+    >>> fit.params, round(fit.se["mu"], 4), fit.status
+    ({'mu': 2.0}, 0.7071, 'interior')
     """
 
     _behind: Callable[[], tuple[Model, Estimates]]
@@ -73,11 +78,13 @@ class Fit:
 
     @functools.cached_property
     def model(self) -> Model:
+        """The likelihood and its data, for the package's own use."""
         model, self.estimates = self._behind()
         return model
 
     @functools.cached_property
     def estimates(self) -> Estimates:
+        """The maximum as a batch of one, for the package's own use."""
         self.model, found = self._behind()
         return found
 
@@ -91,6 +98,7 @@ class Fit:
 
     @functools.cached_property
     def kept(self) -> Kept:
+        """The intervals found so far, which are saved with the fit."""
         return Kept()
 
     @property
@@ -119,6 +127,7 @@ class Fit:
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion: twice the number of free parameters, less twice `loglik`."""
         return 2 * self._degrees - 2 * self.loglik
 
     @property
@@ -129,10 +138,12 @@ class Fit:
 
     @property
     def bic(self) -> float:
+        """Schwarz's criterion: log(n) for each free parameter, less twice `loglik`."""
         return self._degrees * math.log(self.n) - 2 * self.loglik
 
     @functools.cached_property
     def distribution(self) -> Any:
+        """The fitted `Distribution`. A regression has one for each row: see `predict`."""
         return of_sample(self.model.distribution(self.estimates.values[0]), self.account)
 
     @property
@@ -155,70 +166,26 @@ class Fit:
         height = "as high" if drop < 1e-4 else f"lower by {drop:.3g} in log-{subject}"
         return [f"The {subject} has a second peak, {height}, at {place}. Standard errors describe only the first."]
 
-    def ci(self, level: float = 0.95, method: str = "auto", *, names: Any = None, **options: Any) -> "Intervals":
-        """Confidence intervals, {name: (low, high)}, for every free parameter or for `names`.
+    ci = intervals.ci
+    quantile = intervals.quantile
+    derived = intervals.derived
+    profile = intervals.profile
+    region = intervals.region
 
-        method: "auto" for the most accurate that applies, which the result's `method` names; or "profile", "r*",
-        "wald" or "bootstrap". The bootstrap's options are reps=1999, seed=0, resample=True to draw from the
-        rows in place of the fitted model, and executor=, a `concurrent.futures` executor or a Dask client.
-        """
-        from thetahat.fitting.uncertainty import parameter_intervals
+    predict = regression.predict
+    residuals = regression.residuals
+    robust_cov = regression.robust_cov
+    robust_se = regression.robust_se
 
-        check_options("fit.ci", options, _BOOTSTRAP)
-        return parameter_intervals(self, level, method, names, **options)
+    bias_corrected = diagnostics.bias_corrected
+    gof = diagnostics.gof
+    information = diagnostics.information
+    cramer_rao = diagnostics.cramer_rao
 
-    def quantile(
-        self, p: Any, level: float = 0.95, method: str = "auto", *, at: Any = None, **options: Any
-    ) -> "Estimate":
-        """The value with a share p below it, with an interval as in `ci`. A regression needs covariates, `at`."""
-        from thetahat.fitting.uncertainty import quantile
-
-        check_options("fit.quantile", options, (*_BOOTSTRAP, *_about_rows(at)))
-        return quantile(self, p, at, level, method, **options)
-
-    def derived(
-        self, quantity: Any, level: float = 0.95, method: str = "auto", *, at: Any = None, **options: Any
-    ) -> "Estimate":
-        """A function of the parameters, or a formula as text, with an interval as in `ci`.
-
-        Text may name parameters (in backticks if need be), mean, variance, sd and median, and call cdf, sf, pdf,
-        hazard and quantile. In a regression those need covariates, `at`.
-        """
-        from thetahat.fitting.uncertainty import derived
-
-        check_options("fit.derived", options, (*_BOOTSTRAP, *_about_rows(at)))
-        return derived(self, quantity, at, level, method, **options)
-
-    def predict(
-        self,
-        new: Any = None,
-        what: str = "mean",
-        *,
-        q: Any = None,
-        level: float = 0.95,
-        offset: Any = None,
-        trials: Any = None,
-        aligned: bool = False,
-    ) -> Any:
-        """A regression's predictions for new covariates, or else for the fitted rows.
-
-        what: "mean" (the event's probability for bernoulli, and each class's for categorical), "variance",
-        "probabilities", "class", "quantile" (at q), "interval" (for a new response, at `level`), "parameters",
-        "distribution" or "link". A row with a missing covariate gets NaN.
-        aligned: without `new`, give NaN for each row that the fit left out, so that the result lines up with its data.
-        """
-        from thetahat.fitting.predict import predict
-
-        return predict(self, new, what, q, level, offset, trials, aligned)
-
-    def residuals(self, kind: str = "response", seed: Any = 0, *, aligned: bool = False) -> np.ndarray:
-        """Of a regression's fitted rows: "response", "pearson", "deviance", or "quantile", which `seed` randomises.
-
-        aligned: give NaN for each row that the fit left out, so that the result lines up with its data.
-        """
-        from thetahat.fitting.predict import residuals
-
-        return residuals(self, kind, seed, aligned)
+    summary = output.summary
+    plot = output.plot
+    report = output.report
+    save = output.save
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -227,92 +194,6 @@ class Fit:
         if model.kind == "regression":
             return model.setting.labels
         return self.account.labels if self.account else ()
-
-    def robust_cov(self, clusters: Any = None) -> np.ndarray:
-        """The sandwich estimate of `cov`. `clusters` is a column that groups rows which may be correlated."""
-        from thetahat.fitting.robust import sandwich
-
-        free = self.model.estimated
-        return sandwich(self, clusters)[np.ix_(free, free)]
-
-    def robust_se(self, clusters: Any = None) -> dict[str, float]:
-        """Standard errors from `robust_cov`."""
-        return dict(zip(self.names, np.sqrt(self.robust_cov(clusters).diagonal()).tolist(), strict=True))
-
-    def bias_corrected(self, quantity: Any = None, method: str = "auto", *, at: Any = None, **options: Any) -> Any:
-        """The parameters less their bias, as a dict; or one number, for a quantity as in `derived`.
-
-        method: "auto" for an exact formula, else "cox_snell", else "bootstrap" (with reps=1999 and seed=0).
-        """
-        from thetahat.fitting.assessment import bias_corrected
-
-        check_options("fit.bias_corrected", options, ("reps", "seed", "executor", *_about_rows(at)))
-        return bias_corrected(self, quantity, method, at, **options)
-
-    def gof(self, statistic: str = "ad", *, reps: int = 999, seed: Any = 0, executor: Any = None) -> "GoodnessOfFit":
-        """Test the fit by Anderson-Darling ("ad"), Kolmogorov-Smirnov ("ks") or Cramér-von Mises ("cvm").
-
-        The p-value comes from `reps` simulated samples, each refitted, so it allows for the estimation.
-        """
-        from thetahat.fitting.refits import refit
-        from thetahat.inference.goodness import goodness_of_fit
-
-        return goodness_of_fit(self.model, self.estimates, statistic, reps, seed, refit(self), executor)
-
-    def information(self) -> np.ndarray:
-        """The expected Fisher information of the whole sample at the estimates, in the order of `names`."""
-        from thetahat.fitting.assessment import fisher_information
-
-        return fisher_information(self)
-
-    def cramer_rao(self, quantity: Any = None, *, at: Any = None, **options: Any) -> Any:
-        """The least variance of an unbiased estimator, were the estimates true: by parameter, or of one quantity."""
-        from thetahat.fitting.assessment import cramer_rao
-
-        check_options("fit.cramer_rao", options, _about_rows(at))
-        return cramer_rao(self, quantity, at, **options)
-
-    def profile(
-        self, quantity: Any, level: float = 0.95, *, points: int = 61, at: Any = None, **options: Any
-    ) -> "Profile":
-        """The profile log-likelihood of a parameter, or of a quantity as in `derived`, as arrays to plot."""
-        from thetahat.fitting.assessment import profile
-
-        check_options("fit.profile", options, _about_rows(at))
-        return profile(self, quantity, level, points, at, **options)
-
-    def region(self, *names: str, level: float = 0.95, points: int = 41) -> "Region":
-        """The joint likelihood region of two parameters, as arrays for a contour plot."""
-        from thetahat.fitting.assessment import region
-
-        return region(self, names, level, points)
-
-    def summary(self) -> str:
-        """The estimates and their uncertainty, as text."""
-        from thetahat.fitting.summary import summary
-
-        return summary(self)
-
-    def plot(
-        self, kind: str | None = None, ax: Any = None, *, of: Any = None, level: float = 0.95, label: str | None = None
-    ) -> Any:
-        """With a kind or an `ax`, draw one panel and return its Axes. With neither, return a Figure of several.
-
-        kind: "density", "cdf", "survival", "qq", "return_level", "profile", "contour", "prior", "coefficients" or,
-        for a regression, "residuals" or "calibration". of: the parameter, quantity, pair or column to draw.
-        label: what the data are called.
-        """
-        from thetahat.fitting.views.plot import plot_fit
-
-        return plot_fit(self, kind, ax, of, level, label)
-
-    def report(
-        self, path: Any = None, *, title: str | None = None, estimates: Any = None, label: str | None = None
-    ) -> str:
-        """A self-contained HTML page, also written to any `path`. `estimates` maps labels to an `Estimate` each."""
-        from thetahat.fitting.views.report import fit_report
-
-        return fit_report(self, path, title, estimates, label)
 
     def _repr_html_(self) -> str:
         from thetahat.fitting.summary import coefficients
@@ -335,17 +216,20 @@ class Fit:
         vars(other := object.__new__(type(self))).update(vars(self))
         return other
 
-    def save(self, path: str | os.PathLike[str], data: bool = False) -> None:
-        """Write the fit to one JSON file, whole or not at all, which `th.load` opens in this and any later release.
-
-        data: keep the rows too. Without them a fit predicts, and has Wald intervals and those that it had found.
-        """
-        from thetahat.io.storage.json_file import save
-
-        save(self, path, data)
-
     def to_dict(self) -> dict[str, Any]:
-        """Plain values that are strict JSON: NaN is None, and an infinity is the text "inf" or "-inf"."""
+        """The estimates and criteria, with the notes and an account of the rows.
+
+        Returns
+        -------
+        dict
+            Plain values that are strict JSON: NaN is None, and an infinity is the text "inf" or "-inf".
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.fit([0, 0, 0], "bernoulli").to_dict()["se"]
+        {'p': None}
+        """
         fields = ("family", "method", "status", "params", "se", "loglik", "aic", "bic", "n", "n_missing", "notes")
         priors = {name: repr(prior) for name, prior in self.model.priors.items()}
         extra = {"fixed": dict(self.model.fixed), "prior": priors}

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thetahat.errors import DataError, unknown
+from thetahat.aliases import Column, MatrixLike, Quantity
+from thetahat.errors import DataError, OptionError, unknown
 from thetahat.inference import quantities
 from thetahat.inference.bootstrap import bootstrap_intervals, failures
 from thetahat.inference.intervals import METHODS, intervals
@@ -24,7 +25,24 @@ if TYPE_CHECKING:
 
 
 class Intervals(dict[Any, tuple[Any, Any]]):
-    """(low, high) by name. `method` names the method of each, and `failed` counts failed replicates by status."""
+    """The result of `Fit.ci`: a dict of (low, high) by name.
+
+    Attributes
+    ----------
+    level : float
+        As it was asked for.
+    method : dict
+        The method that each interval really has.
+    failed : dict
+        The counts of a bootstrap's failed replicates, by status.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> fit = th.fit([2, 4, 4, 4, 5, 5, 7, 9], "normal")
+    >>> fit.ci().method
+    {'mu': 'exact', 'sigma': 'exact'}
+    """
 
     level: float
     method: dict[Any, str]
@@ -45,7 +63,28 @@ class Intervals(dict[Any, tuple[Any, Any]]):
 
 @dataclass(frozen=True, repr=False)
 class Estimate:
-    """A quantity with its standard error and interval. The first five fields are arrays if several were asked for."""
+    """A quantity with its uncertainty, from `Fit.quantile` or `Fit.derived`. `float(estimate)` is its value.
+
+    Attributes
+    ----------
+    value, se, low, high : float or ndarray
+        The estimate, its standard error and the ends of its interval; arrays if several were asked for.
+    method : str or ndarray
+        The method that each interval really has.
+    level : float
+        As it was asked for.
+    failed : dict
+        The counts of a bootstrap's failed replicates, by status.
+    before_truncation : bool
+        Whether the data were truncated, and this is of the whole population.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> fit = th.fit([2, 4, 4, 4, 5, 5, 7, 9], "normal")
+    >>> fit.quantile([0.1, 0.9]).value.round(2)
+    array([2.44, 7.56])
+    """
 
     value: Any
     se: Any
@@ -74,7 +113,20 @@ class Estimate:
         return "\n".join(lines + ["..."] * (np.size(self.value) > 20))
 
     def table(self) -> Table:
-        """One row for each value."""
+        """The estimate as a table.
+
+        Returns
+        -------
+        Table
+            With one row for each value.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> fit = th.fit([2, 4, 4, 4, 5, 5, 7, 9], "normal")
+        >>> fit.quantile([0.1, 0.9]).table().columns
+        ['estimate', 'se', 'low', 'high', 'interval']
+        """
         parts = {"estimate": self.value, "se": self.se, "low": self.low, "high": self.high, "interval": self.method}
         title = f"With {100 * self.level:.10g}% intervals{failures(self.failed)}{self._population}"
         return Table({name: np.ravel(part) for name, part in parts.items()}, title=title)
@@ -83,7 +135,20 @@ class Estimate:
         return self.table()._repr_html_()
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values that are strict JSON."""
+        """The attributes by name.
+
+        Returns
+        -------
+        dict
+            Plain values that are strict JSON.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> fit = th.fit([2, 4, 4, 4, 5, 5, 7, 9], "normal")
+        >>> fit.quantile(0.9).to_dict()["method"]
+        'exact'
+        """
         from thetahat.report.values import jsonable
 
         return jsonable(vars(self))
@@ -98,11 +163,12 @@ def places(fit: Fit, names: Sequence[str]) -> list[int]:
     return [free[name] for name in names]
 
 
-def new_rows(at: Any, options: dict[str, Any]) -> NewRows | None:
-    """Covariates, with the offset and trials taken out of `options`."""
-    if at is None:
-        return None
-    return NewRows(at, options.pop("offset", None), options.pop("trials", None))
+def new_rows(at: MatrixLike | None, offset: Column | None = None, trials: Column | None = None) -> NewRows | None:
+    if at is not None:
+        return NewRows(at, offset, trials)
+    if offset is not None or trials is not None:
+        raise OptionError("offset and trials describe a regression's covariates in `at`. Pass those too.")
+    return None
 
 
 def require_maximum(fit: Fit, what: str) -> None:
@@ -211,18 +277,18 @@ def estimated(
     return Estimate(value, se, low, high, how, level, failed, bool(fit.account and fit.account.is_truncated))
 
 
-def quantile(fit: Fit, p: Any, at: Any, level: float, method: str, **options: Any) -> Estimate:
+def quantile(fit: Fit, p: Any, at: NewRows | None, level: float, method: str, **options: Any) -> Estimate:
     try:
         probabilities = np.asarray(p, dtype=float)
     except (TypeError, ValueError):
         raise DataError(f"p must be a probability or a list of them, not {p!r}.") from None
-    if not (targets := quantities.quantiles(fit.model, probabilities.ravel().tolist(), new_rows(at, options))):
+    if not (targets := quantities.quantiles(fit.model, probabilities.ravel().tolist(), at)):
         raise DataError("There is no quantile to estimate: p or `at` is empty.")
     rows = len(targets) // probabilities.size
     return estimated(fit, targets, (rows,) * (rows > 1) + probabilities.shape, level, method, **options)
 
 
-def derived(fit: Fit, quantity: quantities.Quantity, at: Any, level: float, method: str, **options: Any) -> Estimate:
-    if not (targets := quantities.derived(fit.model, quantity, new_rows(at, options))):
+def derived(fit: Fit, quantity: Quantity, at: NewRows | None, level: float, method: str, **options: Any) -> Estimate:
+    if not (targets := quantities.derived(fit.model, quantity, at)):
         raise DataError("There is nothing to estimate: `at` has no rows.")
     return estimated(fit, targets, (len(targets),) * (len(targets) > 1), level, method, **options)

@@ -19,9 +19,22 @@ _FARTHEST = 12.0  # standard errors shown of a profile that never falls far enou
 
 
 class Profile(NamedTuple):
-    """`drop` is how far the log-likelihood (with any prior) is below its maximum at each of the rising `values`.
+    """The result of `Fit.profile`.
 
-    The plain profile interval is where it is less than `cutoff`.
+    Attributes
+    ----------
+    values, drop : ndarray
+        Rising values, and how far the log-likelihood (with any prior) is below its maximum at each.
+    estimate : float
+        The value at the maximum.
+    cutoff : float
+        The plain profile interval is where `drop` is less than this.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> round(th.fit([1, 2, 3, 6], "exponential").profile("rate").cutoff, 2)
+    1.92
     """
 
     values: np.ndarray
@@ -31,7 +44,23 @@ class Profile(NamedTuple):
 
 
 class Region(NamedTuple):
-    """drop[i, j] is the fall at (x[j], y[i]), as Matplotlib's `contour` takes it. The region is within `cutoff`."""
+    """The result of `Fit.region`.
+
+    Attributes
+    ----------
+    x, y, drop : ndarray
+        drop[i, j] is the fall of the log-likelihood at (x[j], y[i]), as Matplotlib's `contour` takes it.
+    estimate : tuple of float
+        The place of the maximum.
+    cutoff : float
+        The region is where `drop` is less than this.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> round(th.fit([1, 2, 3, 6], "normal").region(points=11).cutoff, 2)
+    3.0
+    """
 
     x: np.ndarray
     y: np.ndarray

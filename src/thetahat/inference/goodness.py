@@ -31,7 +31,25 @@ _TINY = 1e-150  # the least tail probability, short of 0
 
 @dataclass(frozen=True, repr=False)
 class GoodnessOfFit:
-    """A small `pvalue` speaks against the family. `reps` replicates were refitted, besides those that `failed`."""
+    """The result of `Fit.gof`.
+
+    Attributes
+    ----------
+    test : str
+        Its name.
+    statistic, pvalue : float
+        A small p-value speaks against the family.
+    reps : int
+        The number of replicates that were refitted.
+    failed : dict
+        The counts of the others, by status.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> th.fit([1, 2, 3, 6], "normal").gof(reps=99).test
+    'Anderson-Darling'
+    """
 
     test: str
     statistic: float
@@ -49,6 +67,19 @@ class GoodnessOfFit:
         return f"{self.test} statistic {self.statistic:.4g}, p = {self.pvalue:.3g} ({replicates})"
 
     def to_dict(self) -> dict[str, Any]:
+        """The attributes by name.
+
+        Returns
+        -------
+        dict
+            Plain values.
+
+        Examples
+        --------
+        >>> import thetahat as th
+        >>> th.fit([1, 2, 3, 6], "normal").gof(reps=99).to_dict()["reps"]
+        99
+        """
         return {**vars(self), "failed": dict(self.failed)}
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.aliases import Quantity
 from thetahat.errors import DataError
 from thetahat.families.base import trials
 from thetahat.inference.features import FEATURES, FUNCTIONS, RANGES, Features, Scale, is_positive, working_scale
@@ -17,8 +18,6 @@ from thetahat.likelihood.model import Conditional, Form, Model, NewRows
 from thetahat.symbolic.expr import Expr, recip, substitute, symbol, transform, walk
 from thetahat.symbolic.logarithm import Range, ranges_of
 from thetahat.symbolic.parse import parse
-
-Quantity = str | Callable[..., Any]
 
 
 def _numeric(model: Model, function: Callable[[np.ndarray], np.ndarray], outer: Expr = WORKING) -> Numeric:

@@ -9,10 +9,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from thetahat.aliases import FilePath
 from thetahat.errors import DataError
 from thetahat.report.table import Table
-
-PathLike = str | os.PathLike[str]
 
 TABLE_SUFFIXES = (".csv", ".parquet")
 # What a spreadsheet would run as a formula, unless it is just a number.
@@ -21,7 +20,7 @@ _SIGNED_NUMBER = r"^[-+](?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
 
 
 @contextlib.contextmanager
-def atomic(path: PathLike) -> Iterator[BinaryIO]:
+def atomic(path: FilePath) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` once the block ends without an error.
 
     A file that is replaced keeps its permissions, and a symbolic link to it stays a link.
@@ -45,13 +44,13 @@ def atomic(path: PathLike) -> Iterator[BinaryIO]:
             temporary.unlink()
 
 
-def write_text(path: PathLike, text: str) -> None:
+def write_text(path: FilePath, text: str) -> None:
     """Write `text` as UTF-8, atomically."""
     with atomic(path) as file:
         file.write(text.encode())
 
 
-def write_table(path: PathLike, table: Table) -> None:
+def write_table(path: FilePath, table: Table) -> None:
     """Write `table` atomically, as CSV or Parquet according to the extension, with every digit of its numbers.
 
     In CSV, text that a spreadsheet would run as a formula gets an apostrophe in front.
@@ -73,7 +72,7 @@ def write_table(path: PathLike, table: Table) -> None:
                 part.with_columns(as_text(pl.col(pl.String))).write_csv(file, include_header=False)
 
 
-def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike] = ()) -> None:
+def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath] = ()) -> None:
     """Refuse, before any work is done, an output that cannot be written, is an input, or is another output.
 
     An output of None was not asked for. An input of "-" is standard input, which may be redirected from a file.
@@ -93,7 +92,7 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike]
         seen.add(target)
 
 
-def check_suffix(path: PathLike, allowed: Iterable[str] = TABLE_SUFFIXES) -> str:
+def check_suffix(path: FilePath, allowed: Iterable[str] = TABLE_SUFFIXES) -> str:
     """The extension of `path` in lower case, which must be among those allowed."""
     suffix = Path(path).suffix.lower()
     if suffix not in (allowed := tuple(allowed)):
@@ -101,7 +100,7 @@ def check_suffix(path: PathLike, allowed: Iterable[str] = TABLE_SUFFIXES) -> str
     return suffix
 
 
-def _writable(path: PathLike) -> Path:
+def _writable(path: FilePath) -> Path:
     """The file that `path` leads to."""
     target = Path(os.path.realpath(path))
     if not os.path.isdir(target.parent):
@@ -115,7 +114,7 @@ def _writable(path: PathLike) -> Path:
     raise DataError(f"Cannot write {os.fspath(path)!r}: {problem}.")
 
 
-def _identity(path: PathLike) -> tuple[int, int] | None:
+def _identity(path: FilePath) -> tuple[int, int] | None:
     """What every name of a file has in common, through symbolic and hard links."""
     try:
         status = os.fstat(sys.stdin.fileno()) if os.fspath(path) == "-" else os.stat(path)

@@ -8,9 +8,10 @@ from importlib import resources
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
+from thetahat.aliases import FilePath
 from thetahat.display import PLAIN_TEXT
 from thetahat.errors import require
-from thetahat.report.files import PathLike, write_text
+from thetahat.report.files import write_text
 from thetahat.report.panel import Panel
 from thetahat.report.plots import svg
 from thetahat.report.table import Table
@@ -73,7 +74,7 @@ def fragment(title: str, sections: Sequence[Section]) -> str:
     return f"{PLAIN_TEXT}<h3>{html.escape(printable(title))}</h3>{body}</div>"
 
 
-def page(title: str, conclusion: Conclusion, sections: Sequence[Section], path: PathLike | None) -> str:
+def page(title: str, conclusion: Conclusion, sections: Sequence[Section], path: FilePath | None) -> str:
     """The report's text, which is also written to any `path`."""
     text = _template().render(title=title, conclusion=conclusion, sections=sections)
     if path is not None:

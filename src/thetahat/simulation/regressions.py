@@ -45,7 +45,7 @@ class RegressionScene(Scene):
         whole, self.theta = truth.truth
         self.truth, self.censoring, self.params = truth, censoring, {**whole.fixed, **truth.params}
         self.n = self.width = n or whole.rows
-        self.at = new_rows(at, {})
+        self.at = new_rows(at)
         self.family = whole.linking.family if whole.linking else "categorical"
         self.discrete = whole.linking is None or whole.linking.family.support.discrete
         self.target = "mean" if at is not None and target is None else only_target(target, list(truth.params))

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.aliases import FilePath
 from thetahat.errors import DataError, some, unknown
 from thetahat.report import plots
-from thetahat.report.files import PathLike
 from thetahat.report.html import Conclusion, Section, page
 from thetahat.report.panel import COLOURS, GREY, INK, PALE, RED, Axis, Mark, Panel, chosen, named_rows, series
 from thetahat.simulation.result import Study
@@ -217,7 +217,7 @@ def _conclusion(view: StudyPanels) -> Conclusion:
     return Conclusion(findings if view.of_predictions else [*findings, _biases(view)], _cautions(view))
 
 
-def report(study: Study, path: PathLike | None, title: str | None) -> str:
+def report(study: Study, path: FilePath | None, title: str | None) -> str:
     view = StudyPanels(study)
     with np.errstate(all="ignore"):
         panels = view.overview()

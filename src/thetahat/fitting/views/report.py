@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.aliases import FilePath
 from thetahat.errors import DataError, ThetahatError, some
 from thetahat.families.base import Family
 from thetahat.fitting.compare import Comparison
@@ -18,7 +19,6 @@ from thetahat.fitting.views.parameters import has_quantile_formula, quick_bounds
 from thetahat.fitting.views.plot import FitPanels, comparison_kinds, comparison_overview, criterion_name, gathering
 from thetahat.fitting.views.samples import Law
 from thetahat.inference.quantities import quantiles
-from thetahat.report.files import PathLike
 from thetahat.report.html import Conclusion, Section, page
 from thetahat.report.table import Table
 from thetahat.report.values import rounded
@@ -146,7 +146,7 @@ def _account(view: FitPanels, estimates: Any, extras: Extras) -> tuple[list[str]
 
 
 def fit_report(
-    fit: Fit, path: PathLike | None, title: str | None, estimates: Any, label: str | None, extras: Extras = _NO_EXTRAS
+    fit: Fit, path: FilePath | None, title: str | None, estimates: Any, label: str | None, extras: Extras = _NO_EXTRAS
 ) -> str:
     view = FitPanels(fit, extras.level, label, extras.parameters)
     with gathering():
@@ -189,7 +189,7 @@ def _rivals(comparison: Comparison, names: list[str]) -> list[Section]:
 
 def comparison_report(
     comparison: Comparison,
-    path: PathLike | None,
+    path: FilePath | None,
     title: str | None,
     estimates: Any,
     label: str | None,

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from thetahat import __version__
+from thetahat.aliases import FilePath
 from thetahat.errors import DataError
 from thetahat.fitting.result import Fit
 from thetahat.io.storage.describe import fit_form, has_rows
 from thetahat.io.storage.forms import Damaged, Form, check_format, typed
-from thetahat.report.files import PathLike, write_text
+from thetahat.report.files import write_text
 from thetahat.report.values import plain
 
 _TYPE = "$type"
@@ -106,7 +107,7 @@ def json_text(fit: Fit, data: bool) -> str:
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
-def save(fit: Fit, path: PathLike, data: bool) -> None:
+def save(fit: Fit, path: FilePath, data: bool) -> None:
     if not isinstance(data, bool | np.bool_):
         raise DataError("data is True, to keep the rows that were fitted, or False.")
     write_text(path, json_text(fit, bool(data)))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import thetahat
+from thetahat.aliases import FilePath
 from thetahat.errors import DataError
 from thetahat.families.from_scipy import is_scipy
 from thetahat.fitting.result import Fit
@@ -17,7 +18,6 @@ from thetahat.io.storage.json_file import read_form
 from thetahat.io.storage.migration import from_format_1, migrated
 from thetahat.io.storage.pickles import Name, Record, read_pickle
 from thetahat.io.storage.restore import restored
-from thetahat.report.files import PathLike
 from thetahat.report.values import printable
 
 _ESTIMATORS = ("LikelihoodClassifier", "LikelihoodDensity", "LikelihoodRegressor")
@@ -138,14 +138,33 @@ def _opened(content: bytes, trusted: bool) -> Any:
     return made
 
 
-def load(path: PathLike, *, trusted: bool = False) -> Any:
+def load(path: FilePath, *, trusted: bool = False) -> Any:
     """Open what this or any earlier release stored, without running code from the file.
 
-    path: a file from `fit.save`; the JSON of `fit.to_dict` or --json; or a pickle, or joblib file, of fits, families,
+    Parameters
+    ----------
+    path
+        A file from `Fit.save`; the JSON of `Fit.to_dict` or --json; or a pickle, or joblib file, of fits, families,
         distributions or estimators, which may be in lists, dicts or scikit-learn's pipelines.
-    trusted: run whatever else a pickle holds, as `pickle.load` would, such as the function of `th.maximize`.
+    trusted
+        Run whatever else a pickle holds, as `pickle.load` would, such as the function of `th.maximize`.
 
-    Raises `DataError` if the file is damaged, is of a later format, or could be opened only by running it.
+    Returns
+    -------
+    Fit
+        Or whatever a pickle holds.
+
+    Raises
+    ------
+    DataError
+        If the file is damaged, is of a later format, or could be opened only by running it.
+
+    Examples
+    --------
+    >>> import thetahat as th
+    >>> th.regress("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [2, 4, 5, 4, 5]}).save("line.json")
+    >>> th.load("line.json").predict({"x": [6, 7]})
+    array([5.8, 6.4])
     """
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"th.load takes the path of a file, not {type(path).__name__}.")
