@@ -149,3 +149,19 @@ def test_an_end_at_the_record_is_ranked_only_when_asked_for():
 def test_refusals(options, message):
     with pytest.raises(th.DataError, match=message):
         th.compare(COUNTS, **options)
+
+
+@pytest.mark.parametrize("container", [np.asarray, da.from_array])
+def test_a_cusp_is_ranked_only_if_named(container):
+    x = np.random.default_rng(7).standard_cauchy(60)
+    named = th.compare(x, ["generalized_normal", "cauchy"]).best
+    assert named.params["shape"] < 1
+    assert named.params["loc"] in x
+    table = th.compare(container(x))
+    assert table.best.family == "cauchy"
+    assert "generalized_normal" not in table.fits
+
+
+def test_a_cusp_gains_nothing_from_a_cell():
+    x = np.round(stats.gennorm(0.6, scale=2).rvs(2000, random_state=0))
+    assert th.compare(x).best.params["shape"] == pytest.approx(0.6, abs=0.05)

@@ -15,7 +15,7 @@ from thetahat.families import NAMES, lookup
 from thetahat.families.base import Family
 from thetahat.families.from_scipy import ScipyFamily, is_scipy
 from thetahat.fitting.fit import fit_sample
-from thetahat.fitting.records import always_ends_at_record, fit_beyond_records, moving_ends
+from thetahat.fitting.records import always_ends_at_record, fit_beyond_records, moving_ends, unless_on_a_cusp
 from thetahat.fitting.result import Fit
 from thetahat.fitting.rounding import grid_of_step, grid_that_matters, in_cells
 from thetahat.inputs.account import Account
@@ -91,6 +91,12 @@ class Entry(NamedTuple):
                 check(lookup("poisson"), sample, {}, rows)
             except DataError as error:
                 raise DataError(f'{error} If the values are not counts, set kind to "continuous".') from None
+
+    def admitted(self, outcomes: Outcomes) -> Outcomes:
+        """The outcomes, with an error in place of each fit that is ranked only if its family is named."""
+        if self.are_named:
+            return outcomes
+        return {name: unless_on_a_cusp(one) if isinstance(one, Fit) else one for name, one in outcomes.items()}
 
 
 def _allows(family: Family, sample: Sample) -> bool:
@@ -190,4 +196,4 @@ def fit_each(entry: Entry, sample: Sample, account: Account) -> tuple[Outcomes, 
             except ThetahatError as error:
                 outcomes[name] = error
             advance(1)
-    return outcomes, (contest.cells or sample).notes
+    return entry.admitted(outcomes), (contest.cells or sample).notes

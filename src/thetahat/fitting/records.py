@@ -1,6 +1,7 @@
-"""Fits whose estimated end is just the least or the greatest value, which `compare` ranks only when asked.
+"""Fits that rest on one value, which `compare` ranks only when asked: AIC does not allow for estimates of that kind.
 
-Such a fit says that the record can never be broken, and AIC does not allow for an estimate of that kind.
+An end that is just the least or the greatest value says that the record can never be broken. A cusp gains from
+whichever value it sits on.
 """
 
 import math
@@ -26,6 +27,19 @@ def moving_ends(family: Family) -> list[bool]:
 def always_ends_at_record(family: Family) -> bool:
     """Whether an estimated end can itself be observed, as the uniform's can."""
     return any(moves and closed for moves, closed in zip(moving_ends(family), family.support.closed, strict=True))
+
+
+def unless_on_a_cusp(fit: Fit) -> Fit | NoMaximumError:
+    """The fit, or the error in its place if its density has a cusp, so that every exact value is a peak."""
+    model = fit.model
+    if not (model.family.kink and model.is_spike(fit.estimates.theta)[0]):
+        return fit
+    if model.has_sample and model.sample.upper is not None and (model.sample.x < model.sample.upper).all():
+        return fit
+    return NoMaximumError(
+        f"The {model.title} likelihood has no regular maximum: its fitted density has a cusp on one of the values, "
+        "which AIC does not allow for. It is ranked only if you name it."
+    )
 
 
 def _error_at(model: SampleModel, theta: np.ndarray) -> NoMaximumError | None:

@@ -267,7 +267,7 @@ def _by_passes(entry: Entry, column: _Column, options: Mapping[str, _Option], lo
     searches: list[Callable[[Ask], Any]] = [
         functools.partial(_outcome, column, options[name]) for name in contest.families
     ]
-    return dict(zip(contest.families, together(searches, column.answer), strict=True))
+    return entry.admitted(dict(zip(contest.families, together(searches, column.answer), strict=True)))
 
 
 def compare(x: Any, entry: Entry, criterion: str, gof: bool, **columns: Any) -> Comparison:
