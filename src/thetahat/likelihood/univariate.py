@@ -152,9 +152,11 @@ class SampleModel(SampleInference):
         return table
 
     def _many_peaks(self) -> bool | np.ndarray:
+        most = peaks_up_to(self.family, self.fixed, self.priors)
+        if self.sample.step and self.sample.as_recorded().is_plain:  # cells have the peaks of their values, blurred
+            return self.n <= most
         if not (self.sample.is_plain or self.family.concave_links) and len(self.names) - len(self.fixed) > 1:
             return True
-        most = peaks_up_to(self.family, self.fixed, self.priors)
         return most > 0 and self.sample.summary.rows <= most
 
     @property
