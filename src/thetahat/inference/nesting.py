@@ -10,6 +10,7 @@ from thetahat.errors import DataError
 from thetahat.families.base import Family
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.regression.answers import RegressionAnswers
+from thetahat.likelihood.sample import Sample
 
 # (smaller, larger): what each parameter of the larger family is in the smaller one, a number or a parameter's name.
 # One that is left out is some function of the smaller family's parameters.
@@ -62,6 +63,15 @@ def _routes(small: str, large: str) -> Iterator[Restriction]:
             yield {name: one for name, one in known.items() if one is not None}
 
 
+def _is_same_sample(one: Sample, other: Sample) -> bool:
+    """Whether the two are stored alike, as they nearly always are if they hold the same data."""
+
+    def columns(sample: Sample) -> tuple[Any, ...]:
+        return sample.x, sample.upper, sample.weights, sample.trials, *(sample.window or (None, None))
+
+    return all(a is b or np.array_equal(a, b) for a, b in zip(columns(one), columns(other), strict=True))
+
+
 def _same_data(small: Model, large: Model) -> bool:
     def table(model: Any) -> list[np.ndarray] | None:
         if not model.has_sample:
@@ -71,6 +81,8 @@ def _same_data(small: Model, large: Model) -> bool:
         counts = (1 if column is None else column for column in (sample.weights, sample.trials))
         return list(np.broadcast_arrays(*columns, *counts))
 
+    if small.has_sample and large.has_sample and _is_same_sample(small.sample, large.sample):
+        return True
     first, second = table(small), table(large)
     if first is None or second is None:  # a function keeps its data to itself, and Dask data have their source
         return first is second

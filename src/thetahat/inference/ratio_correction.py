@@ -1,5 +1,6 @@
 """Skovgaard's (2001) correction of the likelihood ratio statistic. With one degree of freedom it is r* squared."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ class _Subspace(NamedTuple):
     directions: np.ndarray
 
 
+@functools.lru_cache(maxsize=256)
 def _coordinate(domain: Domain, value: float) -> float:
     return float(evaluate(domain.coordinate(WORKING), {WORKING.value: value}))
 
@@ -73,6 +75,9 @@ def _maximum_within(large: Peak, null: _Subspace) -> np.ndarray:
     model, k, count = large.model, len(null.point), len(null.directions)
     if not count:
         return null.point[None]
+    if model.kind != "regression":  # the directions are axes, so bounds can hold the others
+        lower, upper = (np.where(null.directions.any(axis=0), end, null.point) for end in (-np.inf, np.inf))
+        return maximise(model.likelihood, null.point[None], _SAMPLE, lower, upper, model.n, model.unitless).theta
 
     def objective(steps: np.ndarray, which: np.ndarray) -> np.ndarray:
         value, score, hessian = unpack(model.likelihood(null.point + steps @ null.directions, which), k)
@@ -84,32 +89,30 @@ def _maximum_within(large: Peak, null: _Subspace) -> np.ndarray:
     return null.point + found.theta @ null.directions
 
 
-def _log_determinant(matrix: np.ndarray) -> float:
-    sign, value = np.linalg.slogdet(matrix)
-    return float(value) if sign > 0 else np.nan
+def _log_determinants(*matrices: np.ndarray) -> np.ndarray:
+    signs, values = np.linalg.slogdet(np.array(matrices))
+    return np.where(signs > 0, values, np.nan)
 
 
-def _log_ratio(large: Peak, theta: np.ndarray, directions: np.ndarray, statistic: float) -> float:
+def _log_ratio(large: Peak, theta: np.ndarray, jets: np.ndarray, directions: np.ndarray, statistic: float) -> float:
     """The logarithm of Skovgaard's rho, at the (1, k) maximum of the smaller model. NaN where it is undefined."""
     model, free, scale = large.model, large.free, large.scale[0]
     if (tangent := model.tangent(theta, large.theta, _SAMPLE)) is None:
         return np.nan
-
-    def scaled(matrix: np.ndarray) -> np.ndarray:
-        return (matrix[0] * scale * scale[:, None])[np.ix_(free, free)]
-
-    _, score, hessian = unpack(model.likelihood(theta, _SAMPLE), len(scale))
+    _, score, hessian = unpack(jets, len(scale))
+    pairs, units = (free[:, None], free), np.outer(scale, scale)
     score, change, within = (score[0] * scale)[free], (tangent[0][0] * scale)[free], (directions / scale)[:, free]
-    slopes, top_slopes = scaled(tangent[1]), scaled(tangent[2])
-    correlation = (large.cov[0] / scale / scale[:, None])[np.ix_(free, free)]
+    slopes, top_slopes, curvature = ((matrix[0] * units)[pairs] for matrix in (tangent[1], tangent[2], -hessian))
+    correlation = (large.cov[0] / units)[pairs]
     df = len(free) - len(within)
     # The expected information counts only by its shape among the parameters tested, so for one of them not at all.
-    expected = scaled(information(model, theta[0], _SIMULATED_ROWS)[None]) if df > 1 else np.eye(len(free))
-    roots = _log_determinant(expected) - _log_determinant(within @ expected @ within.T)
-    roots += _log_determinant(within @ -scaled(hessian) @ within.T) + _log_determinant(correlation)
-    roots += df * np.log(score @ np.linalg.solve(expected, score)) - (df - 2) * np.log(statistic)
-    jacobian = _log_determinant(top_slopes) - _log_determinant(slopes)
-    return float(roots / 2 + jacobian - np.log(-score @ np.linalg.solve(slopes, change)))
+    expected = (information(model, theta[0], _SIMULATED_ROWS) * units)[pairs] if df > 1 else np.eye(len(free))
+    of_expected, of_correlation, of_top, of_slopes = _log_determinants(expected, correlation, top_slopes, slopes)
+    expected_within, observed_within = _log_determinants(within @ expected @ within.T, within @ curvature @ within.T)
+    by_score, by_change = np.linalg.solve(np.array([expected, slopes]), np.array([score, change])[:, :, None])[:, :, 0]
+    roots = of_expected - expected_within + observed_within + of_correlation
+    roots += df * np.log(score @ by_score) - (df - 2) * np.log(statistic)
+    return float(roots / 2 + of_top - of_slopes - np.log(-score @ by_change))
 
 
 def _is_needed(large: Peak) -> bool:
@@ -136,10 +139,11 @@ def corrected_statistic(
         if len(null.directions) != len(small.free):  # the smaller model is curved in these coordinates
             return None
         theta = _maximum_within(large, null)
-        if not abs(model.likelihood(theta, _SAMPLE)[0, 0] - small.top[0]) < 1e-4 * statistic:
+        jets = model.likelihood(theta, _SAMPLE)
+        if not abs(jets[0, 0] - small.top[0]) < 1e-4 * statistic:
             return None
         try:
-            shift = _log_ratio(large, theta, null.directions, statistic) / np.sqrt(statistic)
+            shift = _log_ratio(large, theta, jets, null.directions, statistic) / np.sqrt(statistic)
         except (np.linalg.LinAlgError, DataError):  # the information is singular or does not exist
             return None
     # Many parameters stretch the root, and add their bias to it.
