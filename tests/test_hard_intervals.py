@@ -234,3 +234,37 @@ def test_the_mean_of_angles_is_a_direction():
     line = th.regress("y ~ 1", {"y": angles}, "von_mises")
     assert np.cos(line.predict() - 3.1) == pytest.approx(1)
     assert line.residuals() == pytest.approx(angles - 3.1, abs=1e-7)
+
+
+def test_an_interval_spans_a_second_peak_that_the_data_allow():
+    x, grid = np.array([-10, -10.2, -9.9, 10, 10.1, 9.0]), np.linspace(-15, 15, 30_001)
+    loglik = stats.cauchy.logpdf(x[:, None], grid).sum(axis=0)
+    allowed = grid[loglik > loglik.max() - CUTOFF]
+    fit = th.fit(x, "cauchy", fixed={"scale": 1})
+    np.testing.assert_allclose(fit.ci(method="profile")["loc"], allowed[[0, -1]], atol=2e-3)
+    assert fit.ci()["loc"][1] == pytest.approx(allowed[-1], abs=2e-3)
+    assert fit.derived("sf(0)").high == pytest.approx(stats.cauchy.sf(0, allowed[-1]), abs=1e-4)
+    assert fit.ci(0.5)["loc"][1] < 0  # at this level the second peak is too low
+
+
+def test_a_slope_loses_its_degrees_of_freedom_where_r_star_meets_an_edge():
+    x, z, noise = np.random.default_rng(5).normal(size=(3, 20))
+    data = {"x": x, "z": z, "y": 0.4 * x + noise}
+    fit = th.regress("y ~ z + x", data, "student_t")
+    assert 30 < fit.params["df"] < 100  # and infinite at both ends
+    linear = sm.OLS(data["y"], sm.add_constant(np.c_[z, x])).fit()
+    np.testing.assert_allclose(fit.ci(names="x")["x"], linear.conf_int()[2], atol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["mu", "loc", "Intercept"])
+def test_replicates_of_a_direction_near_the_cut_stay_together(name):
+    angles = np.random.default_rng(0).vonmises(3.13, 2, 30)
+    if name == "Intercept":
+        fit = th.regress("y ~ 1", {"y": angles}, "von_mises")
+    else:
+        fit = th.fit(angles, "von_mises" if name == "mu" else stats.vonmises)
+    mean = np.exp(1j * angles).mean()
+    se = (30 * abs(mean) * fit.params["kappa"]) ** -0.5
+    low, high = fit.ci(method="bootstrap", reps=199 if name == "loc" else 1999, names=name)[name]
+    np.testing.assert_allclose([fit.params[name] - low, high - fit.params[name]], 1.96 * se, rtol=0.4)
+    assert fit.bias_corrected(method="bootstrap", reps=39)[name] == pytest.approx(fit.params[name], abs=se)

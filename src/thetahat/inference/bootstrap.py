@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -11,15 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thetahat.errors import ConvergenceError
+from thetahat.families.base import Family
 from thetahat.inference import nuisance
 from thetahat.inference.blocks import generator, mapped, root_seed, whole_number
 from thetahat.inference.intervals import intervals
 from thetahat.inference.local import Bounds, Local, normal_point
+from thetahat.inference.nesting import projected
 from thetahat.inference.peak import Peak
 from thetahat.inference.plan import WORK, cost
 from thetahat.inference.targets import Target
 from thetahat.kernels.tiers import compiling
 from thetahat.likelihood.model import Model
+from thetahat.likelihood.regression.answers import RegressionAnswers
 from thetahat.likelihood.replicates import ROWS_AT_ONCE
 from thetahat.progress import progress
 from thetahat.solve.estimates import Estimates, maximum
@@ -41,6 +45,23 @@ class Refits(NamedTuple):
     theta: np.ndarray
     measured: Any
     failed: Counter[str]
+
+
+def _turned_towards(model: Model, theta: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """The (m, k) coordinates, with a mean direction moved by whole turns to within half a turn of that at `centre`."""
+    family = model.family
+    if not (family.support.circular if isinstance(family, Family) else getattr(family, "is_circular", False)):
+        return theta
+    if isinstance(model, RegressionAnswers):
+        ones, weights = np.ones((1, model.rows)), np.zeros(len(centre))
+        moves, rest = projected(model, 0, ones)
+        turn = moves[0] * (np.abs(rest).max() < 1e-9)  # with no intercept, no two fits differ by a turn
+        weights[model.spans[0]] = model.designs[0].transposed(ones)[0] / model.rows
+    else:
+        j = 0 if isinstance(family, Family) else model.names.index("loc")
+        weights = model.jacobian(centre[None])[0, j]
+        turn = weights / (weights @ weights)
+    return theta - math.tau * np.round((theta - centre) @ weights / math.tau)[:, None] * turn
 
 
 @dataclass(frozen=True)
@@ -65,7 +86,8 @@ class _Source:
             for other in others:
                 peak = Peak(other, self.refit(other))
                 measured = self.measure(other, peak) if self.measure else None
-                found.append(Refits(peak.theta[peak.found], measured, Counter(peak.estimates.status[~peak.found])))
+                theta = _turned_towards(model, peak.theta[peak.found], self.theta)
+                found.append(Refits(theta, measured, Counter(peak.estimates.status[~peak.found])))
         return found
 
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thetahat.families.base import Family
+from thetahat.inference import nuisance
+from thetahat.inference.local import normal_point
 from thetahat.inference.peak import Peak
 from thetahat.inference.rays import Rays
 from thetahat.inference.targets import Formula, Linear, Target
@@ -169,11 +171,17 @@ def absolute_inflation(model: Model) -> np.ndarray:
     return 1 + _EXCESS_RATIO * np.sqrt(max(model.degrees_of_freedom - 2, 0) / model.n)
 
 
-def _absolute_root(model: Model, level: float) -> np.ndarray:
-    """(batch,): the root at which a linear regression's profile gives Student's interval, inflated."""
-    spare = np.maximum(model.n - model.degrees_of_freedom + 1, 1)
-    multiple = student_multiple(model.n, spare, np.array((1 + level) / 2))
-    return np.sqrt(absolute_inflation(model) * model.n * np.log1p(multiple**2 / model.n))
+def student_root(n: np.ndarray, coefficients: int, level: float) -> np.ndarray:
+    """(batch,): the root at which the profile of a linear regression's coefficient gives Student's interval."""
+    multiple = student_multiple(n, np.maximum(n - coefficients, 1), np.array((1 + level) / 2))
+    return np.sqrt(n * np.log1p(multiple**2 / n))
+
+
+def root_without_r_star(model: Model, level: float) -> np.ndarray:
+    """(batch,): Student's root in a regression of measurements whose spread is estimated, and otherwise z."""
+    if model.is_penalised or not len(nuisance.dispersion(model)) or model.family.discrete:
+        return np.full(len(model.n), normal_point(level))
+    return student_root(nuisance.informative_rows(model), nuisance.coefficients(model), level)
 
 
 def calibrated_root(rays: Rays, level: float, z: float) -> np.ndarray:
@@ -187,7 +195,7 @@ def calibrated_root(rays: Rays, level: float, z: float) -> np.ndarray:
     peak, sample = rays.peak, rays.sample
     model, family = peak.model, peak.model.family
     if is_least_absolute(model):
-        return _absolute_root(model, level)[sample]
+        return (np.sqrt(absolute_inflation(model)) * student_root(model.n, model.degrees_of_freedom - 1, level))[sample]
     if peak.interior.all():
         return np.full(len(sample), z)
     from scipy.special import gammaincinv

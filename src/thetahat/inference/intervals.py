@@ -9,13 +9,14 @@ from thetahat.errors import unknown
 from thetahat.families import lookup
 from thetahat.inference import nuisance
 from thetahat.inference.curved import curved_intervals
-from thetahat.inference.exact import exact_ends, nearly_exact_ends, student_multiple
+from thetahat.inference.exact import exact_ends, nearly_exact_ends, root_without_r_star, student_multiple
 from thetahat.inference.local import Bounds as Bounds
 from thetahat.inference.local import Local
 from thetahat.inference.local import normal_point as normal_point
 from thetahat.inference.peak import Peak
 from thetahat.inference.plan import NAMES, WORK, Method, choose, profiled
 from thetahat.inference.profiled import Pairs, profile_intervals
+from thetahat.inference.second_peak import span_second_peaks
 from thetahat.inference.targets import WORKING, Linear, Target
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.sample import Sample
@@ -117,6 +118,9 @@ def intervals(
             wanted &= ~_by_pivots(local, plan, ends, level)
         if wanted.any():
             _by_profiles(local, plan, ends, wanted, level, calibrate=method != "profile")
+        if estimates.second_peak is not None:
+            root = np.full(len(model.n), z) if method == "profile" else root_without_r_star(model, level)
+            span_second_peaks(local, ends, wanted, root)
         for t, target in enumerate(targets):
             if target.denominators and method != "delta" and (checked := profiled(plan[t]) | (method == "auto")).any():
                 below = intervals(model, estimates, target.denominators, level, method, work)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from thetahat.inference import nuisance, profile
-from thetahat.inference.exact import calibrated_root
+from thetahat.inference.exact import calibrated_root, root_without_r_star
 from thetahat.inference.higher_order import corrected
 from thetahat.inference.local import normal_point
+from thetahat.inference.march import march
 from thetahat.inference.modified import at_roots, cox_reid_ends, modified_roots
 from thetahat.inference.peak import Peak
 from thetahat.inference.plan import Method
@@ -93,13 +94,30 @@ def _by_edges_held(rays: Rays, pairs: Pairs, result: Profiled, level: float) -> 
         result.method[chosen[known]] = method[known]
 
 
+def _as_linear(rays: Rays, found: profile.Ends, plain: np.ndarray, level: float) -> None:
+    """Move the `plain` ends of the main predictor's coefficients to where a linear model's would be cut.
+
+    r* is undefined where a shape meets its edge, but the degrees of freedom are lost all the same.
+    """
+    goal = root_without_r_star(rays.model, level)[rays.sample]
+    is_location = ~rays.gradient[:, nuisance.dispersion(rays.model)].any(axis=1)
+    if len(which := np.flatnonzero(plain & is_location & (goal > normal_point(level)) & np.isfinite(found.working))):
+        working, theta, _ = march(rays, which, goal[which])
+        further = (working - found.working[which]) * rays.side[which] > 0
+        found.working[which[further]], found.theta[which[further]] = working[further], theta[further]
+
+
 def _by_r_star(rays: Rays, pairs: Pairs, level: float, calibrate: bool) -> Profiled:
     """r*, where it is planned and defined, and otherwise the profile."""
     peak, z = rays.peak, normal_point(level)
     goal = calibrated_root(rays, level, z) if calibrate else np.full(len(rays.side), z)
     found = profile.ends(rays, rays.every, goal)
-    found.smooth[:] &= np.tile(pairs.method > Method.PROFILE, 2) & peak.interior[rays.sample] & (not peak.penalised)
-    moved = corrected(rays, found, z).reshape(2, -1).any(axis=0)
+    planned = np.tile(pairs.method > Method.PROFILE, 2)
+    found.smooth[:] &= planned & peak.interior[rays.sample] & (not peak.penalised)
+    has_r_star = corrected(rays, found, z)
+    if calibrate and (plain := planned & ~has_r_star & (goal == z)).any():
+        _as_linear(rays, found, plain, level)
+    moved = has_r_star.reshape(2, -1).any(axis=0)
     # An end on the wrong side of the estimate was reached through a pole.
     wrapped = ((found.working - rays.centre) * rays.side < 0).reshape(2, -1).any(axis=0)
     working = np.where(wrapped, [[-np.inf], [np.inf]], found.working.reshape(2, -1))

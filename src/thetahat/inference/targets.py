@@ -61,7 +61,7 @@ class Target:
         if self.monotone:
             found = np.sort(self.report(ends), axis=0)
         else:
-            found = np.array([-self._greatest(ends, -1), self._greatest(ends, 1)])
+            found = np.array([-self._greatest(ends, -1), self._greatest(ends, 1)]) + 0.0  # not -0
         return found if self.limits == Target.limits else found.clip(*self.limits)
 
     def _greatest(self, ends: np.ndarray, sign: int) -> np.ndarray:
