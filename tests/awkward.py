@@ -38,6 +38,8 @@ OWN = {
 }
 SHAPES = ("contaminated", "bimodal", "rounded", "tied", "periodic", "skewed")
 TRIALS = 12
+# Their tails often need quadrature, which is slow, so fewer of their cases are censored or truncated.
+INTEGRATED = ("student_t", "pearson3", "generalized_normal", "own_outliers", "own_two_means", "own_two_rates")
 
 
 @functools.cache
@@ -195,9 +197,10 @@ def make(name, seed):
     if is_regression and takes_options and others and rng.random() < 0.25:
         case.modelled = (others[-1],)
         words.append(f"formula for {others[-1]}")
-    if takes_limits and rng.random() < 0.2:
+    often = 0.3 if name in INTEGRATED else 1
+    if takes_limits and rng.random() < 0.2 * often:
         words.append(_censored(case, rng))
-    if takes_limits and rng.random() < 0.15:
+    if takes_limits and rng.random() < 0.15 * often:
         words.append(_truncated(case, rng))
     if rng.random() < 0.2:
         case.weights = rng.integers(1, 5, size).astype(float)

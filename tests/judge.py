@@ -201,6 +201,17 @@ class Top(NamedTuple):
     highest: float
     at_highest: list
 
+    @property
+    def is_a_peak(self):
+        return self.peak > -np.inf and self.peak > self.highest - 1e-6
+
+    @property
+    def is_towards_limit(self):
+        """Whether the highest point has some value that is out of all proportion to data of about unit size."""
+        values = [value for _, values in self.at_highest for value in values]
+        constants = [values[0] for _, values in self.at_highest if len(values) == 1]
+        return max(map(abs, values)) > 15 or min(map(abs, constants), default=1) < 1e-3
+
 
 def towards_limits(objective, peak):
     """The highest sound point on the profiles that lead away from a peak, one for each constant and direction."""

@@ -4,8 +4,10 @@ import collections
 import warnings
 import zlib
 
+import awkward
+import judge
 import numpy as np
-from catalogue import random_parameters
+from catalogue import SCALABLE, SHIFTABLE, random_parameters
 from scipy.optimize import minimize
 
 import thetahat as th
@@ -59,7 +61,7 @@ def trial(name, seed):
     except th.ConvergenceError:
         return "not_converged"
     except th.NoMaximumError:
-        if regular and not beaten_at_a_limit(family, x, truth, best):
+        if regular and not beaten_at_a_limit(name, x):
             return f"fault: {label} has a maximum at {where}, but was refused"
         return "no_maximum"
     slack = 1e-6 + 1e-9 * abs(fit.loglik)
@@ -70,19 +72,40 @@ def trial(name, seed):
     return fit.status
 
 
-def beaten_at_a_limit(family, x, truth, peak):
-    """Whether the point where the solver gave up is, by the log-density alone, higher than a peak."""
-    from thetahat.inputs.checks import observations
-    from thetahat.likelihood.univariate import SampleModel
-    from thetahat.solve.search import find
-
-    model = SampleModel(family, observations(x, trials=truth.get("trials")), family.defaults)
-    theta = find(model).theta
-    return not model.is_spike(theta)[0] and model.distribution(model.natural(theta)[0]).loglik(x) > peak - 1e-7
+def beaten_at_a_limit(name, x):
+    """Whether the judge finds a point, on the way to a limit, that is higher than every peak."""
+    if name in SCALABLE:
+        x = x - np.median(x) * (name in SHIFTABLE)
+        x = x / np.median(np.abs(x))
+    top = judge.search(awkward.Case("", name, x, x), thorough=True)
+    return top.highest > top.peak + 1e-7
 
 
-def sweep(name, seeds):
+def awkward_trial(name, seed):
+    """The same for a case from `awkward`, judged by `judge`."""
+    case = awkward.make(name, seed)
+    top = judge.search(case)
+    try:
+        with warnings.catch_warnings(action="error"):
+            fit = case.fit()
+    except th.ThetahatError as error:
+        if top.is_a_peak and (top := judge.search(case, thorough=True)).is_a_peak:
+            return f"fault: {case.label} has a maximum at {top.at_peak}, but was refused: {error}"
+        return error.status
+    weights = 1 if case.weights is None else case.weights
+    height = fit.loglik + np.sum(weights * case.exact) * np.log(case.unit)
+    height += sum(prior.logpdf(fit.params[key]) for key, prior in case.prior.items())
+    if top.peak > height + 1e-4:
+        return f"fault: {case.label} stops at {fit.params}, {top.peak - height:.3g} below {top.at_peak}"
+    if top.highest > height + 1e-3:
+        if not top.is_towards_limit:
+            return f"fault: {case.label} stops at {fit.params}, {top.highest - height:.3g} below {top.at_highest}"
+        return "below_a_limit"
+    return fit.status
+
+
+def sweep(name, seeds, run=trial):
     """Counts of outcomes, and the faults."""
-    outcomes = [trial(name, seed) for seed in seeds]
+    outcomes = [run(name, seed) for seed in seeds]
     faults = [outcome for outcome in outcomes if outcome.startswith("fault")]
     return collections.Counter(outcome for outcome in outcomes if outcome not in faults), faults

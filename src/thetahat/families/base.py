@@ -139,6 +139,7 @@ class Family:
     concave_links: tuple[str, ...] = ()  # under which the log-likelihood is concave in the main parameter's predictor
     spike: Expr = ZERO  # true where the likelihood has degenerate spikes, which a regular peak overrules
     limit: Expr = ZERO  # true where an ascent has all but reached a limit that it approaches too slowly to detect
+    unresolved: Expr = ZERO  # true so near a limit that intervals' probabilities are slow to get, and mostly rounding
     no_maximum: str = ""  # why a sample can have no maximum, and what to do
     not_for_binary: str = ""  # if its name invites a regression of a yes-or-no response: what to use instead
     in_spike: str = ""  # the same for an ascent into a spike, if that has another cause

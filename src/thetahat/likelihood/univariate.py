@@ -16,7 +16,7 @@ from thetahat.families.summary import Summary
 from thetahat.kernels.rows import evaluate
 from thetahat.kernels.sums import Sums
 from thetahat.likelihood.edges import beyond_limits, level_parameters
-from thetahat.likelihood.model import exact_values, total
+from thetahat.likelihood.model import Objective, exact_values, total
 from thetahat.likelihood.priors import prior_term, typical
 from thetahat.likelihood.rowwise import row_slopes
 from thetahat.likelihood.sample import Sample
@@ -82,6 +82,8 @@ class SampleModel(SampleInference):
         self.title, self.names, self.unitless = family.name, self.space.names, self.space.unitless
         self.n = sample.summary.n
         terms, self._cheap = sample_terms(family, sample)
+        if family.unresolved is not ZERO and not sample.is_plain:
+            terms = [functools.partial(self._where_resolved, total(terms))]
         self.likelihood = total(terms)
         self.objective = total([*terms, prior_term(family, self.priors)]) if self.priors else self.likelihood
         self._level = level_parameters(family, sample, [*self.fixed, *self.priors])
@@ -107,6 +109,9 @@ class SampleModel(SampleInference):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SampleModel, (self.family, self.sample, self.fixed, self.priors)
+
+    def _where_resolved(self, likelihood: Objective, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
+        return likelihood(np.where(self._holds(self.family.unresolved, theta)[:, None], np.nan, theta), which)
 
     def on(self, sample: Sample) -> SampleModel:
         """The same model for other data."""

@@ -90,10 +90,11 @@ class Rivals:
         choice = _first_highest(peaks)
         if (found | (outcome == step.OUTCLASSED)).all():
             return choice
-        highest_peak, has_peak = peaks.max(axis=1), found.any(axis=1, keepdims=True)
-        failures = np.where(found | (self._in_spike() & has_peak), -np.inf, value)
+        highest_peak = peaks.max(axis=1)
+        has_peak = highest_peak > -np.inf
+        failures = np.where(found | (self._in_spike() & has_peak[:, None]), -np.inf, value)
         highest_failure = failures.max(axis=1)
-        overruled = ~has_peak[:, 0] | (highest_failure - margin(highest_failure) > highest_peak)
+        overruled = ~has_peak | (highest_failure - margin(highest_failure) > highest_peak)
         # A peak that is no higher than a limit is a ripple of rounding on the way there.
         limit = np.where(outcome == step.LEVELS_OFF, failures, -np.inf).max(axis=1)
         overruled |= limit + margin(limit) > highest_peak

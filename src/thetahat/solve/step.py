@@ -254,7 +254,8 @@ def _visit(
         record[DETOUR] = 0.0
         relaxed = record[DAMPING] / RELAXATION
         record[DAMPING] = relaxed if relaxed > LEAST_DAMPING and gain > 0.1 else 0.0
-        record[IDLE] = record[IDLE] + 1 if gain <= noise and record[QUIET] == 0 and not blind else 0
+        is_creeping = record[EVALUATIONS] > 40 and gain < 1e-4 and _travel(points, unitless) > 2 * FAR
+        record[IDLE] = record[IDLE] + 1 if (gain <= noise or is_creeping) and record[QUIET] == 0 and not blind else 0
         slope = 0.0
         for j in range(k):
             slope += jet[1 + j] * points[STEP, j] if points[STEP, j] != 0 else 0.0

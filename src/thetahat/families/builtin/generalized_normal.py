@@ -46,6 +46,7 @@ family = Family(
     main="loc",
     kink="loc",
     spike=shape < 1,
+    unresolved=shape < 1e-3,
     no_maximum="Values with sharp ends send shape to infinity: fit 'uniform', or fix shape.",
     in_spike="Tails heavier than the Laplace's send shape below 1, where it has a cusp at every value that is fitted "
     "exactly. Fit 'student_t' or 'laplace', or fix shape at 1 or more.",

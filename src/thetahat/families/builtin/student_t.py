@@ -58,5 +58,6 @@ family = Family(
     main="loc",
     peaks="loc",
     spike=ONE,
+    unresolved=df < 1e-5,
     no_maximum="With few or heavily tied values, scale and df shrink to 0 around one of them: fix df.",
 )

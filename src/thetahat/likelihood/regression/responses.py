@@ -72,6 +72,8 @@ def _formula(form: Predictors, kinds: tuple[tuple[str, int, bool], ...]) -> Expr
         if sign < 0:
             term = where(term > -LEAST_OBSERVABLE, math.nan, term)
         total += where(symbol(f"_{j}mask") > 0, term, 0) if masked else term
+    if any(kind != "exact" for kind, _, _ in kinds):
+        total = where(form.linked(form.family.unresolved), math.nan, total)
     for name, link in form.links.items():  # a link may reach values that its parameter cannot take
         domain, value = form.domains[name], form.natural[name]
         if link.low < domain.low:
