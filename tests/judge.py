@@ -248,6 +248,8 @@ def search(case, thorough=False):
             return Top(-np.inf, [], -np.inf, [])
         value = _climb(objective, u, iterations)
         regular = _is_regular(objective, u, value)
+        if case.family.kink and case.family.spike.symbols:  # a cusp can pass for a peak
+            regular &= ~objective.is_degenerate(u)
         peaks, sound = (
             np.where(regular, value, -np.inf),
             np.where(regular | ~objective.is_degenerate(u), value, -np.inf),

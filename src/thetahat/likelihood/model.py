@@ -149,7 +149,6 @@ class Model:
     many_peaks: bool | np.ndarray = False  # whether the starts may all miss the highest peak; for all, or by sample
     is_cautious = False  # whether a start may lie beside a narrow peak, which a full Newton step could leap past
     prior_centres: np.ndarray | None = None  # (k,) with NaN where there is no prior; None if no prior can add a peak
-    is_interpolating = False  # whether there are coefficients enough to fit every row exactly
     has_candidates = False
 
     def candidates(self, base: np.ndarray, samples: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -132,7 +132,7 @@ def along_ladders(model: Model, base: np.ndarray, samples: np.ndarray, slack: fl
     tops = _confined(model, starts, samples, lower, upper).ends
     on_wall = ((tops.theta == lower.swapaxes(0, 1)) | (tops.theta == upper.swapaxes(0, 1))).any(axis=2)
     in_spike = model.is_spike(tops.theta.reshape(-1, base.shape[1])).reshape(on_wall.shape)
-    is_peak = tops.found & ~on_wall
+    is_peak = np.isin(tops.outcome, (step.MAXIMUM, step.STALLED)) & ~on_wall
     heights = np.where(in_spike & ~is_peak, -np.inf, tops.value)
     ranked = np.lexsort((-heights, ~is_peak))[:, : len(axes) + 1]
     picked = np.column_stack([ranked, heights.argmax(axis=1)])
@@ -143,6 +143,15 @@ def along_ladders(model: Model, base: np.ndarray, samples: np.ndarray, slack: fl
     return Rivals.climbed(model, starts.swapaxes(0, 1), samples, Manner(slack, scouting=True))
 
 
+def _suiting(model: Model, given: np.ndarray, base: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """(samples, k) starts with the `given` coordinates that are not NaN, and scales and shapes that suit those."""
+    axes = np.diag(model.restarts)[model.restarts > 0]
+    shifts = np.concatenate([np.zeros((1, len(given))), *(size * axes for size in (-2, 2, 5))])
+    anchors = np.array([base, base * (model.restarts == 0)]) if len(axes) else base[None]
+    options = np.where(np.isnan(given), (anchors[:, None] + shifts[:, None]).reshape(-1, *base.shape), given)
+    return _screened(model, options.clip(model.lower[samples], model.upper[samples]), samples, 2)[0]
+
+
 def from_priors_and_data(model: Model, base: np.ndarray, samples: np.ndarray, slack: float) -> Rivals:
     """Ascents from where the priors alone would put their parameters, and from where the data alone would."""
     centres = model.prior_centres
@@ -151,7 +160,7 @@ def from_priors_and_data(model: Model, base: np.ndarray, samples: np.ndarray, sl
     held = has_prior[None]
     if 1 < has_prior.sum() <= _MOST_SINGLY and model.stepping == "newton":
         held = np.vstack([held, np.diag(has_prior)[has_prior]])
-    at_centres = np.where(held[:, None], centres, base)
+    at_centres = np.array([_suiting(model, np.where(mask, centres, np.nan), base, samples) for mask in held])
     lower, upper = (np.where(held[:, None], at_centres, end) for end in (-np.inf, np.inf))
     starts = _confined(model, at_centres, samples, lower, upper).ends.theta.swapaxes(0, 1)
     if plain := model.without_priors():

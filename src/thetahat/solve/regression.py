@@ -19,6 +19,7 @@ from thetahat.solve import step
 from thetahat.solve.ascent import climb
 from thetahat.solve.estimates import Estimates, estimates
 from thetahat.solve.failures import failure
+from thetahat.solve.lasso_path import along_path
 from thetahat.solve.newton import Solution
 from thetahat.solve.rivals import Rivals
 from thetahat.solve.search import Peaks, explore, find, judged
@@ -121,7 +122,9 @@ def polished(ascend: Callable[[np.ndarray], Solution], model: RegressionModel, s
 
 def _peaks(model: RegressionModel) -> Peaks:
     if not model.may_have_rivals:
-        return Peaks(_solution(model, _watched(model)))
+        solution = _solution(model, _watched(model))
+        has_path = model.is_interpolating and model.stepping == "sharp" and solution.found[0]
+        return judged(along_path(model, solution)) if has_path else Peaks(solution)
     ascend = functools.partial(_solution, model, model)
     return judged(explore(model, polish=functools.partial(polished, ascend, model)))
 

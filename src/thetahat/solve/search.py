@@ -53,7 +53,7 @@ def _looks_widely(model: Model, known: Rivals, samples: np.ndarray, starts: np.n
     unsettled = ~known.best().found
     if model.prior_centres is not None:
         extend(every, multistart.from_priors_and_data)
-        unsettled |= known.disagree() | model.is_interpolating
+        unsettled |= known.disagree()
     extend(unsettled, multistart.along_ladders)
     expected = np.broadcast_to(model.many_peaks, len(model.n))[samples]
     going = model.has_candidates & (expected | known.disagree() | ~known.best().found)

@@ -3,10 +3,10 @@
 import functools
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from thetahat.symbolic.expr import CONSTANT, ONE, SYMBOL, ZERO, Expr, add, lift, mul, neg, recip, transform, walk, where
-from thetahat.symbolic.functions import exp, log, log1mexp, log1p, power, softplus, sqrt
+from thetahat.symbolic.functions import exp, log, log1mexp, log1p, minimum, power, softplus, sqrt
 
 Range = tuple[float, float]
 _NEVER_NEGATIVE = frozenset({"abs", "exp", "expit", "i0e", "ndtr", "pi", "pow", "softplus", "sqrt"})
@@ -73,8 +73,24 @@ def logarithm(density: Expr, known: Mapping[str, Range]) -> Expr:
         losses = [-term for term in [constant, *rest] if term is not ZERO and not positive(term)]
         if not (gains and _can_overflow(formula) and all(map(positive, losses))):
             return log1p(sum(rest, ZERO)) if constant is ONE else log(formula)
-        gain, *loss = (functools.reduce(_log_sum, map(of, side)) for side in (gains, losses) if side)
+        gain, *loss = (of_terms(side) for side in (gains, losses) if side)
         return gain + where(loss[0] <= gain, log1mexp(loss[0] - gain), math.nan) if loss else gain
+
+    def of_terms(terms: list[Expr]) -> Expr:
+        weights, rests = zip(*map(weighted, terms), strict=True)
+        if len(terms) == 1 or all(weight is ONE for weight in weights):
+            return functools.reduce(_log_sum, map(of, terms))
+        return _log_weighted_sum(weights, [of(rest) for rest in rests])
+
+    def weighted(term: Expr) -> tuple[Expr, Expr]:
+        """A term as a weight, such as w or 1 - w, which may be exactly 0, and the rest."""
+        weight, rest = ONE, ONE
+        for factor, count in _parts(term, True).items():
+            if count == 1 and factor.op in (SYMBOL, add) and "x" not in factor.symbols and positive(factor):
+                weight *= factor
+            else:
+                rest *= factor**count
+        return weight, rest
 
     def of_factor(factor: Expr) -> Expr:
         if factor.op is power:
@@ -110,6 +126,16 @@ def _log_sum(a: Expr, b: Expr) -> Expr:
     if a is ZERO:
         return softplus(b)
     return where(a < b, b + log1p(exp(a - b)), where(a > -math.inf, a + log1p(exp(b - a)), a + b))
+
+
+def _log_weighted_sum(weights: Sequence[Expr], logs: Sequence[Expr]) -> Expr:
+    """log(sum(weight * exp(log))). The weights stay out of logarithms, so that their slopes are finite at 0."""
+    top, largest = logs[0], logs[0] + log(weights[0])
+    for weight, term in zip(weights[1:], logs[1:], strict=True):
+        size = term + log(weight)
+        top, largest = where(size > largest, term, top), where(size > largest, size, largest)
+    scaled = (weight * exp(minimum(term - top, 700)) for weight, term in zip(weights, logs, strict=True))
+    return where(largest <= -math.inf, -math.inf, top + log(sum(scaled, ZERO)))
 
 
 def with_safe_logs(formula: Expr, known: Mapping[str, Range]) -> Expr:

@@ -15,25 +15,16 @@ df, loc, scale = symbols("df loc scale")
 z = (x - loc) / scale
 
 
-def _tightest_cluster(s: Summary, spread: np.ndarray) -> Values:
-    """A start on the shortest stretch that holds a sixth of the values."""
-    quantiles = list(s.quantile((np.arange(18)[:, None] + 0.5) / 18))
-    place, width = quantiles[9], spread
-    for low, high in zip(quantiles, quantiles[3:], strict=False):
-        is_tighter = np.where(high > low, high - low, math.inf) < width
-        place, width = np.where(is_tighter, low / 2 + high / 2, place), np.where(is_tighter, high - low, width)
-    return {"df": 0.5, "loc": place, "scale": width}
-
-
 def start(s: Summary) -> list[Values]:
     median, spread = s.median_and_spread()
+    cluster, width = s.tightest(spread)
     # A tight cluster on one side can hold the highest peak, with the other values as its outliers.
     sides = (s.quantile(np.array([[p - 0.1], [p], [p + 0.1]])) for p in (0.25, 0.75))
     return [
         {"df": 3.0, "loc": median, "scale": 1.3 * spread},
         {"df": math.inf, "loc": s.mean, "scale": s.sd},
         *({"df": 1.0, "loc": place, "scale": np.where(high > low, high - low, spread)} for low, place, high in sides),
-        _tightest_cluster(s, spread),
+        {"df": 0.5, "loc": cluster, "scale": width},
     ]
 
 

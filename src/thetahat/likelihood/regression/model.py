@@ -29,7 +29,6 @@ from thetahat.symbolic.expr import Expr, symbol
 _MOST_BY_LOOPS = 48  # parameters up to which the solver's own factorisation beats a call to LAPACK
 _COARSE_SHARE = 16
 _FEW_ROWS, _ROWS_A_PARAMETER = 512, 30  # on which a wide search runs
-_MOST_INTERPOLATED = 1000  # rows
 _STEEP = 4.0  # the sum of a predictor's slopes, by columns that span about 4, at which it singles out some rows
 _U = symbol("u")
 
@@ -82,6 +81,7 @@ class RegressionModel(RegressionAnswers):
         self.is_truncated = bool(self.sample.window)
         self.many_peaks = not self._is_concave_given_constants
         self.has_candidates = self.many_peaks or (self.stepping == "newton" and bool(self.domains))
+        # Whether there are coefficients enough to fit every row exactly, and a spread that could then shrink to 0.
         self.is_interpolating = self._has_free_constant and self._coefficients >= self.rows
         self.prior_centres = self._prior_centres() if setting.groups else None
 
@@ -105,7 +105,7 @@ class RegressionModel(RegressionAnswers):
         groups = self.setting.groups
         if not (self.many_peaks or self._has_free_constant) and all(is_log_concave(prior) for _, prior in groups):
             return None
-        if self.is_interpolating and self.rows > _MOST_INTERPOLATED:
+        if self.is_interpolating:  # the data alone have no peak to start from
             return None
         centres = np.full(len(self.names), np.nan)
         for places, prior in groups:

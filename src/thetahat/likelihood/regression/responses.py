@@ -22,6 +22,7 @@ from thetahat.symbolic.functions import exp, log, maximum
 # gives the second derivatives (m, rows) by predictors a <= b.
 RowJets = tuple[np.ndarray, np.ndarray, Callable[[int, int], np.ndarray]]
 _MOST_FUSED = 8  # classes
+_FARTHEST = 350.0  # a predictor whose exponential can still be squared, as can that of data up to 1e150
 _EXP, _LOG = exp(symbol("u")), log(symbol("u"))  # compiled, they are several times faster than NumPy's
 
 
@@ -62,13 +63,23 @@ def ordered(form: Predictors) -> tuple[str, ...]:
     return (*form.links, *(name for name in form.names if name not in form.links))
 
 
+def _saturating(log_probability: Expr, name: str) -> Expr:
+    """A row that a far covariate has made certain stays so, where the exponential of its predictor would overflow."""
+    predictor = symbol(name)
+    is_far = abs(predictor) > _FARTHEST
+    held = substitute(log_probability, {name: where(is_far, where(predictor > 0, _FARTHEST, -_FARTHEST), predictor)})
+    return where(is_far, where(held > -1e-12, 0, math.nan), held)
+
+
 @functools.lru_cache(maxsize=256)
 def _formula(form: Predictors, kinds: tuple[tuple[str, int, bool], ...]) -> Expr:
     """One row's log-likelihood. Part j has its own columns, and counts where its mask is 1."""
-    total = ZERO
+    total, main_link = ZERO, form.links[form.names[0]].name
     for j, (kind, sign, masked) in enumerate(kinds):
         own = {name: symbol(f"_{j}{name}") for name in ("x", "_lower", "_upper")}
         term = sign * form.linked(substitute(row_formula(form.family, kind), own))
+        if main_link == "cloglog" or (main_link == "log" and kind != "exact"):
+            term = _saturating(term, form.names[0])
         if sign < 0:
             term = where(term > -LEAST_OBSERVABLE, math.nan, term)
         total += where(symbol(f"_{j}mask") > 0, term, 0) if masked else term
