@@ -156,7 +156,7 @@ def _derivatives(objective, u):
     for row, (i, j) in enumerate(pairs, k):
         hessian[:, i, j] = hessian[:, j, i] = (bends[row] - bends[i] - bends[j]) / 2
     gradient = (ahead - behind)[:k].T / (2 * _STEP)
-    usable = np.isfinite(values).all(axis=0)
+    usable = (np.abs(values) < 1e100).all(axis=0)
     return np.where(usable[:, None], gradient, 0), np.where(usable[:, None, None], hessian, 0)
 
 

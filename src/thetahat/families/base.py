@@ -185,6 +185,15 @@ class Family:
         return outer(self.support.ends[0], "low", -math.inf), outer(self.support.ends[1], "high", math.inf)
 
     @functools.cached_property
+    def is_log_concave(self) -> bool:
+        """Whether that is plain of the density. As a prior it then adds no peak to a concave likelihood."""
+        from thetahat.symbolic.calculus import derivative
+
+        is_shift = self.concave_links == ("identity",) and self.widest[0] == -math.inf
+        is_parabola = bool(self.built_in) and "x" not in derivative(derivative(self.log_density, "x"), "x").symbols
+        return is_shift or is_parabola
+
+    @functools.cached_property
     def locations(self) -> dict[str, Expr]:
         """Each parameter that places a peak or a corner of the density, and its value when that is at x."""
         from thetahat.families.axis import locations

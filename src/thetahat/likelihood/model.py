@@ -155,6 +155,14 @@ class Model:
         """(at least `count`, samples, k) coordinates that fit a few rows closely, with NaN for those not concerned."""
         return np.full((count, *base.shape), np.nan)
 
+    def log_prior(self, theta: np.ndarray) -> np.ndarray:
+        """At (m, k) coordinates, for a model that has `prior_centres`."""
+        raise NotImplementedError
+
+    @property
+    def priors_are_log_concave(self) -> bool:
+        return all(prior.family.is_log_concave for prior in self.priors.values())
+
     def heights(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
         """The objective's values alone."""
         return self.objective(theta, which)[:, 0]

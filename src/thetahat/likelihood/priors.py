@@ -13,7 +13,7 @@ from thetahat.kernels.arrays import ArrayProgram
 from thetahat.kernels.rows import evaluate
 from thetahat.likelihood.model import Objective
 from thetahat.likelihood.space import space_of
-from thetahat.symbolic.calculus import derivative, jet
+from thetahat.symbolic.calculus import jet
 from thetahat.symbolic.expr import ZERO, Expr, substitute, symbol, textbook
 
 
@@ -52,18 +52,6 @@ def typical(prior: Distribution) -> float:
     """A value well inside the prior."""
     mean = float(evaluate(prior.family.moments[0], prior.params)) if prior.family.moments else math.nan
     return mean if math.isfinite(mean) else float(prior.ppf(0.5))
-
-
-@functools.lru_cache(maxsize=256)
-def _bend(family: Family) -> Expr:
-    return derivative(derivative(family.log_density, "x"), "x")
-
-
-def is_log_concave(prior: Distribution) -> bool:
-    """Whether that is plain from its formula. Such a prior adds no peak to a concave likelihood."""
-    if "x" in (bend := _bend(prior.family)).symbols:
-        return prior.family.concave_links == ("identity",) and prior.family.widest[0] == -math.inf
-    return bool(evaluate(bend, prior.params) <= 0)
 
 
 @functools.lru_cache(maxsize=256)

@@ -85,7 +85,8 @@ class SampleModel(SampleInference):
         if family.unresolved is not ZERO and not sample.is_plain:
             terms = [functools.partial(self._where_resolved, total(terms))]
         self.likelihood = total(terms)
-        self.objective = total([*terms, prior_term(family, self.priors)]) if self.priors else self.likelihood
+        self._prior = prior_term(family, self.priors) if self.priors else None
+        self.objective = total([*terms, self._prior]) if self._prior else self.likelihood
         self._level = level_parameters(family, sample, [*self.fixed, *self.priors])
         placed = [(self.names.index(name), prior) for name, prior in self.priors.items()]
         self.limits = self.narrowed(self.space.ranges, placed, family, sample)
@@ -112,6 +113,10 @@ class SampleModel(SampleInference):
 
     def _where_resolved(self, likelihood: Objective, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
         return likelihood(np.where(self._holds(self.family.unresolved, theta)[:, None], np.nan, theta), which)
+
+    def log_prior(self, theta: np.ndarray) -> np.ndarray:
+        assert self._prior
+        return self._prior(theta, np.zeros(len(theta), dtype=np.int64))[:, 0]
 
     def on(self, sample: Sample) -> SampleModel:
         """The same model for other data."""
@@ -288,6 +293,9 @@ class SampleModel(SampleInference):
             return cause, generic
         if upper is None and self.family.widest[0] == 0 and np.ptp(x) < 1e-6 * x.max():
             return "the values agree to six digits, too many for this family", "Subtract their offset, or fit 'normal'."
+        if self.is_truncated:
+            limit = "Within the truncation the data may look like a limit of this family, such as a power law."
+            return "", f"{limit} {generic if self.family.spike is ZERO else self.family.no_maximum or generic}"
         return "", self.family.no_maximum or generic
 
     def distribution(self, values: np.ndarray) -> Distribution:

@@ -31,8 +31,11 @@ def climb(
     solution = maximise(model.objective, start, which, lower, upper, size, model.unitless, None, rivals, manner)
     if not np.count_nonzero(solution.outcome):
         return solution
-    if (stalled := solution.outcome == step.STALLED).any():
-        solution.outcome[stalled & model.is_limit(solution.theta)] = step.LEVELS_OFF
+    if (stalled := solution.outcome == step.STALLED).any() and not manner.scouting:
+        is_limit = model.is_limit(solution.theta)
+        if model.is_truncated:  # its limits lie along curved valleys, where rounding soon ends an ascent
+            is_limit = is_limit | (solution.travel(model.unitless) > step.FAR / 3)
+        solution.outcome[stalled & is_limit] = step.LEVELS_OFF
     if model.has_kinks and not manner.scouting:
         _try_corners(model, solution, which, lower, upper, rivals)
     if model.spike_cause and not manner.scouting:
@@ -45,7 +48,7 @@ def _try_corners(
 ) -> None:
     """Search the corners for each ascent that one may have stopped, unless it is far below a rival."""
     spike = model.is_spike(solution.theta)
-    far = (np.abs(solution.theta - solution.origin) * model.unitless).max(axis=1) > step.FAR / 2
+    far = solution.travel(model.unitless) > step.FAR / 2
     lead = np.where(spike, -np.inf, solution.value).reshape(-1, rivals).max(axis=1).repeat(rivals)
     lost = (solution.outcome == step.OUTCLASSED) | (solution.value < lead - step.LOST - model.n[which])
     searched: dict[int, Solution] = {}  # rivals have the same corners

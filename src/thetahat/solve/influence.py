@@ -30,7 +30,7 @@ def without_effect(model: Model, ends: Solution, samples: np.ndarray) -> tuple[n
 def undetermined(model: Model, best: Solution) -> np.ndarray:
     """For each sample, whether its maximum leaves a parameter free. Truncation can cancel one, such as `zero`."""
     found = np.zeros(len(best.value), dtype=bool)
-    if not (model.is_truncated and 0 < best.covariance.shape[1] <= MOST_PROBED):
+    if not 0 < best.covariance.shape[1] <= MOST_PROBED:
         return found
     variance, room = best.covariance.diagonal(axis1=1, axis2=2), model.upper - model.lower
     unit = np.where(model.unitless > 0, 1, room)

@@ -20,6 +20,7 @@ _VALLEY_WORK = 80_000  # rows times candidates
 _MOST_MOVED = 4  # coordinates that a candidate moves at random, on average
 _RUNGS = np.array([0.5, 1.5, 3.0, 5.0, 9.0])  # distances along a coordinate in which 1 is a moderate step
 _MOST_MEASURED = 200  # coordinates
+_CONCAVE_DEPTH = 0.1  # in log-likelihood, for each observation
 _MOST_SINGLY = 8  # priors that are each tried alone
 
 
@@ -143,10 +144,32 @@ def along_ladders(model: Model, base: np.ndarray, samples: np.ndarray, slack: fl
     return Rivals.climbed(model, starts.swapaxes(0, 1), samples, Manner(slack, scouting=True))
 
 
+def priors_conflict(model: Model, peak: Solution, samples: np.ndarray) -> np.ndarray:
+    """For each sample, whether the priors and the data disagree enough at this peak for there to be a higher one.
+
+    A higher one would lie where the likelihood is below its own maximum by less than the two give up here together.
+    If that is little for each observation, the likelihood is concave there.
+    """
+    assert model.prior_centres is not None
+    theta, k = peak.theta, peak.theta.shape[1]
+    if k > _MOST_MEASURED:
+        return np.ones(len(samples), dtype=bool)
+    at_centres = np.where(np.isnan(model.prior_centres), theta, model.prior_centres)
+    here, there = np.split(model.log_prior(np.vstack([theta, at_centres])), 2)
+    _, slope, hessian = unpack(model.likelihood(theta, samples), k)
+    free = (theta > model.lower[samples]) & (theta < model.upper[samples])
+    curvature = np.where(free[:, None] & free[:, :, None], -hessian, np.eye(k))
+    curvature += np.eye(k) * (1e-9 * np.abs(curvature) + 1e-300)
+    slope = np.where(free, slope, 0)
+    pull = np.abs((slope * np.linalg.solve(curvature, slope[:, :, None])[:, :, 0]).sum(axis=1)) / 2
+    allowed = np.maximum(1, _CONCAVE_DEPTH * model.n[samples] * model.priors_are_log_concave)
+    return ~(peak.found & (pull + np.maximum(there - here, 0) < allowed))
+
+
 def _suiting(model: Model, given: np.ndarray, base: np.ndarray, samples: np.ndarray) -> np.ndarray:
     """(samples, k) starts with the `given` coordinates that are not NaN, and scales and shapes that suit those."""
     axes = np.diag(model.restarts)[model.restarts > 0]
-    shifts = np.concatenate([np.zeros((1, len(given))), *(size * axes for size in (-2, 2, 5))])
+    shifts = np.concatenate([np.zeros((1, len(given))), *(size * axes for size in (-5, -2, 2, 5))])
     anchors = np.array([base, base * (model.restarts == 0)]) if len(axes) else base[None]
     options = np.where(np.isnan(given), (anchors[:, None] + shifts[:, None]).reshape(-1, *base.shape), given)
     return _screened(model, options.clip(model.lower[samples], model.upper[samples]), samples, 2)[0]

@@ -43,6 +43,10 @@ class Solution(NamedTuple):
     def found(self) -> np.ndarray:
         return self.outcome == step.MAXIMUM
 
+    def travel(self, unitless: np.ndarray) -> np.ndarray:
+        """How far each ascent went, in the coordinates in which 1 is a moderate step."""
+        return (np.abs(self.theta - self.origin) * unitless).max(axis=-1)
+
     def take(self, rows: Any) -> "Solution":
         return Solution(*(field[rows] for field in self))
 

@@ -222,7 +222,7 @@ def finished(model: RegressionModel, solution: Solution, second: Solution | None
         hessian = unpack(model.likelihood(np.array([theta]), _SAMPLE), len(theta))[2][0]
         cov[:] = covariance(hessian, model.lower[0] < model.upper[0])
     if model.penalty and model.rows * len(theta) > _LARGE:  # the log-likelihood needs no further pass
-        prior = model.penalty.add(np.zeros((1, 1 + len(theta))), solution.theta)[:, 0]
+        prior = model.log_prior(solution.theta)
         model, solution = copy.copy(model), solution._replace(value=solution.value - prior)
         second = second and second._replace(value=second.value - prior)
         model.objective = model.likelihood

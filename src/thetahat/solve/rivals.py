@@ -141,9 +141,13 @@ class Rivals:
         highest = np.where(found, value, -np.inf).max(axis=1)
         return np.where(found, value, np.inf).min(axis=1) < highest - 100 * margin(highest)
 
+    def _may_differ(self) -> bool:
+        """A quick test, which peaks of one height pass only where several are expected."""
+        return bool(np.any(self.model.many_peaks) or self.disagree().any())
+
     def runner_up(self) -> Solution | None:
         """The highest peak but the best, in the rows that are `found`; or None if no sample has one."""
-        if self.count == 1:
+        if self.count == 1 or not self._may_differ():
             return None
         others = self.ends.found & ~self._alike(self.best())
         if not others.any():

@@ -49,13 +49,12 @@ def _looks_widely(model: Model, known: Rivals, samples: np.ndarray, starts: np.n
             rises = after.found & (~before.found | (after.value > before.value + 100 * margin(before.value)))
         return rises
 
-    every = np.ones(len(samples), dtype=bool)
     unsettled = ~known.best().found
+    expected = np.broadcast_to(model.many_peaks, len(model.n))[samples]
     if model.prior_centres is not None:
-        extend(every, multistart.from_priors_and_data)
+        extend(expected | multistart.priors_conflict(model, known.best(), samples), multistart.from_priors_and_data)
         unsettled |= known.disagree()
     extend(unsettled, multistart.along_ladders)
-    expected = np.broadcast_to(model.many_peaks, len(model.n))[samples]
     going = model.has_candidates & (expected | known.disagree() | ~known.best().found)
     for turn in range(_MOST_TURNS):
         if not going.any():
@@ -68,12 +67,13 @@ def _looks_widely(model: Model, known: Rivals, samples: np.ndarray, starts: np.n
 
 def _needs_more(model: Model, first: Rivals) -> np.ndarray:
     """For each sample, whether the ascents from the model's own starts leave room for a higher peak."""
-    expected = model.many_peaks | (model.prior_centres is not None)
+    best, expected = first.best(), model.many_peaks
+    if model.prior_centres is not None:
+        expected = expected | multistart.priors_conflict(model, best, np.arange(len(model.n)))
     if first.count == 1:
-        return expected | (first.ends.outcome[:, 0] != step.MAXIMUM)
-    outcome = first.best().outcome
+        return expected | ~best.found
     # Where several starts were tried and the best levels off, the family's own limit has been found.
-    return expected | np.where(outcome == step.MAXIMUM, first.disagree(), outcome != step.LEVELS_OFF)
+    return expected | np.where(best.found, first.disagree(), best.outcome != step.LEVELS_OFF)
 
 
 def _from_starts(model: Model, slack: float) -> Rivals:
@@ -82,8 +82,8 @@ def _from_starts(model: Model, slack: float) -> Rivals:
         lower, upper = (np.where(held, starts[0], bound) for bound in (model.lower, model.upper))
         return Rivals.of(model, climb(model, starts[0], samples, lower, upper), 1)
     rivals = Rivals.climbed(model, starts, samples, Manner(slack, model.is_cautious))
-    if (unsure := np.flatnonzero(_needs_more(model, rivals))).size:
-        first, rivals = rivals, rivals.shortlist()
+    if (is_unsure := _needs_more(model, rivals)).any():
+        first, rivals, unsure = rivals, rivals.shortlist(), np.flatnonzero(is_unsure)
         for some in np.array_split(unsure, len(unsure) // _AT_ONCE + 1):
             rivals.ends.put(some, _looks_widely(model, first.take(some), some, starts[:, some], slack).ends)
     return rivals
@@ -111,8 +111,11 @@ def explore(model: Model, slack: float = 0.0, polish: Polish | None = None) -> R
 
 def _answer(rivals: Rivals) -> Solution:
     best = rivals.best()
-    is_one_of_many = rivals.model.on_ridge(best.covariance) | undetermined(rivals.model, best)
-    best.outcome[best.found & is_one_of_many] = step.FLAT
+    is_one_of_many = rivals.model.on_ridge(best.covariance)
+    if rivals.model.is_truncated:
+        is_one_of_many = is_one_of_many | undetermined(rivals.model, best)
+    if is_one_of_many.any():
+        best = best._replace(outcome=np.where(best.found & is_one_of_many, step.FLAT, best.outcome))
     return best
 
 

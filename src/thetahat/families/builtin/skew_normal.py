@@ -19,9 +19,11 @@ def start(s: Summary) -> list[Values]:
     ratio = np.cbrt(2 * np.clip(np.abs(skewness), 1e-3, 0.9) / (4 - np.pi)) * np.where(skewness < 0, -1, 1)
     delta = np.sqrt(np.pi / 2) * ratio / np.hypot(1, ratio)
     by_moments = {"shape": delta / np.sqrt(1 - delta**2), "loc": mean - sd * ratio, "scale": sd * np.hypot(1, ratio)}
+    lean = np.where(skewness < 0, -1.0, 1.0)
     sides = ((s.min, 1), (s.max, -1))
     return [
         by_moments,
+        {"shape": 4 * lean, "loc": mean - 1.22 * sd * lean, "scale": 1.58 * sd},  # there can be a second peak out here
         *(
             {"shape": side * 5 * s.rows, "loc": end - side * 0.5 * sd / s.rows, "scale": np.hypot(mean - end, sd)}
             for end, side in sides

@@ -44,6 +44,9 @@ class SpreadSample(Rowless):
     def coarse(self) -> Model | None:
         return None if self._is_cheap else self._pilot
 
+    def log_prior(self, theta: np.ndarray) -> np.ndarray:
+        return self._pilot.log_prior(theta)
+
     def starts(self) -> np.ndarray:
         return self._pilot.starts()
 

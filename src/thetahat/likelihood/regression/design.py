@@ -210,7 +210,8 @@ def _centre_and_scale(matrix: Matrix, centred: bool) -> tuple[np.ndarray, np.nda
             reach = np.abs(matrix.block(rows).dense[:, unseen] - centre[unseen]).max(axis=0)
             scale[unseen] = np.maximum(scale[unseen], reach)
     median, spread = _middle(few, centred)
-    if (is_stretched := (scale > _STRETCHED * spread) & (spread > 0)).any():
+    if (is_stretched := scale > _STRETCHED * spread).any():
+        is_stretched &= spread > 0
         centre[is_stretched], scale[is_stretched] = median[is_stretched], spread[is_stretched]
     return centre, scale
 

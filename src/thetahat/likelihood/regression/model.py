@@ -13,7 +13,7 @@ from thetahat.families.base import Domain
 from thetahat.families.distribution import Distribution
 from thetahat.kernels.rows import evaluate
 from thetahat.likelihood.model import exact_values
-from thetahat.likelihood.priors import is_log_concave, typical
+from thetahat.likelihood.priors import typical
 from thetahat.likelihood.regression import starts
 from thetahat.likelihood.regression.answers import RegressionAnswers
 from thetahat.likelihood.regression.design import spread_rows
@@ -103,7 +103,7 @@ class RegressionModel(RegressionAnswers):
 
     def _prior_centres(self) -> np.ndarray | None:
         groups = self.setting.groups
-        if not (self.many_peaks or self._has_free_constant) and all(is_log_concave(prior) for _, prior in groups):
+        if not (self.many_peaks or self._has_free_constant) and self.priors_are_log_concave:
             return None
         if self.is_interpolating:  # the data alone have no peak to start from
             return None
@@ -222,6 +222,10 @@ class RegressionModel(RegressionAnswers):
 
     def heights(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
         return self.slope(theta, which)[:, 0]
+
+    def log_prior(self, theta: np.ndarray) -> np.ndarray:
+        assert self.penalty
+        return self.penalty.add(np.zeros((len(theta), 1 + theta.shape[1])), theta)[:, 0]
 
     def without_priors(self) -> RegressionModel | None:
         if self._coefficients >= self.rows or not self.has_hessian:
