@@ -247,6 +247,9 @@ def search(case, thorough=False):
         if not len(u):
             return Top(-np.inf, [], -np.inf, [])
         value = _climb(objective, u, iterations)
+        for i in np.argsort(-value)[: 4 * thorough]:  # differences stall on a corner, which a simplex gets past
+            u[i] = minimize(lambda at: min(-objective(at[None])[0], 1e300), u[i], method="Nelder-Mead").x
+            value[i] = objective(u[[i]])[0]
         regular = _is_regular(objective, u, value)
         if case.family.kink and case.family.spike.symbols:  # a cusp can pass for a peak
             regular &= ~objective.is_degenerate(u)

@@ -97,6 +97,8 @@ def awkward_trial(name, seed):
     height += sum(prior.logpdf(fit.params[key]) for key, prior in case.prior.items())
     if top.peak > height + 1e-4:
         return f"fault: {case.label} stops at {fit.params}, {top.peak - height:.3g} below {top.at_peak}"
+    if top.highest > height + 1e-3 and not top.is_towards_limit:
+        top = judge.search(case, thorough=True)
     if top.highest > height + 1e-3:
         if not top.is_towards_limit:
             return f"fault: {case.label} stops at {fit.params}, {top.highest - height:.3g} below {top.at_highest}"

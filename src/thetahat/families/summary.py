@@ -144,12 +144,12 @@ class Summary:
         low, median, high = self.quantile(np.array([[0.25], [0.5], [0.75]]))
         return median, np.where(high > low, (high - low) / 2, self.sd)
 
-    def tightest(self, widest: np.ndarray, with_ties: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """The middle and length of the shortest stretch that holds a sixth of the values, if it is under `widest`."""
+    def tightest(self, widest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The middle and length of the shortest stretch that holds a sixth of the values and is not a tie."""
         quantiles = list(self.quantile((np.arange(18)[:, None] + 0.5) / 18))
         place, width = quantiles[9], widest
         for low, high in zip(quantiles, quantiles[3:], strict=False):
-            is_tighter = (high - low if with_ties else np.where(high > low, high - low, np.inf)) < width
+            is_tighter = np.where(high > low, high - low, np.inf) < width
             place, width = np.where(is_tighter, low / 2 + high / 2, place), np.where(is_tighter, high - low, width)
         return place, width
 

@@ -17,7 +17,6 @@ def start(s: Summary) -> list[Values]:
     return [
         {"shape": 2.0, "loc": s.mean, "scale": 1.4 * s.sd},
         {"shape": 1.2, "loc": median + 1e-3 * spread, "scale": 1.6 * spread},
-        {"shape": 1.05, "loc": s.tightest(spread, with_ties=True)[0] + 1e-3 * spread, "scale": 1.4 * spread},
         {"shape": 1e3, "loc": s.min / 2 + s.max / 2, "scale": (s.max - s.min) / 2},
     ]
 
