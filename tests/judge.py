@@ -138,6 +138,8 @@ class Objective:
         values = {
             name: np.reshape(value, (len(u), -1))[:, 0] for name, value in self.parameters(u).items() if np.ndim(value)
         }
+        if self.family.kink and "shape" in values:  # the slope down to a cusp begins just above a shape of 1
+            values["shape"] = values["shape"] / 1.05
         found = np.broadcast_to(evaluate(self.family.spike, {**self.fixed, **values}) != 0, len(u))
         for name in self.case.modelled:
             found = found | (np.ptp(u[:, self.places[name]] @ self.design.T, axis=1) > 8)

@@ -19,7 +19,7 @@ _SCREENED = 6  # candidates for each one that is climbed
 _VALLEY_WORK = 80_000  # rows times candidates
 _MOST_MOVED = 4  # coordinates that a candidate moves at random, on average
 _RUNGS = np.array([0.5, 1.5, 3.0, 5.0, 9.0])  # distances along a coordinate in which 1 is a moderate step
-_MOST_MEASURED = 200  # coordinates
+_MOST_MEASURED = 200  # coordinates, beyond which a Hessian costs more than it saves
 _CONCAVE_DEPTH = 0.1  # in log-likelihood, for each observation
 _MOST_SINGLY = 8  # priors that are each tried alone
 
@@ -66,7 +66,7 @@ def _screened(model: Model, candidates: np.ndarray, samples: np.ndarray, count: 
     ranked = np.argsort(np.where(possible, -heights, np.inf), axis=0, kind="stable")
     half = count // 2
     across = half + np.arange(count - half)[:, None] * np.maximum(possible.sum(axis=0) - half, 0) // (count - half + 2)
-    picked = np.concatenate([ranked[:half], np.take_along_axis(ranked, across, axis=0)])
+    picked = np.concatenate([ranked[:half], np.take_along_axis(ranked, np.minimum(across, total - 1), axis=0)])
     return np.take_along_axis(candidates, picked[:, :, None], axis=0)
 
 
@@ -79,7 +79,8 @@ def from_candidates(model: Model, base: np.ndarray, samples: np.ndarray, slack: 
     placed = model.candidates(base, samples, _SCREENED * count, rng)
     moved = scattered(base, _units(model, base, samples), lower, upper, len(placed), rng)
     candidates = np.where(np.isnan(placed), moved, placed).clip(lower, upper)
-    return Rivals.climbed(model, _screened(model, candidates, samples, count), samples, Manner(slack, True, True))
+    starts = _screened(model, candidates, samples, count)
+    return Rivals.climbed(model, starts, samples, Manner(slack, cautious=True, scouting=True))
 
 
 def beyond_valleys(model: Model, peak: Solution) -> np.ndarray:
@@ -90,9 +91,8 @@ def beyond_valleys(model: Model, peak: Solution) -> np.ndarray:
     samples, rng, base = np.zeros(1, dtype=np.int64), np.random.default_rng(0), peak.theta
     se = np.sqrt(np.abs(peak.covariance.diagonal(axis1=1, axis2=2)))
     units = np.where(se > 0, se * np.sqrt(model.n[0]), np.abs(base))
-    placed = model.candidates(
-        base, samples, int(np.clip(_VALLEY_WORK / model.n[0], 3 * base.size, 48 + base.size)), rng
-    )
+    count = int(np.clip(_VALLEY_WORK / model.n[0], 3 * base.size, 48 + base.size))
+    placed = model.candidates(base, samples, count, rng)
     # Most lie along one axis, where the others' fit is not spoilt, and at distances from near to far.
     reach = np.geomspace(0.3, 10, len(placed))[:, None, None]
     moved = scattered(base, reach * units, model.lower, model.upper, len(placed), rng, most_moved=1.5)
@@ -111,9 +111,8 @@ def _confined(model: Model, starts: np.ndarray, samples: np.ndarray, lower: np.n
     count, _, k = starts.shape
     box = (end.clip(model.lower[samples], model.upper[samples]) for end in (lower, upper))
     starts, lower, upper = (table.swapaxes(0, 1).reshape(-1, k) for table in (starts, *box))
-    return Rivals.of(
-        model, climb(model, starts, samples.repeat(count), lower, upper, manner=Manner(scouting=True)), count
-    )
+    ends = climb(model, starts, samples.repeat(count), lower, upper, manner=Manner(scouting=True))
+    return Rivals.of(model, ends, count)
 
 
 def along_ladders(model: Model, base: np.ndarray, samples: np.ndarray, slack: float) -> Rivals | None:

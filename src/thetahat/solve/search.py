@@ -42,8 +42,7 @@ def _looks_widely(model: Model, known: Rivals, samples: np.ndarray, starts: np.n
         before = known.best()
         base = np.where(before.found[:, None], before.theta, next(origins))[rows]
         if new := look(model, base, samples[rows], slack, *more):
-            if look is not multistart.from_priors_and_data:
-                new.resume_leader(samples[rows], known.floor()[rows])
+            new.resume_leader(samples[rows], known.floor()[rows])
             known.ends.put(rows, known.take(rows).joined(new).shortlist().ends)
             after = known.best()
             rises = after.found & (~before.found | (after.value > before.value + 100 * margin(before.value)))
@@ -128,6 +127,7 @@ def judged(rivals: Rivals) -> Peaks:
 
 
 def peaks(model: Model) -> Peaks:
+    """What `find` gives, with any second peak that matters."""
     with np.errstate(all="ignore"):
         return judged(explore(model))
 

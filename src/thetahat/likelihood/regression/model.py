@@ -195,6 +195,7 @@ class RegressionModel(RegressionAnswers):
         fixed = {self.names[j]: self.fixed[self.names[j]] for j in self.domains if self.names[j] in self.fixed}
         unpinned = len(fixed) == len(self.fixed) and np.isinf(self.lower[:, : self._coefficients]).all()
         theta = starts.starts(self.passes, fixed, unpinned and self.stepping != "sharp")
+        by_data = theta.copy()
         for places, prior in single_priors(self.setting.groups):
             if prior.support != (-np.inf, np.inf) or prior.family.kink:
                 inside = self._coordinates(np.full(len(self.names), typical(prior)))[places]
@@ -202,6 +203,8 @@ class RegressionModel(RegressionAnswers):
                 theta[..., places] = np.where(
                     unfit | (self.stepping == "sharp" and bool(prior.family.kink)), inside, theta[..., places]
                 )
+        if self.penalty and self.penalty.corner.any():  # the data may be impossible at a corner that is far from 0
+            return np.concatenate([theta, by_data])
         return theta
 
     @property
