@@ -9,9 +9,7 @@ from typing import Any, TypeAlias
 import sympy as sp
 from numpy.typing import ArrayLike
 
-from thetahat.aliases import (
-    DistributionLike,
-)
+from thetahat.aliases import DistributionLike
 from thetahat.derivation import categorical, multivariate, posterior, recipe
 from thetahat.derivation import conditional as losses
 from thetahat.derivation.cases import cases

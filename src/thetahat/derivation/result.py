@@ -10,10 +10,7 @@ from typing import Any, TypeVar
 
 import sympy as sp
 
-from thetahat.aliases import (
-    Column,
-    FilePath,
-)
+from thetahat.aliases import Column, FilePath
 from thetahat.derivation import assessment, render
 from thetahat.derivation.assessment import Assessment
 from thetahat.derivation.notation import scalar

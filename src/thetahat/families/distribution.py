@@ -9,12 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.aliases import (
-    Column,
-    Numbers,
-    Seed,
-    Size,
-)
+from thetahat.aliases import Column, Numbers, Seed, Size
 from thetahat.display import fields_html
 from thetahat.errors import DataError
 from thetahat.families.base import Family, Values

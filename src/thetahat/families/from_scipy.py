@@ -8,12 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from thetahat.aliases import (
-    Column,
-    Numbers,
-    Seed,
-    Size,
-)
+from thetahat.aliases import Column, Numbers, Seed, Size
 from thetahat.display import fields_html
 from thetahat.errors import DataError
 from thetahat.families import lookup

@@ -10,12 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.aliases import (
-    Column,
-    Numbers,
-    Seed,
-    Size,
-)
+from thetahat.aliases import Column, Numbers, Seed, Size
 from thetahat.display import fields_html
 from thetahat.errors import DataError, unknown
 from thetahat.inputs.columns import in_order, log_likelihood, numbers_in, only_column

@@ -8,11 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thetahat.aliases import (
-    Column,
-    FilePath,
-    Limits,
-)
+from thetahat.aliases import Column, FilePath, Limits
 from thetahat.errors import DataError, NoMaximumError, ThetahatError, missing_notes, unknown
 from thetahat.families import FamilyLike
 from thetahat.fitting.candidates import Entry, Outcomes, fit_each

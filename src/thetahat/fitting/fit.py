@@ -8,12 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thetahat.aliases import (
-    Column,
-    Fixed,
-    Limits,
-    Prior,
-)
+from thetahat.aliases import Column, Fixed, Limits, Prior
 from thetahat.errors import DataError, NoMaximumError, unknown
 from thetahat.families import FamilyLike, lookup, vector_name
 from thetahat.families.base import Family

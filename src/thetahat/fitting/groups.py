@@ -9,13 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.aliases import (
-    Column,
-    Fixed,
-    FrameLike,
-    Limits,
-    Prior,
-)
+from thetahat.aliases import Column, Fixed, FrameLike, Limits, Prior
 from thetahat.errors import NOTHING_TO_FIT, DataError, ThetahatError, missing_notes
 from thetahat.families import FamilyLike, vector_name
 from thetahat.families.base import Family

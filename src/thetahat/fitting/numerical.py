@@ -7,9 +7,7 @@ import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from thetahat.aliases import (
-    Prior,
-)
+from thetahat.aliases import Prior
 from thetahat.errors import DataError, unknown
 from thetahat.families.base import REAL_LINE, Domain
 from thetahat.families.from_scipy import ScipyFamily, outline

@@ -5,14 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from thetahat.aliases import (
-    Column,
-    Fixed,
-    FrameLike,
-    Limits,
-    MatrixLike,
-    Prior,
-)
+from thetahat.aliases import Column, Fixed, FrameLike, Limits, MatrixLike, Prior
 from thetahat.errors import DataError
 from thetahat.families.base import Family
 from thetahat.families.links import Predictors

@@ -16,10 +16,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from thetahat.aliases import (
-    Column,
-    ScipyCensored,
-)
+from thetahat.aliases import Column, ScipyCensored
 from thetahat.errors import DataError, MissingDataWarning, is_lazy, some
 from thetahat.inputs.containers import as_array, column_keys, columns_of, has_time_zone, is_a, own_name
 from thetahat.inputs.pairing import Indexed, paired

@@ -9,12 +9,7 @@ from typing import Any, ClassVar
 import array_api_compat
 import numpy as np
 
-from thetahat.aliases import (
-    Array,
-    Column,
-    Fixed,
-    Prior,
-)
+from thetahat.aliases import Array, Column, Fixed, Prior
 from thetahat.errors import DataError, fixed_by_name, refuse_lazy, unknown
 from thetahat.families import lookup, vector_name
 from thetahat.families.base import Family

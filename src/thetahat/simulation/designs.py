@@ -9,11 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.aliases import (
-    Column,
-    FrameLike,
-    MatrixLike,
-)
+from thetahat.aliases import Column, FrameLike, MatrixLike
 from thetahat.errors import DataError, unknown
 from thetahat.families.base import REAL, Family
 from thetahat.families.links import Predictors

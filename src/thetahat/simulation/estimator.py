@@ -5,10 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from thetahat.aliases import (
-    Fixed,
-    Prior,
-)
+from thetahat.aliases import Fixed, Prior
 from thetahat.errors import DataError, fixed_by_name, unknown
 from thetahat.families import FamilyLike
 from thetahat.inference import intervals

@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thetahat.aliases import (
-    FilePath,
-)
+from thetahat.aliases import FilePath
 from thetahat.report.table import Table
 from thetahat.report.values import number
 

@@ -11,12 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from thetahat.aliases import (
-    DistributionLike,
-    Executor,
-    MatrixLike,
-    Seed,
-)
+from thetahat.aliases import DistributionLike, Executor, MatrixLike, Seed
 from thetahat.errors import DataError
 from thetahat.fitting.fit import dist
 from thetahat.inference.blocks import root_seed, whole_number

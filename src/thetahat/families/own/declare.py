@@ -11,9 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from thetahat.aliases import (
-    SympyExpression,
-)
+from thetahat.aliases import SympyExpression
 from thetahat.errors import DataError, unknown
 from thetahat.families.base import NONNEGATIVE, POSITIVE, PROBABILITY, REAL, UNIT, Domain, Family, Support
 from thetahat.families.numerical import log_integral, standard_form

@@ -6,14 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from thetahat.aliases import (
-    Column,
-    Executor,
-    MatrixLike,
-    Numbers,
-    Quantity,
-    Seed,
-)
+from thetahat.aliases import Column, Executor, MatrixLike, Numbers, Quantity, Seed
 from thetahat.errors import naming_unknown_options
 
 if TYPE_CHECKING:

@@ -7,13 +7,7 @@ from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
-from thetahat.aliases import (
-    Column,
-    Executor,
-    MatrixLike,
-    Quantity,
-    Seed,
-)
+from thetahat.aliases import Column, Executor, MatrixLike, Quantity, Seed
 from thetahat.errors import naming_unknown_options
 
 if TYPE_CHECKING:

@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from thetahat.aliases import (
-    FilePath,
-    Quantity,
-)
+from thetahat.aliases import FilePath, Quantity
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

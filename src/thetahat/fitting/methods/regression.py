@@ -7,11 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thetahat.aliases import (
-    Column,
-    MatrixLike,
-    Seed,
-)
+from thetahat.aliases import Column, MatrixLike, Seed
 
 if TYPE_CHECKING:
     from thetahat.fitting.result import Fit
