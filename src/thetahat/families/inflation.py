@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.families.base import POSITIVE, PROBABILITY, Family, Values, x
+from thetahat.families.facts import Printed
 from thetahat.families.summary import Summary
 from thetahat.families.tails import log_between, log_tails, lower, upper
 from thetahat.symbolic.expr import equal, substitute, symbol, where
@@ -13,7 +14,7 @@ from thetahat.symbolic.functions import exp, log, log1p
 zero = symbol("zero")
 
 
-def zero_inflated(base: Family) -> Family:
+def zero_inflated(base: Family, printed: Printed) -> Family:
     """The family that gives 0 with probability `zero`, and otherwise a draw from `base`, whose mean is `mu`."""
     mean, variance = base.moments
     at_zero = substitute(base.log_density, {"x": 0})
@@ -42,4 +43,5 @@ def zero_inflated(base: Family) -> Family:
         log_sf=log1p(-zero) + log_sf,
         sampler=draw,
         moments=[(1 - zero) * mean, (1 - zero) * (variance + zero * mean**2)],
+        printed=printed,
     )

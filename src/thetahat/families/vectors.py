@@ -6,13 +6,14 @@ import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from thetahat.aliases import Column, Numbers, Seed, Size
 from thetahat.display import fields_html
 from thetahat.errors import DataError, unknown
+from thetahat.families.facts import Printed
 from thetahat.inputs.columns import in_order, log_likelihood, numbers_in, only_column
 from thetahat.inputs.containers import as_objects, column_keys, named_row
 from thetahat.kernels.rows import evaluate
@@ -81,6 +82,9 @@ class VectorDistribution:
 
     name: str
     params: Mapping[Any, Any]
+    printed_support: ClassVar[str]
+    printed_params: ClassVar[str]
+    printed: ClassVar[Printed]
 
     def __reduce__(self) -> tuple[Any, ...]:
         from thetahat.io.storage.hooks import reduced
@@ -203,6 +207,9 @@ class Categorical(VectorDistribution):
 
     params: Mapping[Any, float]
     name = "categorical"
+    printed_support = "labels"
+    printed_params = "a probability for each label"
+    printed = Printed(density="p[x]", scipy="multinomial(1, p)", r="dmultinom(x, 1, p)")
 
     def __repr__(self) -> str:
         shown = [f"{label!r}: {p:.6g}" for label, p in self.params.items()]
@@ -234,6 +241,13 @@ class MultivariateNormal(VectorDistribution):
     params: Mapping[str, np.ndarray]
     columns: Sequence[str] = ()  # their names, if they have any
     name = "multivariate_normal"
+    printed_support = "rows of numbers"
+    printed_params = "mu, a vector; covariance, a matrix"
+    printed = Printed(
+        density="exp(-(x - mu)' inverse(covariance) (x - mu) / 2) / sqrt(det(2*pi * covariance))",
+        scipy="multivariate_normal(mu, covariance)",
+        r="mvtnorm::dmvnorm(x, mean=mu, sigma=covariance)",
+    )
 
     @functools.cached_property
     def factor(self) -> np.ndarray:
@@ -273,6 +287,13 @@ class Dirichlet(VectorDistribution):
     params: Mapping[str, np.ndarray]
     columns: Sequence[str] = ()  # their names, if they have any
     name = "dirichlet"
+    printed_support = "rows of shares that sum to 1"
+    printed_params = "alpha > 0"
+    printed = Printed(
+        density="gamma(sum(alpha)) * prod(x^(alpha - 1) / gamma(alpha))",
+        scipy="dirichlet(alpha)",
+        r="extraDistr::ddirichlet(x, alpha)",
+    )
 
     def logpdf(self, x: Column) -> Numbers:
         alpha = self.params["alpha"]

@@ -1,6 +1,7 @@
 """Bernoulli: 1 with probability p, else 0."""
 
 from thetahat.families.base import PROBABILITY, Family, Support, q, x
+from thetahat.families.facts import Printed
 from thetahat.symbolic.expr import symbol, where
 from thetahat.symbolic.functions import log, log1p, xlog1py, xlogy
 
@@ -18,4 +19,5 @@ family = Family(
     moments=[p, p * (1 - p)],
     scipy=lambda stats, p: stats.bernoulli(p),
     concave_links=("logit", "probit", "cloglog", "log", "identity"),
+    printed=Printed(density="p^x * (1 - p)^(1 - x)", scipy="bernoulli(p)", r="dbinom(x, 1, p)"),
 )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, UNIT, UNIT_INTERVAL, Family, MeanForm, Values, x
+from thetahat.families.facts import Printed
 from thetahat.families.incomplete import beta_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
@@ -38,4 +39,5 @@ family = Family(
     moments=[a / total, a * b / (total**2 * (total + 1))],
     scipy=lambda stats, a, b: stats.beta(a, b),
     mean_form=MeanForm({"mean": UNIT, "precision": POSITIVE}, {"a": mean * precision, "b": (1 - mean) * precision}),
+    printed=Printed(density="x^(a - 1) * (1 - x)^(b - 1) / beta(a, b)", scipy="beta(a, b)", r="dbeta(x, a, b)"),
 )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, SUCCESSES, UNIT, Family, MeanForm, Values, trials, x
+from thetahat.families.facts import Printed
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import log, stable
@@ -36,4 +37,9 @@ family = Family(
     scipy=lambda stats, a, b, trials: stats.betabinom(np.nan_to_num(trials).astype(int), a, b),
     mean_form=MeanForm({"mean": UNIT, "precision": POSITIVE}, {"a": mean * precision, "b": (1 - mean) * precision}),
     no_maximum="Counts that vary no more than binomial ones send a and b to infinity: fit 'binomial'.",
+    printed=Printed(
+        density="binomial(trials, x) * beta(x + a, trials - x + b) / beta(a, b)",
+        scipy="betabinom(trials, a, b)",
+        r="extraDistr::dbbinom(x, trials, a, b)",
+    ),
 )

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from thetahat.families.base import PROBABILITY, SUCCESSES, Family, trials, x
+from thetahat.families.facts import Printed
 from thetahat.families.incomplete import beta_tails
 from thetahat.symbolic.expr import equal, symbol
 from thetahat.symbolic.functions import log, log1mexp, log1p, xlog1py, xlogy
@@ -29,4 +30,7 @@ family = Family(
     moments=[trials * p, trials * p * (1 - p)],
     scipy=lambda stats, p, trials: stats.binom(np.nan_to_num(trials).astype(int), p),
     concave_links=("logit", "probit", "cloglog", "log", "identity"),
+    printed=Printed(
+        density="binomial(trials, x) * p^x * (1 - p)^(trials - x)", scipy="binom(trials, p)", r="dbinom(x, trials, p)"
+    ),
 )

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, Values, q, x
+from thetahat.families.facts import Printed
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols, where
 from thetahat.symbolic.functions import exp, log, log1mexp, log1p, softplus, stable
@@ -45,4 +46,9 @@ family = Family(
     main="scale",
     limit=k < 1e-6,
     no_maximum="As k grows the limit is 'weibull', and as c grows it is 'pareto': fit that one.",
+    printed=Printed(
+        density="c*k/scale * z^(c - 1) * (1 + z^c)^(-k - 1)",
+        scipy="burr12(c, k, scale=scale)",
+        r="actuar::dburr(x, shape1=k, shape2=c, scale=scale)",
+    ),
 )

@@ -3,6 +3,7 @@
 import math
 
 from thetahat.families.base import POSITIVE, REAL, REAL_LINE, Family, q, x
+from thetahat.families.facts import Printed
 from thetahat.symbolic.expr import Expr, lift, symbols, where
 from thetahat.symbolic.functions import atan, log, log1p, pi, sin
 
@@ -27,4 +28,5 @@ family = Family(
     scipy=lambda stats, loc, scale: stats.cauchy(loc, scale),
     peaks="loc",
     no_maximum="When half of the values or more are equal, it is no lower as scale shrinks to 0 around them.",
+    printed=Printed(density="1 / (pi * scale * (1 + z^2))", scipy="cauchy(loc, scale)", r="dcauchy(x, loc, scale)"),
 )

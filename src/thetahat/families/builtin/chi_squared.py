@@ -2,6 +2,7 @@
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, x
 from thetahat.families.builtin import gamma as parent
+from thetahat.families.facts import Printed
 from thetahat.families.incomplete import gamma_tails
 from thetahat.symbolic.expr import substitute, symbol
 from thetahat.symbolic.functions import log
@@ -17,4 +18,5 @@ family = Family(
     sampler=lambda rng, size, df: rng.chisquare(df, size),
     moments=[df, 2 * df],
     scipy=lambda stats, df: stats.chi2(df),
+    printed=Printed(density="x^(df/2 - 1) * exp(-x/2) / (2^(df/2) * gamma(df/2))", scipy="chi2(df)", r="dchisq(x, df)"),
 )

@@ -1,6 +1,7 @@
 """Exponential: waiting times at a constant rate."""
 
 from thetahat.families.base import FROM_ZERO, POSITIVE, Family, q, x
+from thetahat.families.facts import Printed
 from thetahat.symbolic.expr import symbol
 from thetahat.symbolic.functions import log, log1p
 
@@ -18,4 +19,5 @@ family = Family(
     moments=[1 / rate, 1 / rate**2],
     scipy=lambda stats, rate: stats.expon(scale=1 / rate),
     concave_links=("log", "identity"),
+    printed=Printed(density="rate * exp(-rate*x)", scipy="expon(scale=1/rate)", r="dexp(x, rate)"),
 )

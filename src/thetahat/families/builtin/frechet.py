@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, Values, q, x
+from thetahat.families.facts import Printed
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols, where
 from thetahat.symbolic.functions import exp, log
@@ -35,4 +36,9 @@ family = Family(
     scipy=lambda stats, shape, scale: stats.invweibull(shape, scale=scale),
     main="scale",
     concave_links=("log",),
+    printed=Printed(
+        density="shape/scale * z^(-shape - 1) * exp(-z^(-shape))",
+        scipy="invweibull(shape, scale=scale)",
+        r="evd::dfrechet(x, 0, scale, shape)",
+    ),
 )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, MeanForm, Values, x
+from thetahat.families.facts import Printed
 from thetahat.families.incomplete import gamma_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
@@ -37,4 +38,9 @@ family = Family(
     scipy=lambda stats, shape, rate: stats.gamma(shape, scale=1 / rate),
     mean_form=MeanForm({"mean": POSITIVE, "shape": POSITIVE}, {"shape": shape, "rate": shape / mean}),
     concave_links=("log", "inverse"),
+    printed=Printed(
+        density="rate^shape * x^(shape - 1) * exp(-rate*x) / gamma(shape)",
+        scipy="gamma(shape, scale=1/rate)",
+        r="dgamma(x, shape, rate)",
+    ),
 )

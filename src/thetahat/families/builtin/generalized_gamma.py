@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, REAL, SHAPE, Family, Values, x
+from thetahat.families.facts import Printed
 from thetahat.families.incomplete import BEFORE_LIMIT, gamma_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
@@ -52,4 +53,10 @@ family = Family(
     scipy=to_scipy,
     no_maximum="Values with a sharp end send shape to infinity, where the limit is a power law. Fit 'weibull', "
     "'gamma' or 'pareto'.",
+    printed=Printed(
+        density="exp(((log(x) - mu) * shape/sigma - (x/exp(mu))^(shape/sigma) - log(shape^2)) / shape^2)"
+        " * abs(shape) / (sigma * x * gamma(1/shape^2))",
+        scipy="gengamma(1/shape**2, shape/sigma, scale=exp(mu) * (shape**2)**(sigma/shape))",
+        r="flexsurv::dgengamma(x, mu, sigma, Q=shape)",
+    ),
 )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, REAL, REAL_LINE, Family, Values, x
+from thetahat.families.facts import Printed
 from thetahat.families.incomplete import gamma_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import lift, symbols
@@ -50,4 +51,9 @@ family = Family(
     no_maximum="Values with sharp ends send shape to infinity: fit 'uniform', or fix shape.",
     in_spike="Tails heavier than the Laplace's send shape below 1, where it has a cusp at every value that is fitted "
     "exactly. Fit 'student_t' or 'laplace', or fix shape at 1 or more.",
+    printed=Printed(
+        density="exp(-abs(z)^shape) / (2 * scale * gamma(1 + 1/shape))",
+        scipy="gennorm(shape, loc, scale)",
+        r="gnorm::dgnorm(x, mu=loc, alpha=scale, beta=shape)",
+    ),
 )

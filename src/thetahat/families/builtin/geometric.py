@@ -1,6 +1,7 @@
 """Geometric: failures before the first success, counted from 0."""
 
 from thetahat.families.base import COUNTS, PROBABILITY, Family, x
+from thetahat.families.facts import Printed
 from thetahat.symbolic.expr import symbol, where
 from thetahat.symbolic.functions import log, log1mexp, log1p, xlog1py
 
@@ -18,4 +19,5 @@ family = Family(
     moments=[(1 - p) / p, (1 - p) / p**2],
     scipy=lambda stats, p: stats.geom(p, loc=-1),
     concave_links=("logit", "probit", "cloglog", "log", "identity"),
+    printed=Printed(density="p * (1 - p)^x", scipy="geom(p, loc=-1)", r="dgeom(x, p)"),
 )

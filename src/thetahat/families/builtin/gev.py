@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from thetahat.families.base import POSITIVE, REAL, SHAPE, Family, Support, Values, q, x
+from thetahat.families.facts import Printed
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import ONE, symbols, where
 from thetahat.symbolic.functions import euler_gamma, exp, log, pi
@@ -58,4 +59,9 @@ family = Family(
     spike=ONE,
     no_maximum="It grows without limit as an end of the distribution closes on an extreme value. Fit 'gumbel', or "
     "fix shape or give it a prior.",
+    printed=Printed(
+        density="(1 + shape*z)^(-1 - 1/shape) * exp(-(1 + shape*z)^(-1/shape)) / scale",
+        scipy="genextreme(-shape, loc, scale)",
+        r="evd::dgev(x, loc, scale, shape)",
+    ),
 )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import FROM_ZERO, NONNEGATIVE, POSITIVE, Family, Values, q, x
+from thetahat.families.facts import Printed
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import log, log1p
@@ -30,4 +31,9 @@ family = Family(
     ),
     main="rate",
     concave_links=("log",),
+    printed=Printed(
+        density="rate * exp(shape*x - rate/shape * (exp(shape*x) - 1))",
+        scipy="gompertz(rate/shape, scale=1/shape)",
+        r="flexsurv::dgompertz(x, shape, rate)",
+    ),
 )

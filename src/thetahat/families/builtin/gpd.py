@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from thetahat.families.base import POSITIVE, REAL, SHAPE, Family, Support, Values, q, x
+from thetahat.families.facts import Printed
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import ONE, symbols, where
 from thetahat.symbolic.functions import log, log1p
@@ -50,4 +51,9 @@ family = Family(
     spike=ONE,
     no_maximum="With shape below -1 it grows without limit as the upper end closes on the largest value. Fit "
     "'exponential', or fix shape or give it a prior.",
+    printed=Printed(
+        density="(1 + shape*z)^(-1 - 1/shape) / scale",
+        scipy="genpareto(shape, loc, scale)",
+        r="evd::dgpd(x, loc, scale, shape)",
+    ),
 )

@@ -1,6 +1,7 @@
 """Gumbel, for maxima: the GEV with shape 0."""
 
 from thetahat.families.base import POSITIVE, REAL, REAL_LINE, Family, q, x
+from thetahat.families.facts import Printed
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import euler_gamma, exp, log, pi
 from thetahat.symbolic.special import log_gumbel_tail
@@ -19,4 +20,5 @@ family = Family(
     moments=[loc + euler_gamma * scale, (pi * scale) ** 2 / 6],
     scipy=lambda stats, loc, scale: stats.gumbel_r(loc, scale),
     concave_links=("identity",),
+    printed=Printed(density="exp(-z - exp(-z)) / scale", scipy="gumbel_r(loc, scale)", r="evd::dgumbel(x, loc, scale)"),
 )

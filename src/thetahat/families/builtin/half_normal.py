@@ -3,6 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import FROM_ZERO, POSITIVE, Family, x
+from thetahat.families.facts import Printed
 from thetahat.symbolic.expr import symbol, where
 from thetahat.symbolic.functions import log, log1mexp, log1p, pi, sqrt
 from thetahat.symbolic.special import HALF_LOG_2PI, log_ndtr
@@ -25,4 +26,7 @@ family = Family(
     moments=[scale * sqrt(2 / pi), scale**2 * (1 - 2 / pi)],
     scipy=lambda stats, scale: stats.halfnorm(scale=scale),
     concave_links=("log",),
+    printed=Printed(
+        density="sqrt(2/pi) * exp(-z^2/2) / scale", scipy="halfnorm(scale=scale)", r="2 * dnorm(x, 0, scale)"
+    ),
 )

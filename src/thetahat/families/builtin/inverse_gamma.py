@@ -4,6 +4,7 @@ import math
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, Values, x
 from thetahat.families.builtin.gamma import shape_from
+from thetahat.families.facts import Printed
 from thetahat.families.incomplete import gamma_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols, where
@@ -37,4 +38,9 @@ family = Family(
     scipy=lambda stats, shape, scale: stats.invgamma(shape, scale=scale),
     main="scale",
     concave_links=("log",),
+    printed=Printed(
+        density="z^(-shape - 1) * exp(-1/z) / (scale * gamma(shape))",
+        scipy="invgamma(shape, scale=scale)",
+        r="actuar::dinvgamma(x, shape, scale=scale)",
+    ),
 )

@@ -1,6 +1,7 @@
 """Inverse Gaussian (Wald): mean mu and variance mu^3/shape."""
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, x
+from thetahat.families.facts import Printed
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import log, log1mexp, softplus, sqrt
 from thetahat.symbolic.special import HALF_LOG_2PI, log_ndtr
@@ -21,4 +22,9 @@ family = Family(
     sampler=lambda rng, size, mu, shape: rng.wald(mu, shape, size),
     moments=[mu, mu**3 / shape],
     scipy=lambda stats, mu, shape: stats.invgauss(mu / shape, scale=shape),
+    printed=Printed(
+        density="sqrt(shape / (2*pi*x^3)) * exp(-shape * (x - mu)^2 / (2 * mu^2 * x))",
+        scipy="invgauss(mu/shape, scale=shape)",
+        r="statmod::dinvgauss(x, mean=mu, shape=shape)",
+    ),
 )

@@ -1,6 +1,7 @@
 """Kumaraswamy: proportions with survival function (1 - x^a)^b."""
 
 from thetahat.families.base import POSITIVE, UNIT_INTERVAL, Family, Values, q, x
+from thetahat.families.facts import Printed
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols, where
 from thetahat.symbolic.functions import exp, log, log1mexp, log1p
@@ -26,4 +27,5 @@ family = Family(
     log_sf=b * remainder,
     quantile=exp(log1mexp(log1p(-q) / b) / a),
     moments=[m1, m2 - m1**2],
+    printed=Printed(density="a*b * x^(a - 1) * (1 - x^a)^(b - 1)", r="extraDistr::dkumar(x, a, b)"),
 )

@@ -1,6 +1,7 @@
 """Laplace: two exponential tails around the median loc."""
 
 from thetahat.families.base import POSITIVE, REAL, REAL_LINE, Family, Values, q, x
+from thetahat.families.facts import Printed
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import Expr, symbols, where
 from thetahat.symbolic.functions import exp, log, log1p
@@ -32,4 +33,5 @@ family = Family(
     scipy=lambda stats, loc, scale: stats.laplace(loc, scale),
     kink="loc",
     concave_links=("identity",),
+    printed=Printed(density="exp(-abs(z)) / (2*scale)", scipy="laplace(loc, scale)", r="VGAM::dlaplace(x, loc, scale)"),
 )

@@ -1,6 +1,7 @@
 """Logistic: symmetric around loc, with exponential tails."""
 
 from thetahat.families.base import POSITIVE, REAL, REAL_LINE, Family, q, x
+from thetahat.families.facts import Printed
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import log, log1p, pi, softplus
 
@@ -19,4 +20,7 @@ family = Family(
     scipy=lambda stats, loc, scale: stats.logistic(loc, scale),
     not_for_binary="For logistic regression use the family bernoulli, or binomial with trials=.",
     concave_links=("identity",),
+    printed=Printed(
+        density="exp(-z) / (scale * (1 + exp(-z))^2)", scipy="logistic(loc, scale)", r="dlogis(x, loc, scale)"
+    ),
 )

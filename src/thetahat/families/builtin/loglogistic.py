@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, Values, q, x
+from thetahat.families.facts import Printed
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols, where
 from thetahat.symbolic.functions import log, pi, sin, softplus
@@ -32,4 +33,9 @@ family = Family(
     scipy=lambda stats, shape, scale: stats.fisk(shape, scale=scale),
     main="scale",
     concave_links=("log",),
+    printed=Printed(
+        density="shape/scale * z^(shape - 1) / (1 + z^shape)^2",
+        scipy="fisk(shape, scale=scale)",
+        r="actuar::dllogis(x, shape, scale=scale)",
+    ),
 )

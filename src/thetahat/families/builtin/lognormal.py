@@ -3,6 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, REAL, Family, q, x
+from thetahat.families.facts import Printed
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import exp, expm1, log
 from thetahat.symbolic.special import HALF_LOG_2PI, log_ndtr, ndtri
@@ -23,4 +24,9 @@ family = Family(
     moments=[exp(mu + sigma**2 / 2), expm1(sigma**2) * exp(2 * mu + sigma**2)],
     scipy=lambda stats, mu, sigma: stats.lognorm(sigma, scale=np.exp(mu)),
     concave_links=("identity",),
+    printed=Printed(
+        density="exp(-(log(x) - mu)^2 / (2*sigma^2)) / (x * sigma * sqrt(2*pi))",
+        scipy="lognorm(sigma, scale=exp(mu))",
+        r="dlnorm(x, mu, sigma)",
+    ),
 )

@@ -3,6 +3,7 @@
 import math
 
 from thetahat.families.base import FROM_ZERO, POSITIVE, Family, Values, q, x
+from thetahat.families.facts import Printed
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols, where
 from thetahat.symbolic.functions import expm1, log, log1p
@@ -31,4 +32,9 @@ family = Family(
     main="scale",
     spike=shape < 0.1,
     no_maximum="A tail no heavier than exponential sends shape and scale to infinity: fit 'exponential' or 'gpd'.",
+    printed=Printed(
+        density="shape/scale * (1 + z)^(-shape - 1)",
+        scipy="lomax(shape, scale=scale)",
+        r="actuar::dpareto(x, shape, scale)",
+    ),
 )

@@ -4,6 +4,7 @@ import numpy as np
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, Values, x
 from thetahat.families.builtin.gamma import shape_from
+from thetahat.families.facts import Printed
 from thetahat.families.incomplete import gamma_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
@@ -32,4 +33,9 @@ family = Family(
     scipy=lambda stats, shape, scale: stats.nakagami(shape, scale=scale),
     main="scale",
     concave_links=("log",),
+    printed=Printed(
+        density="2 * shape^shape * z^(2*shape - 1) * exp(-shape*z^2) / (scale * gamma(shape))",
+        scipy="nakagami(shape, scale=scale)",
+        r="VGAM::dnaka(x, scale=scale^2, shape=shape)",
+    ),
 )

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from thetahat.families.base import COUNTS, POSITIVE, UP_TO_INFINITY, Family, Values, x
+from thetahat.families.facts import Printed
 from thetahat.families.incomplete import count_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import equal, symbols, where
@@ -52,4 +53,9 @@ family = Family(
         stats.poisson(mu) if np.all(size == math.inf) else stats.nbinom(size, size / (size + mu))
     ),
     concave_links=("log",),
+    printed=Printed(
+        density="binomial(x + size - 1, x) * (size/(size + mu))^size * (mu/(size + mu))^x",
+        scipy="nbinom(size, size/(size + mu))",
+        r="dnbinom(x, size=size, mu=mu)",
+    ),
 )

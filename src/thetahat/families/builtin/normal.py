@@ -1,6 +1,7 @@
 """Normal: mean mu and standard deviation sigma."""
 
 from thetahat.families.base import POSITIVE, REAL, REAL_LINE, Family, q, x
+from thetahat.families.facts import Printed
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import log
 from thetahat.symbolic.special import HALF_LOG_2PI, log_ndtr, ndtri
@@ -21,4 +22,9 @@ family = Family(
     moments=[mu, sigma**2],
     scipy=lambda stats, mu, sigma: stats.norm(mu, sigma),
     concave_links=("identity",),
+    printed=Printed(
+        density="exp(-(x - mu)^2 / (2*sigma^2)) / (sigma * sqrt(2*pi))",
+        scipy="norm(mu, sigma)",
+        r="dnorm(x, mu, sigma)",
+    ),
 )

@@ -3,6 +3,7 @@
 import math
 
 from thetahat.families.base import POSITIVE, Family, Support, Values, q, x
+from thetahat.families.facts import Printed
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols, where
 from thetahat.symbolic.functions import exp, log, log1p
@@ -31,4 +32,9 @@ family = Family(
     scipy=lambda stats, scale, shape: stats.pareto(shape, scale=scale),
     main="shape",
     concave_links=("log", "identity"),
+    printed=Printed(
+        density="shape/scale * z^(-shape - 1)",
+        scipy="pareto(shape, scale=scale)",
+        r="actuar::dpareto1(x, shape, min=scale)",
+    ),
 )

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from thetahat.families.base import POSITIVE, REAL, SHAPE, Family, Support, Values, x
+from thetahat.families.facts import Printed
 from thetahat.families.incomplete import BEFORE_LIMIT, gamma_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import ONE, symbols, where
@@ -52,4 +53,10 @@ family = Family(
     spike=ONE,
     no_maximum="With |skew| above 2 it grows without limit as the end of the distribution closes on the nearest "
     "value. Fix skew, or use method='moments'.",
+    printed=Printed(
+        density="(4/skew^2 + 2*z/skew)^(4/skew^2 - 1) * exp(-4/skew^2 - 2*z/skew) * 2 / (abs(skew) * scale"
+        " * gamma(4/skew^2))",
+        scipy="pearson3(skew, loc, scale)",
+        r="PearsonDS::dpearsonIII(x, shape=4/skew^2, location=loc - 2*scale/skew, scale=scale*skew/2)",
+    ),
 )

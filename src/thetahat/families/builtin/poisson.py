@@ -3,6 +3,7 @@
 import math
 
 from thetahat.families.base import COUNTS, NONNEGATIVE, Family, x
+from thetahat.families.facts import Printed
 from thetahat.families.incomplete import gamma_tails
 from thetahat.symbolic.expr import equal, symbol, where
 from thetahat.symbolic.functions import log, log1mexp, stable
@@ -27,4 +28,5 @@ family = Family(
     moments=[mu, mu],
     scipy=lambda stats, mu: stats.poisson(mu),
     concave_links=("log", "identity"),
+    printed=Printed(density="mu^x * exp(-mu) / factorial(x)", scipy="poisson(mu)", r="dpois(x, mu)"),
 )

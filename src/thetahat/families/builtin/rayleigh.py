@@ -3,6 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, q, x
+from thetahat.families.facts import Printed
 from thetahat.symbolic.expr import symbol
 from thetahat.symbolic.functions import log, log1p, pi, sqrt
 
@@ -20,4 +21,5 @@ family = Family(
     moments=[scale * sqrt(pi / 2), (2 - pi / 2) * scale**2],
     scipy=lambda stats, scale: stats.rayleigh(scale=scale),
     concave_links=("log",),
+    printed=Printed(density="z/scale * exp(-z^2/2)", scipy="rayleigh(scale=scale)", r="VGAM::drayleigh(x, scale)"),
 )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, REAL, REAL_LINE, SHAPE, Family, Values, x
+from thetahat.families.facts import Printed
 from thetahat.families.owen import log_skew_ndtr
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
@@ -49,4 +50,9 @@ family = Family(
     main="loc",
     no_maximum="A strongly skewed sample sends shape to infinity, where the limit is a half-normal. Fix shape or "
     "give it a prior.",
+    printed=Printed(
+        density="sqrt(2/pi) * exp(-z^2/2) * ndtr(shape*z) / scale",
+        scipy="skewnorm(shape, loc, scale)",
+        r="sn::dsn(x, xi=loc, omega=scale, alpha=shape)",
+    ),
 )

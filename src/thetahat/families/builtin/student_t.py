@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from thetahat.families.base import POSITIVE, REAL, REAL_LINE, UP_TO_INFINITY, Family, Values, x
+from thetahat.families.facts import Printed
 from thetahat.families.incomplete import BEFORE_LIMIT, beta_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import ONE, symbols, where
@@ -51,4 +52,9 @@ family = Family(
     spike=ONE,
     unresolved=df < 1e-5,
     no_maximum="With few or heavily tied values, scale and df shrink to 0 around one of them: fix df.",
+    printed=Printed(
+        density="(1 + z^2/df)^(-(df + 1)/2) / (scale * sqrt(df) * beta(1/2, df/2))",
+        scipy="t(df, loc, scale)",
+        r="dt((x - loc)/scale, df) / scale",
+    ),
 )

@@ -1,6 +1,7 @@
 """Uniform between low and high."""
 
 from thetahat.families.base import REAL, Family, Support, q, x
+from thetahat.families.facts import Printed
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import log
 
@@ -18,4 +19,5 @@ family = Family(
     sampler=lambda rng, size, low, high: rng.random(size) * (high - low) + low,  # quicker than rng.uniform
     moments=[(low + high) / 2, (high - low) ** 2 / 12],
     scipy=lambda stats, low, high: stats.uniform(low, high - low),
+    printed=Printed(density="1 / (high - low)", scipy="uniform(low, high - low)", r="dunif(x, low, high)"),
 )

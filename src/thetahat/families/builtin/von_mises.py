@@ -3,6 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, REAL, Family, Support, Values, x
+from thetahat.families.facts import Printed
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import cos, log, pi, sin, stable
@@ -26,4 +27,9 @@ family = Family(
     start=start,
     sampler=lambda rng, size, mu, kappa: rng.vonmises(mu, kappa, size),
     scipy=lambda stats, mu, kappa: stats.vonmises(kappa, mu),
+    printed=Printed(
+        density="exp(kappa * cos(x - mu)) / (2*pi * i0(kappa))",
+        scipy="vonmises(kappa, mu)",
+        r="circular::dvonmises(x, mu, kappa)",
+    ),
 )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, Values, q, x
+from thetahat.families.facts import Printed
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import exp, log, log1p
@@ -31,4 +32,9 @@ family = Family(
     scipy=lambda stats, shape, scale: stats.weibull_min(shape, scale=scale),
     main="scale",
     concave_links=("log",),
+    printed=Printed(
+        density="shape/scale * z^(shape - 1) * exp(-z^shape)",
+        scipy="weibull_min(shape, scale=scale)",
+        r="dweibull(x, shape, scale)",
+    ),
 )

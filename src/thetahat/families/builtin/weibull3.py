@@ -6,6 +6,7 @@ import numpy as np
 
 from thetahat.families.base import POSITIVE, REAL, Family, Support, Values, x
 from thetahat.families.builtin.weibull import family as weibull
+from thetahat.families.facts import Printed
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import substitute, symbol, symbols
 from thetahat.symbolic.functions import log
@@ -43,4 +44,9 @@ family = Family(
     spike=shape < 1.05,
     no_maximum="With shape below 1 it grows without limit as loc closes on the smallest value, and a sample skewed "
     "far to the left sends loc to minus infinity. Fix loc, or fit 'weibull'.",
+    printed=Printed(
+        density="shape/scale * z^(shape - 1) * exp(-z^shape)",
+        scipy="weibull_min(shape, loc, scale)",
+        r="dweibull(x - loc, shape, scale)",
+    ),
 )
