@@ -1,6 +1,11 @@
 """The optional facts that a family declares about itself, beyond its formulas."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
+
+# What each parameter of a larger family is in a special case of it: a number, or the name of the smaller family's
+# parameter. One that is left out is some function of the smaller family's parameters.
+Restriction = Mapping[str, float | str]
 
 
 class Printed(NamedTuple):

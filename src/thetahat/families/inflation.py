@@ -1,11 +1,12 @@
 """Zero inflation of any family of counts."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from thetahat.families.base import POSITIVE, PROBABILITY, Family, Values, x
-from thetahat.families.facts import Printed
+from thetahat.families.facts import Printed, Restriction
 from thetahat.families.summary import Summary
 from thetahat.families.tails import log_between, log_tails, lower, upper
 from thetahat.symbolic.expr import equal, substitute, symbol, where
@@ -14,7 +15,7 @@ from thetahat.symbolic.functions import exp, log, log1p
 zero = symbol("zero")
 
 
-def zero_inflated(base: Family, printed: Printed) -> Family:
+def zero_inflated(base: Family, printed: Printed, special_cases: Mapping[str, Restriction] | None = None) -> Family:
     """The family that gives 0 with probability `zero`, and otherwise a draw from `base`, whose mean is `mu`."""
     mean, variance = base.moments
     at_zero = substitute(base.log_density, {"x": 0})
@@ -32,6 +33,7 @@ def zero_inflated(base: Family, printed: Printed) -> Family:
         assert base.sampler is not None
         return base.sampler(rng, shape, **values) * (rng.random(shape) >= zero)
 
+    uninflated: Restriction = {**{name: name for name in base.params}, "zero": 0}
     return Family(
         f"zero_inflated_{base.name}",
         {**base.params, "mu": POSITIVE, "zero": PROBABILITY},
@@ -44,4 +46,5 @@ def zero_inflated(base: Family, printed: Printed) -> Family:
         sampler=draw,
         moments=[(1 - zero) * mean, (1 - zero) * (variance + zero * mean**2)],
         printed=printed,
+        special_cases={base.name: uninflated, **(special_cases or {})},
     )

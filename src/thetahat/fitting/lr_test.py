@@ -9,11 +9,12 @@ import numpy as np
 from thetahat.display import fields_html
 from thetahat.errors import DataError
 from thetahat.families.base import Family
+from thetahat.families.facts import Restriction
 from thetahat.fitting.result import Fit
 from thetahat.inference import nuisance
 from thetahat.inference.exact import absolute_inflation, gamma_pivot, is_least_absolute, near_pivot, textbook_family
 from thetahat.inference.information import information
-from thetahat.inference.nesting import Restriction, on_boundary, restrictions
+from thetahat.inference.nesting import on_boundary, restrictions
 from thetahat.inference.peak import Peak
 from thetahat.inference.ratio_correction import corrected_statistic
 from thetahat.inference.simulated_null import simulated_pvalue, without_effect

@@ -7,58 +7,22 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError
+from thetahat.families import lookup
 from thetahat.families.base import Family
+from thetahat.families.facts import Restriction
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.regression.answers import RegressionAnswers
 from thetahat.likelihood.sample import Sample
 
-# (smaller, larger): what each parameter of the larger family is in the smaller one, a number or a parameter's name.
-# One that is left out is some function of the smaller family's parameters.
-Restriction = Mapping[str, float | str]
 _INF = math.inf
-_PAIRS: dict[tuple[str, str], Restriction] = {
-    ("exponential", "weibull"): {"shape": 1},
-    ("exponential", "gamma"): {"shape": 1, "rate": "rate"},
-    ("exponential", "gompertz"): {"shape": 0, "rate": "rate"},
-    ("exponential", "lomax"): {"shape": _INF},
-    ("exponential", "gpd"): {"shape": 0, "loc": 0},
-    ("rayleigh", "weibull"): {"shape": 2},
-    ("rayleigh", "nakagami"): {"shape": 1},
-    ("half_normal", "nakagami"): {"shape": 0.5, "scale": "scale"},
-    ("chi_squared", "gamma"): {"rate": 0.5},
-    ("weibull", "weibull3"): {"shape": "shape", "scale": "scale", "loc": 0},
-    ("weibull", "generalized_gamma"): {"shape": 1},
-    ("weibull", "burr12"): {"c": "shape", "k": _INF},
-    ("frechet", "generalized_gamma"): {"shape": -1},
-    ("frechet", "gev"): {},
-    ("gamma", "generalized_gamma"): {},
-    ("inverse_gamma", "generalized_gamma"): {},
-    ("lognormal", "generalized_gamma"): {"mu": "mu", "sigma": "sigma", "shape": 0},
-    ("loglogistic", "burr12"): {"c": "shape", "k": 1, "scale": "scale"},
-    ("lomax", "burr12"): {"c": 1, "k": "shape", "scale": "scale"},
-    ("gumbel", "gev"): {"loc": "loc", "scale": "scale", "shape": 0},
-    ("normal", "student_t"): {"df": _INF, "loc": "mu", "scale": "sigma"},
-    ("cauchy", "student_t"): {"df": 1, "loc": "loc", "scale": "scale"},
-    ("normal", "skew_normal"): {"shape": 0, "loc": "mu", "scale": "sigma"},
-    ("normal", "pearson3"): {"skew": 0, "loc": "mu", "scale": "sigma"},
-    ("normal", "generalized_normal"): {"shape": 2, "loc": "mu"},
-    ("laplace", "generalized_normal"): {"shape": 1, "loc": "loc", "scale": "scale"},
-    ("binomial", "beta_binomial"): {"a": _INF},
-    ("poisson", "negative_binomial"): {"mu": "mu", "size": _INF},
-    ("geometric", "negative_binomial"): {"size": 1},
-    ("poisson", "zero_inflated_poisson"): {"mu": "mu", "zero": 0},
-    ("negative_binomial", "zero_inflated_negative_binomial"): {"mu": "mu", "size": "size", "zero": 0},
-    ("zero_inflated_poisson", "zero_inflated_negative_binomial"): {"mu": "mu", "size": _INF, "zero": "zero"},
-}
-_INVERSE_SCALE = {"exponential", "geometric"}  # the main parameter falls where that of the larger families rises
 
 
-def _routes(small: str, large: str) -> Iterator[Restriction]:
-    """The restrictions along each chain of pairs from one built-in family to another."""
-    if (small, large) in _PAIRS:
-        yield _PAIRS[small, large]
-    for (middle, top), outer in _PAIRS.items():
-        for inner in _routes(small, middle) if top == large else ():
+def _routes(small: Family, large: Family) -> Iterator[Restriction]:
+    """The restrictions along each chain of special cases from one built-in family to another."""
+    if small.name in large.special_cases:
+        yield large.special_cases[small.name]
+    for middle, outer in large.special_cases.items():
+        for inner in _routes(small, lookup(middle)):
             known = {name: inner.get(one) if isinstance(one, str) else one for name, one in outer.items()}
             yield {name: one for name, one in known.items() if one is not None}
 
@@ -114,7 +78,7 @@ def counterparts(small: Model, large: RegressionAnswers, rule: Restriction) -> d
         return {}
     if small.linking is None:
         return {a: (a, 1) for a in range(len(large.spans))}
-    inverted = small.title in _INVERSE_SCALE and large.title not in (small.title, "gompertz")
+    inverted = small.family.main_is_rate and not large.family.main_is_rate
     found, modelled = {0: (0, -1 if inverted else 1)}, small.predictor_names[: small.modelled]
     for a, name in enumerate(large.predictor_names[1:], start=1):
         if (own := _in_smaller(small, large, rule, name)) in modelled:
@@ -188,7 +152,7 @@ def restrictions(small: Model, large: Model) -> tuple[Restriction, dict[str, flo
     rule: Restriction | None = {name: name for name in large.names if name in small.names}
     if families[0] is not families[1] and not (small.title == large.title and small.title.startswith("scipy")):
         built_in = all(isinstance(family, Family) and family.built_in for family in families)
-        rule = next(_routes(small.title, large.title), None) if built_in else None
+        rule = next(_routes(*families), None) if built_in else None
     if rule is None or (small.title != large.title and families[0] is None):
         raise DataError(
             f"{small.title} is not known to be a special case of {large.title}. Fit the larger family with some "

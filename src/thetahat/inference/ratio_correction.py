@@ -7,9 +7,10 @@ import numpy as np
 
 from thetahat.errors import DataError
 from thetahat.families.base import Domain, Family
+from thetahat.families.facts import Restriction
 from thetahat.inference.information import information
 from thetahat.inference.local import Local
-from thetahat.inference.nesting import Restriction, at_zero, counterparts, projected
+from thetahat.inference.nesting import at_zero, counterparts, projected
 from thetahat.inference.peak import Peak
 from thetahat.inference.plan import Method, choose
 from thetahat.inference.targets import WORKING, Linear

@@ -4,8 +4,9 @@ import numpy as np
 
 from thetahat.errors import ConvergenceError
 from thetahat.families.base import Family
+from thetahat.families.facts import Restriction
 from thetahat.inference.blocks import generator, root_seed, whole_number
-from thetahat.inference.nesting import Restriction, formulas_on_edges
+from thetahat.inference.nesting import formulas_on_edges
 from thetahat.inference.peak import Peak
 from thetahat.kernels.tiers import compiling
 from thetahat.likelihood.model import Model

@@ -1,5 +1,7 @@
 """Beta-binomial: successes in a known number of trials, whose probability is Beta(a, b) from row to row."""
 
+import math
+
 import numpy as np
 
 from thetahat.families.base import POSITIVE, SUCCESSES, UNIT, Family, MeanForm, Values, trials, x
@@ -42,4 +44,5 @@ family = Family(
         scipy="betabinom(trials, a, b)",
         r="extraDistr::dbbinom(x, trials, a, b)",
     ),
+    special_cases={"binomial": {"a": math.inf}},
 )

@@ -51,4 +51,9 @@ family = Family(
         scipy="burr12(c, k, scale=scale)",
         r="actuar::dburr(x, shape1=k, shape2=c, scale=scale)",
     ),
+    special_cases={
+        "weibull": {"c": "shape", "k": math.inf},
+        "loglogistic": {"c": "shape", "k": 1, "scale": "scale"},
+        "lomax": {"c": 1, "k": "shape", "scale": "scale"},
+    },
 )

@@ -20,4 +20,5 @@ family = Family(
     scipy=lambda stats, rate: stats.expon(scale=1 / rate),
     concave_links=("log", "identity"),
     printed=Printed(density="rate * exp(-rate*x)", scipy="expon(scale=1/rate)", r="dexp(x, rate)"),
+    main_is_rate=True,
 )

@@ -43,4 +43,5 @@ family = Family(
         scipy="gamma(shape, scale=1/rate)",
         r="dgamma(x, shape, rate)",
     ),
+    special_cases={"exponential": {"shape": 1, "rate": "rate"}, "chi_squared": {"rate": 0.5}},
 )

@@ -59,4 +59,11 @@ family = Family(
         scipy="gengamma(1/shape**2, shape/sigma, scale=exp(mu) * (shape**2)**(sigma/shape))",
         r="flexsurv::dgengamma(x, mu, sigma, Q=shape)",
     ),
+    special_cases={
+        "weibull": {"shape": 1},
+        "frechet": {"shape": -1},
+        "gamma": {},
+        "inverse_gamma": {},
+        "lognormal": {"mu": "mu", "sigma": "sigma", "shape": 0},
+    },
 )

@@ -56,4 +56,5 @@ family = Family(
         scipy="gennorm(shape, loc, scale)",
         r="gnorm::dgnorm(x, mu=loc, alpha=scale, beta=shape)",
     ),
+    special_cases={"normal": {"shape": 2, "loc": "mu"}, "laplace": {"shape": 1, "loc": "loc", "scale": "scale"}},
 )

@@ -20,4 +20,5 @@ family = Family(
     scipy=lambda stats, p: stats.geom(p, loc=-1),
     concave_links=("logit", "probit", "cloglog", "log", "identity"),
     printed=Printed(density="p * (1 - p)^x", scipy="geom(p, loc=-1)", r="dgeom(x, p)"),
+    main_is_rate=True,
 )

@@ -64,4 +64,5 @@ family = Family(
         scipy="genextreme(-shape, loc, scale)",
         r="evd::dgev(x, loc, scale, shape)",
     ),
+    special_cases={"frechet": {}, "gumbel": {"loc": "loc", "scale": "scale", "shape": 0}},
 )

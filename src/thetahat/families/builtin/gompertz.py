@@ -36,4 +36,6 @@ family = Family(
         scipy="gompertz(rate/shape, scale=1/shape)",
         r="flexsurv::dgompertz(x, shape, rate)",
     ),
+    special_cases={"exponential": {"shape": 0, "rate": "rate"}},
+    main_is_rate=True,
 )

@@ -56,4 +56,5 @@ family = Family(
         scipy="genpareto(shape, loc, scale)",
         r="evd::dgpd(x, loc, scale, shape)",
     ),
+    special_cases={"exponential": {"shape": 0, "loc": 0}},
 )

@@ -37,4 +37,5 @@ family = Family(
         scipy="lomax(shape, scale=scale)",
         r="actuar::dpareto(x, shape, scale)",
     ),
+    special_cases={"exponential": {"shape": math.inf}},
 )

@@ -38,4 +38,5 @@ family = Family(
         scipy="nakagami(shape, scale=scale)",
         r="VGAM::dnaka(x, scale=scale^2, shape=shape)",
     ),
+    special_cases={"rayleigh": {"shape": 1}, "half_normal": {"shape": 0.5, "scale": "scale"}},
 )

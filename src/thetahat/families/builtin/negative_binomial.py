@@ -58,4 +58,5 @@ family = Family(
         scipy="nbinom(size, size/(size + mu))",
         r="dnbinom(x, size=size, mu=mu)",
     ),
+    special_cases={"poisson": {"mu": "mu", "size": math.inf}, "geometric": {"size": 1}},
 )

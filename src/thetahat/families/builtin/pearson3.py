@@ -59,4 +59,5 @@ family = Family(
         scipy="pearson3(skew, loc, scale)",
         r="PearsonDS::dpearsonIII(x, shape=4/skew^2, location=loc - 2*scale/skew, scale=scale*skew/2)",
     ),
+    special_cases={"normal": {"skew": 0, "loc": "mu", "scale": "sigma"}},
 )

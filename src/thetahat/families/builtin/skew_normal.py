@@ -55,4 +55,5 @@ family = Family(
         scipy="skewnorm(shape, loc, scale)",
         r="sn::dsn(x, xi=loc, omega=scale, alpha=shape)",
     ),
+    special_cases={"normal": {"shape": 0, "loc": "mu", "scale": "sigma"}},
 )

@@ -57,4 +57,8 @@ family = Family(
         scipy="t(df, loc, scale)",
         r="dt((x - loc)/scale, df) / scale",
     ),
+    special_cases={
+        "normal": {"df": math.inf, "loc": "mu", "scale": "sigma"},
+        "cauchy": {"df": 1, "loc": "loc", "scale": "scale"},
+    },
 )

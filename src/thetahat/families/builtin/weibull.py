@@ -37,4 +37,5 @@ family = Family(
         scipy="weibull_min(shape, scale=scale)",
         r="dweibull(x, shape, scale)",
     ),
+    special_cases={"exponential": {"shape": 1}, "rayleigh": {"shape": 2}},
 )

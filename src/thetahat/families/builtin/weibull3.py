@@ -49,4 +49,5 @@ family = Family(
         scipy="weibull_min(shape, loc, scale)",
         r="dweibull(x - loc, shape, scale)",
     ),
+    special_cases={"weibull": {"shape": "shape", "scale": "scale", "loc": 0}},
 )

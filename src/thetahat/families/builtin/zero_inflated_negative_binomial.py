@@ -1,5 +1,7 @@
 """Zero-inflated negative binomial: 0 with probability `zero`, else a negative binomial count."""
 
+import math
+
 from thetahat.families.builtin import negative_binomial
 from thetahat.families.facts import Printed
 from thetahat.families.inflation import zero_inflated
@@ -11,4 +13,5 @@ family = zero_inflated(
         " * (mu/(size + mu))^x",
         r="VGAM::dzinegbin(x, size=size, munb=mu, pstr0=zero)",
     ),
+    special_cases={"zero_inflated_poisson": {"mu": "mu", "size": math.inf, "zero": "zero"}},
 )
