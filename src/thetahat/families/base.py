@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.errors import DataError, unknown
-from thetahat.families.facts import Printed, Restriction
+from thetahat.families.facts import Exact, Printed, Restriction
 from thetahat.symbolic.expr import CONSTANT, SYMBOL, ZERO, Expr, Operand, lift, symbols
 from thetahat.symbolic.functions import exp, expit, expm1, log, log1p
 
@@ -144,6 +144,9 @@ class Family:
     no_maximum: str = ""  # why a sample can have no maximum, and what to do
     not_for_binary: str = ""  # if its name invites a regression of a yes-or-no response: what to use instead
     in_spike: str = ""  # the same for an ascent into a spike, if that has another cause
+    exact: Exact | None = None  # pivots and unbiased estimates
+    least_squares: bool = False  # whether x, or its log, is normal about the first parameter, with spread `sigma`
+    least_absolute: bool = False  # whether the first parameter minimises absolute errors, whose mean is `scale`
     special_cases: Mapping[str, Restriction] = field(default_factory=dict)  # by name; theirs count too, in this order
     main_is_rate: bool = False  # whether the main parameter falls as the values grow, where most families' rises
     printed: Printed = field(default_factory=Printed)

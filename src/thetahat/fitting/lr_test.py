@@ -12,7 +12,7 @@ from thetahat.families.base import Family
 from thetahat.families.facts import Restriction
 from thetahat.fitting.result import Fit
 from thetahat.inference import nuisance
-from thetahat.inference.exact import absolute_inflation, gamma_pivot, is_least_absolute, near_pivot, textbook_family
+from thetahat.inference.exact import absolute_inflation, gamma_pivot, has_normal_errors, is_least_absolute, near_pivot
 from thetahat.inference.information import information
 from thetahat.inference.nesting import on_boundary, restrictions
 from thetahat.inference.peak import Peak
@@ -149,7 +149,7 @@ def _in_small_samples(
 
     model = large.model
     as_linear = _f_test(small.model, model, statistic, df)
-    if as_linear is not None and (textbook_family(model) in ("normal", "lognormal") or is_least_absolute(model)):
+    if as_linear is not None and (has_normal_errors(model) or is_least_absolute(model)):
         return as_linear, "F"
     if df == 1 and len(held) == 1:
         ((name, value),) = held.items()

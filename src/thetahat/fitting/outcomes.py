@@ -216,7 +216,7 @@ class Outcome:
             )
         if (
             form
-            and form.family.built_in == "laplace"
+            and form.family.least_absolute
             and (has_priors or link != "identity" or len(form.links) > 1 or not self.sample.is_plain)
         ):
             raise DataError(

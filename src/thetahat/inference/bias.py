@@ -8,7 +8,7 @@ import numpy as np
 
 from thetahat.errors import DataError, unknown
 from thetahat.inference.bootstrap import Refit, Replicates
-from thetahat.inference.exact import gamma_pivot, is_plain_multinormal, textbook_family
+from thetahat.inference.exact import exact_facts, gamma_pivot, has_normal_errors, is_plain_multinormal
 from thetahat.inference.information import first_order_bias
 from thetahat.inference.local import Local
 from thetahat.inference.peak import Peak
@@ -34,19 +34,19 @@ def _exact(local: Local, t: int) -> np.ndarray | None:
     from scipy.special import poch
 
     peak, target, value = local.peak, local.targets[t], local.value[t]
-    model, family = peak.model, textbook_family(peak.model)
+    model, facts = peak.model, exact_facts(peak.model)
     if is_plain_multinormal(model) and target.index is not None:
         return value * (model.n / (model.n - 1) if model.names[target.index].startswith("covariance") else 1)
     if model.kind == "labels" and target.index is not None and not model.priors:
         return value
-    if not family:
+    if facts is None:
         return None
-    others = model.n - model.degrees_of_freedom + 1
-    if family == "uniform":
-        outward = (peak.theta[:, 1:] - peak.theta[:, :1]) / others[:, None] * [-1, 1] * peak.estimates.on_edge
+    spare = model.n - model.degrees_of_freedom + 1
+    if facts.end_shift:
+        outward = facts.end_shift(peak.theta, spare) * peak.estimates.on_edge
         return target.report(target.jet(peak.theta + outward, peak.scale)[0]) if _is_straight(local, t) else None
-    if family == "pareto" and target.index == 0:
-        return value * (1 - 1 / (others * peak.estimates.values[:, 1]))
+    if target.index is not None and (factor := facts.unbiasing.get(model.names[target.index])):
+        return value * factor(peak.estimates.values, spare)
     if not isinstance(target, Linear):
         return None
     if target.axis is not None and (pivot := gamma_pivot(model, model.names[target.axis])):
@@ -57,7 +57,7 @@ def _exact(local: Local, t: int) -> np.ndarray | None:
             power, count, shape = pivot
             order = -exponent[0] / power
             return np.where(shape + order > 0, value * count**order / poch(shape, order), np.nan)
-    elif family in ("normal", "lognormal") and _is_straight(local, t):
+    elif has_normal_errors(model) and _is_straight(local, t):
         return value
     return None
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thetahat.families.base import Family
+from thetahat.families.facts import Exact
 from thetahat.inference import nuisance
 from thetahat.inference.local import normal_point
 from thetahat.inference.peak import Peak
@@ -14,38 +15,27 @@ from thetahat.inference.rays import Rays
 from thetahat.inference.targets import Formula, Linear, Target
 from thetahat.likelihood.model import Model
 
-# A parameter for which count * (value / estimate)**power follows a gamma law with shape `count`, less `lost` for
-# each other parameter estimated: (power, count for each observation, lost). None: the others must be fixed.
-_GAMMA_PIVOTS: dict[tuple[str, str], Callable[..., tuple[float, float, float | None]]] = {
-    ("normal", "sigma"): lambda **_: (-2, 0.5, 0.5),
-    ("lognormal", "sigma"): lambda **_: (-2, 0.5, 0.5),
-    ("inverse_gaussian", "shape"): lambda **_: (1, 0.5, 0.5),
-    ("pareto", "shape"): lambda **_: (1, 1, 1),
-    ("exponential", "rate"): lambda: (1, 1, 0),
-    ("rayleigh", "scale"): lambda: (-2, 1, 0),
-    ("half_normal", "scale"): lambda: (-2, 0.5, 0),
-    ("laplace", "scale"): lambda **_: (-1, 1, None),
-    ("gamma", "rate"): lambda shape=1: (1, shape, None),
-    ("weibull", "scale"): lambda shape=1: (-shape, 1, None),
-}
 # Least absolute error nears its limits as sqrt(coefficients / n). These multiples of that are fitted to simulations.
 _EXCESS_LOSS = 1 / 3  # in the shape that each coefficient takes from the sum of errors, beyond a half
 _EXCESS_RATIO = 0.45  # in the likelihood ratio, as a share of that of least squares
-_KNOWN = {"uniform", *(family for family, _ in _GAMMA_PIVOTS)}
 
 
-def textbook_family(model: Any) -> str:
-    """The name of a built-in family with pivots, for plain data with no prior or a linear model of them; else ""."""
-    if model.priors or model.title not in _KNOWN:
-        return ""
-    if model.kind == "regression":
-        return model.title if model.is_least_squares else ""
-    return str(model.family.built_in) if model.has_plain_rows else ""
+def exact_facts(model: Any) -> Exact | None:
+    """The family's pivots, where they hold: for plain data with no prior, or a linear model of them."""
+    if model.priors or not isinstance(model.family, Family) or model.family.exact is None:
+        return None
+    holds = model.is_least_squares if model.kind == "regression" else model.has_plain_rows
+    return model.family.exact if holds else None
+
+
+def has_normal_errors(model: Model) -> bool:
+    """Whether the fit is least squares, to which Student's t and Fisher's F apply."""
+    return exact_facts(model) is not None and model.family.least_squares
 
 
 def is_least_absolute(model: Model) -> bool:
     """Whether the fit minimises absolute errors, and estimates their scale as its last coordinate."""
-    if model.priors or model.title != "laplace" or not model.family.built_in:
+    if model.priors or not isinstance(model.family, Family) or not model.family.least_absolute:
         return False
     return model.has_plain_rows and "scale" not in model.fixed
 
@@ -75,9 +65,9 @@ class GammaPivot(NamedTuple):
 
 
 def gamma_pivot(model: Model, name: str) -> GammaPivot | None:
-    if (rule := _GAMMA_PIVOTS.get((textbook_family(model), name))) is None:
+    if (facts := exact_facts(model)) is None or name not in facts.pivots:
         return None
-    power, each, lost = rule(**{name: value for name, value in model.fixed.items() if name == "shape"})
+    power, each, lost = facts.pivots[name](model.fixed)
     others = model.degrees_of_freedom - 1
     if others and lost is None:
         return None
@@ -102,15 +92,13 @@ def _gamma_points(shape: np.ndarray, tails: np.ndarray) -> np.ndarray:
     return _by_size(lambda shape: gammaincinv(shape, tails), shape)
 
 
-def _bound(peak: Peak, j: int, level: float) -> np.ndarray:
-    """Of a uniform or a Pareto. The shortest interval starts at the estimate."""
+def _bound(peak: Peak, j: int, level: float, facts: Exact) -> np.ndarray | None:
+    """Of a parameter that bounds the data. The shortest interval starts at the estimate."""
+    if facts.end_reach is None:
+        return None
     model, theta, others = peak.model, peak.theta, peak.model.degrees_of_freedom - 1
     gap = -math.log1p(-level) / (model.n - others)
-    if model.title == "uniform":
-        reach = np.expm1(gap) * (theta[:, 1] - theta[:, 0]) * (1 if j else -1)
-    else:
-        reach = -(np.expm1(gap) if others else gap) * np.exp(-theta[:, 1])
-    return np.array([theta[:, j], theta[:, j] + reach])
+    return np.array([theta[:, j], theta[:, j] + facts.end_reach(theta, j, gap, others)])
 
 
 def _normal(peak: Peak, target: Target, tails: np.ndarray) -> np.ndarray | None:
@@ -135,13 +123,13 @@ def _normal(peak: Peak, target: Target, tails: np.ndarray) -> np.ndarray | None:
 def exact_ends(peak: Peak, target: Target, level: float) -> np.ndarray | None:
     """(2, batch) ends on the target's working scale, if a pivot gives them."""
     model, j, tails = peak.model, target.axis, np.array([[(1 - level) / 2], [(1 + level) / 2]])
-    family, ends = textbook_family(model), None
+    facts, ends = exact_facts(model), None
     if j is not None and (pivot := gamma_pivot(model, model.names[j])):
         ends = pivot.ends(peak.theta[:, j], level)
-    elif j is not None and family in ("uniform", "pareto"):
-        ends = _bound(peak, j, level)
-    elif family in ("normal", "lognormal"):
+    elif has_normal_errors(model):
         ends = _normal(peak, target, tails)
+    elif j is not None and facts:
+        ends = _bound(peak, j, level, facts)
     elif j is not None and is_plain_multinormal(model):
         size, (rows, columns) = model.size, model.pairs  # type: ignore[attr-defined]
         if j < size:

@@ -1,7 +1,7 @@
 """Exponential: waiting times at a constant rate."""
 
 from thetahat.families.base import FROM_ZERO, POSITIVE, Family, q, x
-from thetahat.families.facts import Printed
+from thetahat.families.facts import Exact, Pivot, Printed
 from thetahat.symbolic.expr import symbol
 from thetahat.symbolic.functions import log, log1p
 
@@ -21,4 +21,5 @@ family = Family(
     concave_links=("log", "identity"),
     printed=Printed(density="rate * exp(-rate*x)", scipy="expon(scale=1/rate)", r="dexp(x, rate)"),
     main_is_rate=True,
+    exact=Exact(pivots={"rate": lambda fixed: Pivot(power=1, per_row=1, lost=0)}),
 )

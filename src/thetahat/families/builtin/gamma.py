@@ -3,7 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, MeanForm, Values, x
-from thetahat.families.facts import Printed
+from thetahat.families.facts import Exact, Pivot, Printed
 from thetahat.families.incomplete import gamma_tails
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
@@ -44,4 +44,5 @@ family = Family(
         r="dgamma(x, shape, rate)",
     ),
     special_cases={"exponential": {"shape": 1, "rate": "rate"}, "chi_squared": {"rate": 0.5}},
+    exact=Exact(pivots={"rate": lambda fixed: Pivot(power=1, per_row=fixed.get("shape", 1), lost=None)}),
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import FROM_ZERO, POSITIVE, Family, x
-from thetahat.families.facts import Printed
+from thetahat.families.facts import Exact, Pivot, Printed
 from thetahat.symbolic.expr import symbol, where
 from thetahat.symbolic.functions import log, log1mexp, log1p, pi, sqrt
 from thetahat.symbolic.special import HALF_LOG_2PI, log_ndtr
@@ -29,4 +29,5 @@ family = Family(
     printed=Printed(
         density="sqrt(2/pi) * exp(-z^2/2) / scale", scipy="halfnorm(scale=scale)", r="2 * dnorm(x, 0, scale)"
     ),
+    exact=Exact(pivots={"scale": lambda fixed: Pivot(power=-2, per_row=0.5, lost=0)}),
 )

@@ -1,7 +1,7 @@
 """Inverse Gaussian (Wald): mean mu and variance mu^3/shape."""
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, x
-from thetahat.families.facts import Printed
+from thetahat.families.facts import Exact, Pivot, Printed
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import log, log1mexp, softplus, sqrt
 from thetahat.symbolic.special import HALF_LOG_2PI, log_ndtr
@@ -27,4 +27,5 @@ family = Family(
         scipy="invgauss(mu/shape, scale=shape)",
         r="statmod::dinvgauss(x, mean=mu, shape=shape)",
     ),
+    exact=Exact(pivots={"shape": lambda fixed: Pivot(power=1, per_row=0.5, lost=0.5)}),
 )

@@ -1,7 +1,7 @@
 """Laplace: two exponential tails around the median loc."""
 
 from thetahat.families.base import POSITIVE, REAL, REAL_LINE, Family, Values, q, x
-from thetahat.families.facts import Printed
+from thetahat.families.facts import Exact, Pivot, Printed
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import Expr, symbols, where
 from thetahat.symbolic.functions import exp, log, log1p
@@ -34,4 +34,6 @@ family = Family(
     kink="loc",
     concave_links=("identity",),
     printed=Printed(density="exp(-abs(z)) / (2*scale)", scipy="laplace(loc, scale)", r="VGAM::dlaplace(x, loc, scale)"),
+    exact=Exact(pivots={"scale": lambda fixed: Pivot(power=-1, per_row=1, lost=None)}),
+    least_absolute=True,
 )

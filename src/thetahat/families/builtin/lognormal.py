@@ -3,7 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, REAL, Family, q, x
-from thetahat.families.facts import Printed
+from thetahat.families.facts import Exact, Pivot, Printed
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import exp, expm1, log
 from thetahat.symbolic.special import HALF_LOG_2PI, log_ndtr, ndtri
@@ -29,4 +29,6 @@ family = Family(
         scipy="lognorm(sigma, scale=exp(mu))",
         r="dlnorm(x, mu, sigma)",
     ),
+    exact=Exact(pivots={"sigma": lambda fixed: Pivot(power=-2, per_row=0.5, lost=0.5)}),
+    least_squares=True,
 )

@@ -1,7 +1,7 @@
 """Normal: mean mu and standard deviation sigma."""
 
 from thetahat.families.base import POSITIVE, REAL, REAL_LINE, Family, q, x
-from thetahat.families.facts import Printed
+from thetahat.families.facts import Exact, Pivot, Printed
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import log
 from thetahat.symbolic.special import HALF_LOG_2PI, log_ndtr, ndtri
@@ -27,4 +27,6 @@ family = Family(
         scipy="norm(mu, sigma)",
         r="dnorm(x, mu, sigma)",
     ),
+    exact=Exact(pivots={"sigma": lambda fixed: Pivot(power=-2, per_row=0.5, lost=0.5)}),
+    least_squares=True,
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, q, x
-from thetahat.families.facts import Printed
+from thetahat.families.facts import Exact, Pivot, Printed
 from thetahat.symbolic.expr import symbol
 from thetahat.symbolic.functions import log, log1p, pi, sqrt
 
@@ -22,4 +22,5 @@ family = Family(
     scipy=lambda stats, scale: stats.rayleigh(scale=scale),
     concave_links=("log",),
     printed=Printed(density="z/scale * exp(-z^2/2)", scipy="rayleigh(scale=scale)", r="VGAM::drayleigh(x, scale)"),
+    exact=Exact(pivots={"scale": lambda fixed: Pivot(power=-2, per_row=1, lost=0)}),
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from thetahat.families.base import POSITIVE, POSITIVE_LINE, Family, Values, q, x
-from thetahat.families.facts import Printed
+from thetahat.families.facts import Exact, Pivot, Printed
 from thetahat.families.summary import Summary
 from thetahat.symbolic.expr import symbols
 from thetahat.symbolic.functions import exp, log, log1p
@@ -38,4 +38,5 @@ family = Family(
         r="dweibull(x, shape, scale)",
     ),
     special_cases={"exponential": {"shape": 1}, "rayleigh": {"shape": 2}},
+    exact=Exact(pivots={"scale": lambda fixed: Pivot(power=-fixed.get("shape", 1), per_row=1, lost=None)}),
 )

@@ -174,7 +174,7 @@ def _null_space(matrix: Any) -> tuple[Design, np.ndarray]:
 
 
 def _check_family(form: Predictors | None) -> None:
-    if form and form.family.built_in == "laplace":
+    if form and form.family.least_absolute:
         raise cannot("Laplace regression fits a median, which")
 
 

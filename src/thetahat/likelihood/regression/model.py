@@ -69,7 +69,7 @@ class RegressionModel(RegressionAnswers):
         self._limits = self.narrowed(ranges, single_priors(setting.groups), self.family, self.sample)
         self._ends = self._coordinates(self._limits)
         self.lower, self.upper = np.minimum(*self._ends), np.maximum(*self._ends)
-        if self.linking and self.linking.family.built_in == "laplace":
+        if self.linking and self.linking.family.least_absolute:
             self.stepping = "absolute"
         elif self.penalty and self.penalty.has_corners:
             self.stepping = "sharp"
@@ -129,7 +129,7 @@ class RegressionModel(RegressionAnswers):
     @property
     def is_least_squares(self) -> bool:
         """Whether this is linear regression, of the response or its logarithm, with one normal error for all rows."""
-        links = self.linking.links if self.linking and self.linking.family.built_in in ("normal", "lognormal") else {}
+        links = self.linking.links if self.linking and self.linking.family.least_squares else {}
         return [link.name for link in links.values()] == ["identity"] and self.sample.is_plain
 
     def _likelihood(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
