@@ -13,6 +13,7 @@ from thetahat.cli.questions import Asked, add, fit_answer
 from thetahat.cli.source import Source
 from thetahat.cli.wording import for_command
 from thetahat.errors import DataError, ThetahatError
+from thetahat.families.base import Family
 from thetahat.inputs.columns import any_lazy, rows_of
 from thetahat.inputs.keys import factorise, members_of
 from thetahat.progress import progress
@@ -22,7 +23,7 @@ from thetahat.report.table import Table
 def _data(source: Source, columns: list[str] | None, observed: Observed, model: dict[str, Any]) -> dict[str, Any]:
     """The data's arguments for a fit. Where they are labels, the `model` gets their categories."""
     family, beside = model["family"], source.beside(observed)
-    is_binary = getattr(family, "built_in", None) == "bernoulli" and observed.lower is None
+    is_binary = isinstance(family, Family) and family.binary and observed.lower is None
     if is_binary and (model["categories"] or source.holds_labels(columns)):
         family = family.name
     if not isinstance(family, str):

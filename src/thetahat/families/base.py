@@ -144,6 +144,12 @@ class Family:
     no_maximum: str = ""  # why a sample can have no maximum, and what to do
     not_for_binary: str = ""  # if its name invites a regression of a yes-or-no response: what to use instead
     in_spike: str = ""  # the same for an ascent into a spike, if that has another cause
+    binary: bool = False  # whether its two outcomes may be labels
+    linear_in_count: bool = False  # whether x enters the log-density with its one parameter only as a multiplier
+    canonical_link: str | None = None  # if Firth's penalty applies under it
+    has_deviance: bool = False  # whether a row is likeliest when the main parameter is its value, or share of trials
+    for_extremes: bool = False  # whether the overview of a fit shows return levels
+    presumes_unit: bool = False  # whether its fit depends on the data's unit, so that `compare` takes it only by name
     exact: Exact | None = None  # pivots and unbiased estimates
     least_squares: bool = False  # whether x, or its log, is normal about the first parameter, with spread `sigma`
     least_absolute: bool = False  # whether the first parameter minimises absolute errors, whose mean is `scale`

@@ -71,7 +71,9 @@ class ScipyFamily:
         # SciPy's von Mises repeats along the whole line, so it is a density of angles only at scale 1.
         self.is_circular = generator.name == "vonmises"
         defaults = {"scale": 1.0} if self.is_circular else {}
-        self.outline = outline(self.name, self.params, Support(discrete=self.discrete), defaults=defaults)
+        for_extremes = generator.name in ("genextreme", "genpareto")
+        support = Support(discrete=self.discrete)
+        self.outline = outline(self.name, self.params, support, defaults=defaults, for_extremes=for_extremes)
 
     def distribution(self, given: Mapping[str, Any]) -> ScipyDistribution:
         values = self.outline.checked(given if self.discrete else {"loc": 0, "scale": 1, **given})

@@ -25,7 +25,6 @@ from thetahat.likelihood.sample import Sample
 from thetahat.progress import progress
 
 _KINDS = ("discrete", "continuous")
-_ONLY_BY_NAME = ("chi_squared", "von_mises")  # they presume a unit of measurement
 _LARGE, _large_comparisons = 5000, itertools.count()
 
 Outcomes = dict[str, Fit | ThetahatError]
@@ -67,7 +66,7 @@ class Entry(NamedTuple):
         if rounding is not None and not is_step:
             raise DataError(f"rounding is a step, such as 0.1, or 0 for exact values, not {rounding!r}.")
         if families is None:
-            usual = (lookup(name) for name in NAMES if name not in _ONLY_BY_NAME)
+            usual = (family for family in map(lookup, NAMES) if not family.presumes_unit)
             named = {family.name: family for family in usual if not always_ends_at_record(family)}
         elif not (named := _by_name(families)):
             raise DataError("There is nothing to compare: the list of families is empty.")

@@ -163,7 +163,7 @@ def _fit_at_once(x: Any, family: Family, fixed: Mapping[str, float]) -> Fit | No
 def is_binary(family: Any) -> bool:
     """Whether the family's two outcomes may be labels."""
     single = family if isinstance(family, Family) else single_number_family(family)
-    return single is not None and single.built_in == "bernoulli"
+    return single is not None and single.binary
 
 
 def check_categories(family: Any) -> None:

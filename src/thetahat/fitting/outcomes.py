@@ -29,7 +29,6 @@ from thetahat.inputs.labels import Labels, as_labels, binary, read_labels
 from thetahat.inputs.pairing import Indexes, paired
 from thetahat.likelihood.regression.answers import MOST_WITH_ERRORS
 from thetahat.likelihood.regression.design import MOST_DENSE, Design, conditioned, constant
-from thetahat.likelihood.regression.firth import CANONICAL
 from thetahat.likelihood.regression.matrix import Matrix
 from thetahat.likelihood.regression.model import RegressionModel
 from thetahat.likelihood.regression.passes import Passes
@@ -131,7 +130,7 @@ class Outcome:
         self.form, self.name = form, name
         self._indexes, self._extras = paired({name: y, **extras}, indexes), extras
         self.labels: tuple[Any, ...] = ()
-        if form is None or form.family.built_in == "bernoulli":
+        if form is None or form.family.binary:
             if isinstance(y, Censored) or any(extras[key] is not None for key in ("event", "trials", "truncation")):
                 raise DataError(
                     f"A {form.family.name if form else 'categorical'} response takes no event, truncation or trials. "
@@ -282,4 +281,4 @@ class Outcome:
 
 
 def allows_firth(form: Predictors | None, sample: Sample) -> bool:
-    return form is None or (CANONICAL.get(form.family.built_in) == form.links[form.names[0]].name and sample.is_plain)
+    return form is None or (form.family.canonical_link == form.links[form.names[0]].name and sample.is_plain)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat.errors import DataError, unknown
+from thetahat.families import NAMES, lookup
 from thetahat.families.base import Family, Values, x
 from thetahat.families.distribution import Distribution, log_density
 from thetahat.families.quantiles import least_float
@@ -30,7 +31,6 @@ KINDS = ("mean", "variance", "probabilities", "class", "quantile", "interval", "
 RESIDUALS = ("response", "pearson", "deviance", "quantile")
 _NODES = 64  # points that stand for the uncertainty of a row's predictors
 # Where the mean is the main parameter, and the likelihood of one value is highest with the mean at that value.
-_HAVE_DEVIANCE = ("normal", "bernoulli", "binomial", "poisson", "negative_binomial", "gamma", "inverse_gaussian")
 
 
 def _regression(fit: Fit, what: str) -> RegressionModel:
@@ -220,8 +220,9 @@ def _residuals(fit: Fit, kind: str, seed: Any) -> np.ndarray:
         if kind != "deviance":
             return gap if kind == "response" else gap / np.sqrt(_moment(family, values, 1))
         assert model.linking
-        if model.linking.family.built_in not in _HAVE_DEVIANCE:
-            raise DataError(f"Deviance residuals are for {', '.join(_HAVE_DEVIANCE)}. Use kind='quantile'.")
+        if not family.has_deviance:
+            others = [name for name in NAMES if lookup(name).has_deviance]
+            raise DataError(f"Deviance residuals are for {', '.join(others)}. Use kind='quantile'.")
         exact = {**values, model.linking.names[0]: y / np.maximum(values.get("trials", 1), 1)}
         best = substitute(family.log_density, family.mean_form.original if family.mean_form else {})
         fall = evaluate(best, {**exact, "x": y}) - log_density(family, values, y)

@@ -70,11 +70,6 @@ def _columns(sample: Sample, values: Mapping[str, np.ndarray]) -> dict[str, Any]
     return {**values, "x": sample.x, "trials": sample.trials}
 
 
-def _is_linear_count(family: Family) -> bool:
-    """Whether the log-density is the count times a function of one parameter, plus terms in either alone."""
-    return family.built_in in ("bernoulli", "binomial", "geometric", "poisson")
-
-
 @functools.lru_cache(maxsize=256)
 def _pivotal(family: Family, linking: Linking) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
     """How a value moves with each predictor at a fixed quantile; the log-density's slope in x, with its derivatives.
@@ -105,7 +100,7 @@ def tangent_rows(
     derivatives, at `values` and at `fitted`. Exact values move along their pivots (Fraser, Reid and Wu, 1999);
     otherwise the scores stand in for the directions and the log-likelihoods for the heights (Severini, 1999).
     """
-    if pivotal and sample.is_plain and (not family.support.discrete or _is_linear_count(family)):
+    if pivotal and sample.is_plain and (not family.support.discrete or family.linear_in_count):
         moves, heights = _pivotal(family, linking)
         both = _on_rows(moves + heights, _columns(sample, fitted), len(sample.x))
         directions, top = both[: len(moves)], both[len(moves) :]

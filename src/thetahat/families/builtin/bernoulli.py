@@ -20,4 +20,8 @@ family = Family(
     scipy=lambda stats, p: stats.bernoulli(p),
     concave_links=("logit", "probit", "cloglog", "log", "identity"),
     printed=Printed(density="p^x * (1 - p)^(1 - x)", scipy="bernoulli(p)", r="dbinom(x, 1, p)"),
+    binary=True,
+    linear_in_count=True,
+    canonical_link="logit",
+    has_deviance=True,
 )

@@ -33,4 +33,7 @@ family = Family(
     printed=Printed(
         density="binomial(trials, x) * p^x * (1 - p)^(trials - x)", scipy="binom(trials, p)", r="dbinom(x, trials, p)"
     ),
+    linear_in_count=True,
+    canonical_link="logit",
+    has_deviance=True,
 )

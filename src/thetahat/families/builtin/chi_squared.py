@@ -19,4 +19,5 @@ family = Family(
     moments=[df, 2 * df],
     scipy=lambda stats, df: stats.chi2(df),
     printed=Printed(density="x^(df/2 - 1) * exp(-x/2) / (2^(df/2) * gamma(df/2))", scipy="chi2(df)", r="dchisq(x, df)"),
+    presumes_unit=True,
 )

@@ -41,4 +41,5 @@ family = Family(
         scipy="invweibull(shape, scale=scale)",
         r="evd::dfrechet(x, 0, scale, shape)",
     ),
+    for_extremes=True,
 )

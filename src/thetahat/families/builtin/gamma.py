@@ -45,4 +45,5 @@ family = Family(
     ),
     special_cases={"exponential": {"shape": 1, "rate": "rate"}, "chi_squared": {"rate": 0.5}},
     exact=Exact(pivots={"rate": lambda fixed: Pivot(power=1, per_row=fixed.get("shape", 1), lost=None)}),
+    has_deviance=True,
 )

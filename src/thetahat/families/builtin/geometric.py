@@ -21,4 +21,5 @@ family = Family(
     concave_links=("logit", "probit", "cloglog", "log", "identity"),
     printed=Printed(density="p * (1 - p)^x", scipy="geom(p, loc=-1)", r="dgeom(x, p)"),
     main_is_rate=True,
+    linear_in_count=True,
 )

@@ -65,4 +65,5 @@ family = Family(
         r="evd::dgev(x, loc, scale, shape)",
     ),
     special_cases={"frechet": {}, "gumbel": {"loc": "loc", "scale": "scale", "shape": 0}},
+    for_extremes=True,
 )

@@ -57,4 +57,5 @@ family = Family(
         r="evd::dgpd(x, loc, scale, shape)",
     ),
     special_cases={"exponential": {"shape": 0, "loc": 0}},
+    for_extremes=True,
 )

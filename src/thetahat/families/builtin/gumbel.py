@@ -21,4 +21,5 @@ family = Family(
     scipy=lambda stats, loc, scale: stats.gumbel_r(loc, scale),
     concave_links=("identity",),
     printed=Printed(density="exp(-z - exp(-z)) / scale", scipy="gumbel_r(loc, scale)", r="evd::dgumbel(x, loc, scale)"),
+    for_extremes=True,
 )

@@ -28,4 +28,5 @@ family = Family(
         r="statmod::dinvgauss(x, mean=mu, shape=shape)",
     ),
     exact=Exact(pivots={"shape": lambda fixed: Pivot(power=1, per_row=0.5, lost=0.5)}),
+    has_deviance=True,
 )

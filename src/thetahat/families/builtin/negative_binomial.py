@@ -59,4 +59,5 @@ family = Family(
         r="dnbinom(x, size=size, mu=mu)",
     ),
     special_cases={"poisson": {"mu": "mu", "size": math.inf}, "geometric": {"size": 1}},
+    has_deviance=True,
 )

@@ -29,4 +29,5 @@ family = Family(
     ),
     exact=Exact(pivots={"sigma": lambda fixed: Pivot(power=-2, per_row=0.5, lost=0.5)}),
     least_squares=True,
+    has_deviance=True,
 )

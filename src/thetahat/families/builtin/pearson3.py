@@ -60,4 +60,5 @@ family = Family(
         r="PearsonDS::dpearsonIII(x, shape=4/skew^2, location=loc - 2*scale/skew, scale=scale*skew/2)",
     ),
     special_cases={"normal": {"skew": 0, "loc": "mu", "scale": "sigma"}},
+    for_extremes=True,
 )

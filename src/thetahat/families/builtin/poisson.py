@@ -29,4 +29,7 @@ family = Family(
     scipy=lambda stats, mu: stats.poisson(mu),
     concave_links=("log", "identity"),
     printed=Printed(density="mu^x * exp(-mu) / factorial(x)", scipy="poisson(mu)", r="dpois(x, mu)"),
+    linear_in_count=True,
+    canonical_link="log",
+    has_deviance=True,
 )

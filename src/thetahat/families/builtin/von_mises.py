@@ -32,4 +32,5 @@ family = Family(
         scipy="vonmises(kappa, mu)",
         r="circular::dvonmises(x, mu, kappa)",
     ),
+    presumes_unit=True,
 )

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, ThetahatError, unknown
+from thetahat.families.base import Family
+from thetahat.families.from_scipy import ScipyFamily
 from thetahat.fitting.compare import Comparison
 from thetahat.fitting.result import Fit
 from thetahat.fitting.views import parameters, regression, vectors
@@ -22,7 +24,6 @@ from thetahat.report.panel import INK, Axis, Mark, Panel, chosen, named_rows, se
 from thetahat.report.table import Table
 
 Kinds = dict[str, Callable[[Any], Panel]]  # each takes `of`
-_EXTREMES = ("gev", "gumbel", "gpd", "frechet", "pearson3", "scipy.stats.genextreme", "scipy.stats.genpareto")
 _MOST_PANELS = 6
 _PROFILE_WORK = 300_000  # rows times parameters, up to which an overview has profiles
 
@@ -89,6 +90,12 @@ class FitPanels:
             return f"Regression of {self.model.setting.response} ({self.fit.family})"
         return f"Fit of {self.fit.family}" + f" to {self.label}" * (self.label != "value")
 
+    @property
+    def family(self) -> Family:
+        """What the family of a plain sample declares."""
+        family = self.model.family
+        return family.outline if isinstance(family, ScipyFamily) else family
+
     @functools.cached_property
     def sight(self) -> Sight:
         fitted = self.model.distribution(self.fit.estimates.values[0])  # of the sample's numbers, not of any labels
@@ -140,8 +147,8 @@ class FitPanels:
         data = []
         if self.is_sample:
             data = ["density", "cdf", "qq"] if model.sample.as_recorded().upper is None else ["cdf", "qq"]
-            data = data[: 1 if fit.family == "bernoulli" or fit.n < 2 else None]
-            data += ["return_level"] * (fit.family in _EXTREMES and not model.sample.window)
+            data = data[: 1 if self.family.binary or fit.n < 2 else None]
+            data += ["return_level"] * (self.family.for_extremes and not model.sample.window)
         curves = [("profile", name) for name in fit.names[:_MOST_PANELS] if quick and ("prior", name) not in priors]
         if len(curves) > (room := _MOST_PANELS - len(data) - len(priors)):  # the shapes come last and matter most
             curves = curves[len(curves) - room :] if self.is_sample else curves

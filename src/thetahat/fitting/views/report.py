@@ -58,7 +58,7 @@ def _asked(estimates: Any) -> tuple[list[str], list[Table]]:
 
 
 def _has_percentiles(view: FitPanels) -> bool:
-    if not view.is_sample or view.fit.family in ("bernoulli", "von_mises"):
+    if not view.is_sample or view.family.binary or view.family.support.circular:
         return False
     return not np.ndim(view.fit.distribution.params.get("trials"))
 

@@ -97,7 +97,8 @@ def goodness(view: FitPanels, test: Any = None) -> Verdict:
         if view.is_regression and _has_pattern(view):
             pattern = "The fit is poor: its errors follow a pattern, so the formula misses something."
             return [pattern], ["The estimates and intervals may mislead. Try adding a curve or an interaction."]
-        if view.is_labels or fit.classes or fit.family == "bernoulli":  # labels have no shape to get wrong
+        is_binary = view.is_sample and view.family.binary
+        if view.is_labels or fit.classes or is_binary:  # labels have no shape to get wrong
             return [], []
         if view.is_vector:
             sights = [vectors.margin(fit, name) for name in vectors.columns(fit)[:20]]

@@ -253,7 +253,7 @@ class RegressionAnswers(Model):
         else:
             name = self.linking.names[0]
             notes.append(f"The formula models {name}, with the {self.linking.links[name].name} link.")
-            if self.linking.family.built_in == "bernoulli":
+            if self.linking.family.binary:
                 notes.append(f"The event is {setting.response} = {setting.labels[1]!r}.")
         if self.stepping == "sharp" and (zeros := sum(np.sum(values[places] == 0) for places, _ in setting.groups)):
             notes.append(f"Coefficients that the prior sets to exactly 0, with no standard error: {zeros}.")

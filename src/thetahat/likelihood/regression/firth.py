@@ -14,7 +14,6 @@ from thetahat.likelihood.regression.responses import FamilyResponse, class_proba
 from thetahat.symbolic.calculus import derivative
 from thetahat.symbolic.expr import Expr, symbol
 
-CANONICAL = {"bernoulli": "logit", "binomial": "logit", "poisson": "log"}
 _EXACT_WORK = 3e8  # rows times coordinates cubed, up to which the penalty's own curvature is worth computing
 
 
