@@ -1,4 +1,4 @@
-"""Imports point one way, and a small fit loads nothing heavy."""
+"""Imports point one way, the upper layers name no family, and a small fit loads nothing heavy."""
 
 import ast
 import subprocess
@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import thetahat
+from thetahat.families import NAMES, VECTOR_NAMES
 
 ROOT = Path(thetahat.__file__).parent
 LAYERS = [
@@ -35,6 +36,59 @@ LAYERS = [
 # The public calls hand Dask collections over, and whatever is saved or pickled hands itself over, inside a function.
 HANDOVERS = {("fitting", "integrations"), ("fitting", "io.storage"), ("families", "io.storage")}
 
+# Where a file above `likelihood` still names a family. These lists may only shrink: add a field to `Family`.
+# A default, or one known distribution used as a tool; no fact about a family is kept here.
+USES_ONE = {
+    "cli/regression.py": "bernoulli categorical normal",
+    "fitting/candidates.py": "binomial normal poisson",
+    "fitting/regress.py": "normal",
+    "fitting/views/regression.py": "normal",
+    "inference/intervals.py": "binomial",
+    "integrations/sklearn/classifier.py": "bernoulli categorical",
+    "integrations/sklearn/linear.py": "inverse_gamma normal",
+    "integrations/sklearn/regressor.py": "normal",
+    "simulation/designs.py": "normal",
+}
+# Labels and vectors have models of their own, and are not yet a `Family` that can be asked.
+TELLS_APART = {
+    "cli/source.py": "bernoulli categorical",
+    "cli/values.py": "dirichlet multivariate_normal",
+    "derivation/categorical.py": "categorical dirichlet",
+    "derivation/conditional.py": "categorical dirichlet multivariate_normal",
+    "derivation/derive.py": "categorical multivariate_normal",
+    "derivation/multivariate.py": "multivariate_normal",
+    "derivation/result.py": "categorical",
+    "fitting/fit.py": "categorical",
+    "fitting/outcomes.py": "categorical poisson",
+    "fitting/refits.py": "dirichlet",
+    "fitting/vectors.py": "categorical dirichlet multivariate_normal",
+    "fitting/views/parameters.py": "categorical",
+    "fitting/views/plot.py": "multivariate_normal",
+    "fitting/views/vectors.py": "beta dirichlet gamma normal",
+    "fitting/views/verdicts.py": "multivariate_normal",
+    "inference/exact.py": "multivariate_normal",
+    "inputs/vectors.py": "categorical multivariate_normal",
+    "integrations/dask/vectors.py": "categorical dirichlet",
+    "integrations/loss.py": "categorical",
+    "integrations/sklearn/density.py": "categorical normal",
+    "io/storage/describe.py": "categorical dirichlet",
+    "io/storage/families.py": "categorical dirichlet",
+    "io/storage/migration.py": "categorical dirichlet multivariate_normal",
+    "io/storage/restore.py": "dirichlet",
+    "io/storage/restore_regression.py": "categorical",
+    "simulation/fits.py": "categorical",
+    "simulation/regressions.py": "categorical poisson",
+}
+# Its logit is minus the negative binomial's log link, which nothing declares.
+KEEPS_A_FACT = {"inference/nesting.py": "geometric"}
+# The gamma function, the law of a sum, NumPy's rule for quantiles, and a type of column.
+ANOTHER_MEANING = {
+    "derivation/notation.py": "gamma",
+    "derivation/sampling.py": "gamma normal",
+    "inference/bootstrap.py": "weibull",
+    "io/parquet.py": "categorical",
+}
+
 
 def layer_of(module):
     """The narrowest layer that holds a module, which is named from inside the package."""
@@ -58,6 +112,24 @@ def test_imports_point_down():
         if LAYERS.index(target) > LAYERS.index(layer) and (at_load or (layer, target) not in HANDOVERS)
     ]
     assert not upward
+
+
+def families_named(path):
+    """By a text that is just the name, or by importing the family's file."""
+    words = set()
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Constant):
+            words.add(node.value)
+        elif isinstance(node, ast.ImportFrom) and node.module.startswith("thetahat.families.builtin"):
+            words.update(node.module.split("."), (alias.name for alias in node.names))
+    return " ".join(sorted(words & {*NAMES, *VECTOR_NAMES}))
+
+
+def test_nothing_above_the_likelihood_names_a_family():
+    upper = LAYERS[LAYERS.index("likelihood") + 1 :]
+    files = [path for layer in upper if "." not in layer for path in (ROOT / layer).rglob("*.py")]
+    named = {path.relative_to(ROOT).as_posix(): names for path in files if (names := families_named(path))}
+    assert named == USES_ONE | TELLS_APART | KEEPS_A_FACT | ANOTHER_MEANING
 
 
 def test_a_first_small_fit_imports_nothing_heavy():

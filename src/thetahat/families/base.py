@@ -144,18 +144,24 @@ class Family:
     no_maximum: str = ""  # why a sample can have no maximum, and what to do
     not_for_binary: str = ""  # if its name invites a regression of a yes-or-no response: what to use instead
     in_spike: str = ""  # the same for an ascent into a spike, if that has another cause
+
+    # In a regression
     binary: bool = False  # whether its two outcomes may be labels
-    linear_in_count: bool = False  # whether x enters the log-density with its one parameter only as a multiplier
-    canonical_link: str | None = None  # if Firth's penalty applies under it
-    has_deviance: bool = False  # whether a row is likeliest when the main parameter is its value, or share of trials
-    for_extremes: bool = False  # whether the overview of a fit shows return levels
-    presumes_unit: bool = False  # whether its fit depends on the data's unit, so that `compare` takes it only by name
-    exact: Exact | None = None  # pivots and unbiased estimates
+    main_is_rate: bool = False  # whether the main parameter falls as the values grow, where most families' rises
     least_squares: bool = False  # whether x, or its log, is normal about the first parameter, with spread `sigma`
     least_absolute: bool = False  # whether the first parameter minimises absolute errors, whose mean is `scale`
-    special_cases: Mapping[str, Restriction] = field(default_factory=dict)  # by name; theirs count too, in this order
-    main_is_rate: bool = False  # whether the main parameter falls as the values grow, where most families' rises
+    canonical_link: str | None = None  # if Firth's penalty applies under it
+    has_deviance: bool = False  # whether a row is likeliest when the main parameter is its value, or share of trials
+
+    # For intervals and tests
+    exact: Exact | None = None  # pivots and unbiased estimates
+    linear_in_count: bool = False  # whether x and its one parameter meet only as x times a function of that
+    special_cases: Mapping[str, Restriction] = field(default_factory=dict)  # by family; their special cases count too
+
+    # For tables and plots
     printed: Printed = field(default_factory=Printed)
+    presumes_unit: bool = False  # whether its fit depends on the data's unit, so that `compare` takes it only by name
+    for_extremes: bool = False  # whether the overview of a fit shows return levels
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(self.params)})"
