@@ -23,7 +23,7 @@ the GEV's at shape 0, the density is its limit. `trials` is data, not a paramete
 ## The same distribution in SciPy and R
 
 Each call is written in thetahat's parameters. `fit.distribution.to_scipy()` makes the SciPy object for you.
-Where SciPy has no such distribution, or its own differs (von Mises, or near a limit), the object computes with thetahat.
+Where SciPy has no such distribution, or its own differs (von Mises, or near a limit), thetahat computes its values.
 
 {others}
 """
