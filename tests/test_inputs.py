@@ -440,3 +440,8 @@ class TestWhatWasFitted:
         arguments = {"ci": [], "quantile": [0.5]}.get(call, ["mu"])
         with pytest.raises(th.DataError, match=rf"fit\.{call} has no option 'alpha'"):
             getattr(th.fit([1, 2, 4], "normal"), call)(*arguments, alpha=0.05)
+
+    def test_an_offset_needs_the_rows_that_it_describes(self):
+        fit = th.regress("y ~ x", {"y": [1, 2, 4, 3], "x": [0, 1, 2, 3]}, "poisson")
+        with pytest.raises(th.DataError, match="covariates in `at`"):
+            fit.derived("x", offset=1.0)
