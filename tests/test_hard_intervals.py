@@ -268,3 +268,12 @@ def test_replicates_of_a_direction_near_the_cut_stay_together(name):
     low, high = fit.ci(method="bootstrap", reps=199 if name == "loc" else 1999, names=name)[name]
     np.testing.assert_allclose([fit.params[name] - low, high - fit.params[name]], 1.96 * se, rtol=0.4)
     assert fit.bias_corrected(method="bootstrap", reps=39)[name] == pytest.approx(fit.params[name], abs=se)
+
+
+def test_a_shape_near_its_edge_is_covered_though_not_orthogonal_to_many_coefficients():
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(30):
+        X, y = rng.normal(size=(60, 12)), stats.gompertz(20, scale=20).rvs(60, random_state=rng)
+        low, high = th.regress_xy(X, y, "gompertz").ci(names="shape")["shape"]
+        covered += low < 0.05 < high
+    assert covered >= 26

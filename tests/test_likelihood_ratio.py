@@ -103,3 +103,53 @@ def test_a_function_cannot_be_simulated():
     with pytest.raises(th.DataError, match="rate has no effect"):
         th.lr_test(th.maximize(loglik, start, fixed={"height": 0, "rate": 1}), th.maximize(loglik, start))
     assert th.lr_test(th.maximize(loglik, start, fixed={"rate": 2}), th.maximize(loglik, start)).null == {1: 1}
+
+
+@pytest.mark.parametrize("family", ["weibull", "gamma", "exponential", "frechet"])
+def test_lifetime_regressions_are_nested_in_the_generalised_gamma(family):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2))
+    y = rng.weibull(1.5, 300) * np.exp(0.3 * X[:, 0])
+    test = th.lr_test(th.regress_xy(X, y, family), th.regress_xy(X, y, "generalized_gamma"))
+    assert test.df == (2 if family == "exponential" else 1)
+    assert (test.pvalue > 0.05) == (family == "weibull")
+
+
+def test_a_special_case_of_a_family_need_not_be_one_of_its_regression():
+    x, y = np.random.default_rng(0).chisquare(3, (2, 50))
+    data = {"x": x, "y": y}
+    with pytest.raises(th.DataError, match="cannot hold rate"):
+        th.lr_test(th.regress("y ~ x", data, "chi_squared"), th.regress("y ~ x", data, "gamma"))
+    assert th.lr_test(th.regress("y ~ 1", data, "chi_squared"), th.regress("y ~ 1", data, "gamma")).df == 1
+
+
+def test_overdispersion_among_many_groups_is_tested_as_if_given_their_totals():
+    rng = np.random.default_rng(1)
+    counts = rng.negative_binomial(25, 25 / (25 + np.exp(rng.normal(2.5, 0.3, (60, 1)))), (60, 4))
+    totals = counts.sum(axis=1)
+    best = max(
+        stats.dirichlet_multinomial.logpmf(counts, [size] * 4, totals).sum() for size in np.geomspace(5, 500, 99)
+    )
+    root = np.sqrt(2 * (best - stats.multinomial.logpmf(counts, totals, [0.25] * 4).sum()))
+    data = {"y": counts.ravel(), "g": np.repeat(np.arange(60), 4)}
+    test = th.lr_test(*(th.regress("y ~ C(g)", data, family) for family in ("poisson", "negative_binomial")))
+    assert test.statistic < root**2 / 2
+    assert stats.norm.isf(test.pvalue) == pytest.approx(root, rel=0.05)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(25, 3), (60, 12)])
+def test_a_constant_hazard_is_seldom_rejected(rows, columns):
+    rng, tests = np.random.default_rng(0), []
+    for _ in range(60):
+        X, y = rng.normal(size=(rows, columns)), rng.exponential(size=rows)
+        tests.append(th.lr_test(th.regress_xy(X, y, "exponential"), th.regress_xy(X, y, "gompertz")))
+    assert np.mean([test.statistic > stats.chi2.ppf(0.9, 1) for test in tests]) > 0.15
+    assert np.mean([test.pvalue < 0.05 for test in tests]) < 0.13
+
+
+def test_terms_that_absorb_the_overdispersion_are_seldom_rejected():
+    rng, pvalues = np.random.default_rng(0), []
+    for _ in range(300):
+        X, y = rng.normal(size=(40, 12)), rng.negative_binomial(8, 0.7, 40)
+        pvalues.append(th.lr_test(*(th.regress_xy(X[:, :p], y, "negative_binomial") for p in (6, 12))).pvalue)
+    assert np.mean(np.array(pvalues) < 0.05) == pytest.approx(0.05, abs=0.03)

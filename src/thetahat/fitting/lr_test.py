@@ -16,7 +16,7 @@ from thetahat.inference.exact import absolute_inflation, gamma_pivot, has_normal
 from thetahat.inference.information import information
 from thetahat.inference.nesting import on_boundary, restrictions
 from thetahat.inference.peak import Peak
-from thetahat.inference.ratio_correction import corrected_statistic
+from thetahat.inference.ratio_correction import corrected_root, root_from_edge
 from thetahat.inference.simulated_null import simulated_pvalue, without_effect
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.univariate import SampleModel
@@ -151,7 +151,7 @@ def _in_small_samples(
     as_linear = _f_test(small.model, model, statistic, df)
     if as_linear is not None and (has_normal_errors(model) or is_least_absolute(model)):
         return as_linear, "F"
-    if df == 1 and len(held) == 1:
+    if df == 1 and len(held) == 1 and held.keys() <= set(model.names):
         ((name, value),) = held.items()
         estimate = large.estimates.values[0, model.names.index(name)]
         if pivot := gamma_pivot(model, name):
@@ -160,11 +160,12 @@ def _in_small_samples(
             return pivot.pvalue(value / estimate), "modified profile"
         if isinstance(model.family, Family) and model.family.discrete and large.top[0] > -1e-9:
             return math.exp(-statistic / 2), "exact"  # the chance of counts as extreme as can be, such as no events
-    if (corrected := corrected_statistic(small, large, rule, held, statistic)) is not None:
-        return float(chdtrc(df, corrected)), "r*" if df == 1 else "Skovgaard"
-    if as_linear is not None and len(nuisance.dispersion(model)) and not model.family.discrete:
-        return as_linear, "F"
-    return None
+    if (root := corrected_root(small, large, rule, held, statistic)) is not None:
+        return float(chdtrc(df, root**2)), "r*" if df == 1 else "Skovgaard"
+    if as_linear is None or not len(nuisance.dispersion(model)):
+        return None
+    absorbs_dispersion = small.interior[0] and not large.interior[0]  # the further terms have driven it to its edge
+    return (as_linear, "F") if absorbs_dispersion or not model.family.discrete else None
 
 
 def lr_test(small: Fit, large: Fit, *, reps: int = 999, seed: int | None = 0) -> LikelihoodRatio:
@@ -200,7 +201,7 @@ def lr_test(small: Fit, large: Fit, *, reps: int = 999, seed: int | None = 0) ->
     >>> test.method, round(test.pvalue, 3)
     ('F', 0.124)
     """
-    from scipy.special import chdtrc
+    from scipy.special import chdtrc, ndtr
 
     for one in (small, large):
         if not isinstance(one, Fit):
@@ -231,5 +232,7 @@ def lr_test(small: Fit, large: Fit, *, reps: int = 999, seed: int | None = 0) ->
     null = _mixture(small, large, rule, held, df)
     if null == {df: 1.0} and (found := _in_small_samples(inner, outer, rule, held, statistic, df)):
         return LikelihoodRatio(statistic, df, found[0], null, found[1])
+    if null == {0: 0.5, 1: 0.5} and len(held) == 1 and (found := root_from_edge(inner, outer, rule, held, statistic)):
+        return LikelihoodRatio(statistic, df, float(ndtr(-found[0])), null, found[1])
     pvalue = sum(weight * chdtrc(d, statistic) for d, weight in null.items() if d) if statistic else 1.0
     return LikelihoodRatio(statistic, df, float(pvalue), null)

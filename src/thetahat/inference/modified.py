@@ -71,49 +71,92 @@ class _Undefined(ArithmeticError):
     """The other coordinates have no regular maximum at this value of the target."""
 
 
-def cox_reid_ends(rays: Rays, ray: int, z: float) -> np.ndarray | None:
-    """The interval for one coordinate of dispersion, from its profile less half the log-determinant of the others.
+class _CoxReid:
+    """The profile of one coordinate of dispersion, less half the log-determinant of the others' curvature.
 
     That needs no tangent and no interior maximum, so it serves for sums over partitions, priors and edges.
     """
-    from scipy.optimize import brentq, minimize_scalar
 
-    model, which, axis = rays.model, np.array([ray]), rays.targets[rays.target[ray]].axis
-    sample, step = rays.sample[which], float(spread(rays, which)[0])
-    lower, upper = model.lower[sample[0]], model.upper[sample[0]]
+    def __init__(self, rays: Rays, ray: int) -> None:
+        self.rays, self.which, self.axis = rays, np.array([ray]), rays.targets[rays.target[ray]].axis
+        self.sample, self.step = rays.sample[self.which], float(spread(rays, self.which)[0])
+        self.lower, self.upper = rays.model.lower[self.sample[0]], rays.model.upper[self.sample[0]]
+        # Another parameter of dispersion would make the determinant jump as it met its edge.
+        places, has_no_edge = np.arange(len(self.lower)), np.isinf(self.lower) & np.isinf(self.upper)
+        self.counted = (places != self.axis) & ((places < rays.model.main_coefficients) | has_no_edge)
 
-    def height(value: float) -> float:
-        solution, _ = held_at(rays, which, np.array([value]), np.ones(1), rays.origin[which])
+    def height(self, value: float) -> float:
+        rays, k = self.rays, len(self.lower)
+        solution, _ = held_at(rays, self.which, np.array([value]), np.ones(1), rays.origin[self.which])
         theta = np.ascontiguousarray(solution.theta)
-        others = (theta[0] > lower) & (theta[0] < upper) & (np.arange(len(lower)) != axis)
-        hessian = unpack(model.objective(theta, sample), len(lower))[2][0]
+        others = (theta[0] > self.lower) & (theta[0] < self.upper) & self.counted
+        hessian = unpack(rays.model.objective(theta, self.sample), k)[2][0]
         sign, log_determinant = np.linalg.slogdet(-hessian[np.ix_(others, others)])
         if not (solution.found[0] and sign > 0):
             raise _Undefined
-        return float(solution.value[0] - log_determinant / 2)
+        return float(solution.value[0] - log_determinant / 2 + self._log_jacobian(theta, others, log_determinant))
 
-    def beyond(start: float, side: int, floor: float) -> tuple[float, bool]:
+    def _log_jacobian(self, theta: np.ndarray, others: np.ndarray, log_curvature: float) -> float:
+        """Of the others' estimates at the maximum by those at `theta`, in Severini's approximation.
+
+        It is nearly constant if they are orthogonal to the target, which a Gompertz rate is not to its shape.
+        """
+        rays = self.rays
+        if rays.peak.penalised or rays.model.family.discrete:  # the tangent of counts is too noisy to improve on 0
+            return 0.0
+        if (tangent := rays.model.tangent(theta, rays.origin[self.which], self.sample)) is None:
+            return 0.0
+        sign, log_slopes = np.linalg.slogdet(tangent[1][0][np.ix_(others, others)])
+        if not (sign and np.isfinite(log_slopes)):
+            raise _Undefined
+        return float(log_curvature - log_slopes)
+
+    def beyond(self, start: float, side: int, floor: float) -> tuple[float, bool]:
         """A value on this side at which the height is under `floor`; or else the edge, and False."""
-        edge = (lower if side < 0 else upper)[axis]
+        edge = (self.lower if side < 0 else self.upper)[self.axis]
         for doubling in range(_MOST_DOUBLINGS):
-            value = start + side * step * 2.0 ** (doubling + 1)
+            value = start + side * self.step * 2.0 ** (doubling + 1)
             if (value - edge) * side >= 0:
-                return edge, height(edge) < floor
-            if height(value) < floor:
+                return edge, self.height(edge) < floor
+            if self.height(value) < floor:
                 return value, True
         return edge, False
 
-    try:
-        estimate = float(rays.centre[ray])
-        at_estimate = height(estimate)
-        bracket = [beyond(estimate, side, at_estimate)[0] for side in (-1, 1)]
+    def top(self) -> tuple[float, float]:
+        """Where the height is greatest, and that height."""
+        from scipy.optimize import minimize_scalar
+
+        estimate = float(self.rays.centre[self.which[0]])
+        at_estimate = self.height(estimate)
+        bracket = [self.beyond(estimate, side, at_estimate)[0] for side in (-1, 1)]
         if not all(map(math.isfinite, bracket)):
-            return None
-        best = minimize_scalar(lambda value: -height(value), bounds=bracket, options={"xatol": step / 100})
-        floor, ends = -best.fun - z * z / 2, []
+            raise _Undefined
+        best = minimize_scalar(lambda value: -self.height(value), bounds=bracket, options={"xatol": self.step / 100})
+        return best.x, -best.fun
+
+
+def cox_reid_ends(rays: Rays, ray: int, z: float) -> np.ndarray | None:
+    """The interval for one coordinate of dispersion, or None if it is undefined."""
+    from scipy.optimize import brentq
+
+    curve, ends = _CoxReid(rays, ray), []
+    try:
+        best, top = curve.top()
+        floor = top - z * z / 2
         for side in (-1, 1):
-            far, crossed = beyond(best.x, side, floor)
-            ends.append(brentq(lambda value: height(value) - floor, best.x, far, xtol=step / 1e3) if crossed else far)
+            end, crossed = curve.beyond(best, side, floor)
+            if crossed:
+                end = brentq(lambda value: curve.height(value) - floor, best, end, xtol=curve.step / 1e3)
+            ends.append(end)
     except _Undefined:
         return None
     return np.array(ends)
+
+
+def cox_reid_statistic(rays: Rays, ray: int, value: float) -> float | None:
+    """Twice the fall of Cox and Reid's profile at this value of the coordinate, or None if it is undefined."""
+    curve = _CoxReid(rays, ray)
+    try:
+        return max(2 * (curve.top()[1] - curve.height(value)), 0.0)
+    except _Undefined:
+        return None

@@ -10,6 +10,7 @@ from thetahat.errors import DataError
 from thetahat.families import lookup
 from thetahat.families.base import Family
 from thetahat.families.facts import Restriction
+from thetahat.families.links import Predictors
 from thetahat.likelihood.model import Model
 from thetahat.likelihood.regression.answers import RegressionAnswers
 from thetahat.likelihood.sample import Sample
@@ -102,6 +103,14 @@ def at_zero(model: Model) -> np.ndarray:
     return np.where(model.lower[0] == model.upper[0], model.lower[0], 0)
 
 
+def _main_link(linking: Predictors) -> str:
+    """The link of the main parameter. One that is itself the logarithm of a scale, as a lognormal's is, adds a log."""
+    name, link = next(iter(linking.links.items()))
+    if linking.family.widest == (0, _INF) and linking.domains[name].low == -_INF:
+        return "log" if link.name == "identity" else f"{link.name} of log"
+    return link.name
+
+
 def _check_terms(small: Model, large: Model, rule: Restriction) -> None:
     """Raise unless the larger regression's terms can give every predictor that the smaller one's can."""
     if not isinstance(large, RegressionAnswers):
@@ -115,9 +124,11 @@ def _check_terms(small: Model, large: Model, rule: Restriction) -> None:
         predictors = small.predictors(at_zero(small) + free * np.random.default_rng(0).standard_normal(len(free)))
         wanted |= {a: sign * predictors[b] for a, (b, sign) in sources.items()}
         if small.linking and large.linking and np.ptp(wanted[0]) > 0 and small.title != "geometric":
-            inner, outer = (next(iter(linking.links.values())).name for linking in (small.linking, large.linking))
-            if inner != outer:
+            if (inner := _main_link(small.linking)) != (outer := _main_link(large.linking)):
                 raise DataError(f"The fits are not nested: their links differ ({inner} and {outer}).")
+            for name, value in rule.items():  # the larger regression may have other parameters than its family
+                if name not in large.predictor_names and not isinstance(value, str) and math.isfinite(value):
+                    raise DataError(f"The fits are not nested: the larger regression cannot hold {name} constant.")
     base = large.predictors(at_zero(large))
     for a, values in wanted.items():
         if np.abs(projected(large, a, (values - base[a])[None])[1]).max() > 1e-6 * (np.ptp(values) + 1):

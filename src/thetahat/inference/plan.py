@@ -30,7 +30,7 @@ WORK = 3e9  # the arithmetic that `ci` spends on errors too small to matter
 _PROFILE_FROM, _R_STAR_FROM = 0.005, 0.015  # of the skewness
 _R_STAR_FROM_BIAS = 0.05
 _NOTICEABLE = 0.1  # an error that moves a tail probability from 2.5% to 3.1%
-_HARMFUL = 0.25  # to 4.4%
+HARMFUL = 0.25  # to 4.4%
 _ALWAYS_AFFORDED = 3  # profiles of a smooth likelihood, whatever each costs
 _PATIENCE = 100  # how many times its `work` a caller in a hurry still waits for intervals that are needed
 # From these r* itself is off, since it corrects to first order only.
@@ -65,7 +65,7 @@ def _worth_profiling(model: Model, error: np.ndarray, work: float) -> np.ndarray
     afforded = work / 10 * len(model.names) // cost(model)
     chosen = _worst(error, afforded) & (error > _NOTICEABLE)
     if model.has_profile and model.has_data:
-        chosen |= _worst(error, _ALWAYS_AFFORDED) & (error > _HARMFUL)
+        chosen |= _worst(error, _ALWAYS_AFFORDED) & (error > HARMFUL)
     return chosen
 
 
@@ -97,7 +97,7 @@ def _automatic(local: Local, work: float) -> np.ndarray:
         return np.where(local.regular | (not model.has_profile), quick, Method.OMITTED)
     plan = np.where(_worth_profiling(model, np.fmax(skewness, bias), work), careful, quick)
     # A skewed likelihood unbalances the two tails of a Wald interval, but a bias destroys its coverage.
-    needed = (bias > _HARMFUL) & model.has_profile
+    needed = (bias > HARMFUL) & model.has_profile
     plan[needed] = careful[needed]
     if work < WORK:
         afforded = max(_PATIENCE * work * len(model.names) // cost(model), _ALWAYS_AFFORDED)

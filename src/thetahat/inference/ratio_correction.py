@@ -10,9 +10,11 @@ from thetahat.families.base import Domain, Family
 from thetahat.families.facts import Restriction
 from thetahat.inference.information import information
 from thetahat.inference.local import Local
+from thetahat.inference.modified import cox_reid_statistic
 from thetahat.inference.nesting import at_zero, counterparts, projected
 from thetahat.inference.peak import Peak
-from thetahat.inference.plan import Method, choose
+from thetahat.inference.plan import HARMFUL, WORK, Method, choose
+from thetahat.inference.rays import Rays
 from thetahat.inference.targets import WORKING, Linear
 from thetahat.kernels.rows import evaluate
 from thetahat.likelihood.model import unpack
@@ -126,10 +128,10 @@ def _is_needed(large: Peak) -> bool:
     return bool((choose(Local(large, axes), "auto", np.inf) >= Method.R_STAR).any())
 
 
-def corrected_statistic(
+def corrected_root(
     small: Peak, large: Peak, rule: Restriction, held: dict[str, float], statistic: float
 ) -> float | None:
-    """The statistic that follows chi-squared closely in small samples, or None if none is defined or needed."""
+    """The root whose square follows chi-squared closely in small samples, or None if none is defined or needed."""
     model = large.model
     has_formula = model.has_sample and (model.kind == "regression" or isinstance(model.family, Family))
     regular = has_formula and model.smooth and small.interior[0] and large.interior[0]
@@ -150,4 +152,27 @@ def corrected_statistic(
     # Many parameters stretch the root, and add their bias to it.
     stretch, bias = min(len(large.free) / model.n[0], 0.5), len(small.free) / np.sqrt(model.n[0])
     trusted = _LARGEST_SHIFT * (len(large.free) - len(small.free)) + stretch * np.sqrt(statistic) + bias
-    return float((np.sqrt(statistic) - shift) ** 2) if abs(shift) < trusted else None
+    return float(np.sqrt(statistic) - shift) if abs(shift) < trusted else None
+
+
+def root_from_edge(
+    small: Peak, large: Peak, rule: Restriction, held: dict[str, float], statistic: float
+) -> tuple[float, str] | None:
+    """For one parameter held on its edge: a root that is nearly standard normal, and its method, if one is needed.
+
+    That is where the plain root would reject too often, or where the parameter's interval is a modified profile. Many
+    coefficients can make counts look so little dispersed that the estimate is itself on the edge.
+    """
+    model, ((name, value),) = large.model, held.items()
+    if name not in model.names or not isinstance(model.family, Family) or not model.smooth:
+        return None
+    axis = Linear(np.eye(len(model.names))[model.names.index(name)], 0.0, WORKING)
+    with np.errstate(all="ignore"):
+        if not np.isfinite(edge := _coordinate(model.family.params[name], value)):
+            return None
+        is_crowded = choose(Local(large, [axis]), "auto", WORK)[0, 0] == Method.MODIFIED
+        modified = cox_reid_statistic(Rays(large, [axis], _SAMPLE, _SAMPLE), 0, edge) if is_crowded else None
+    if modified is not None:
+        return (np.sqrt(modified) if modified else -np.inf), "modified profile"
+    root = corrected_root(small, large, rule, held, statistic)
+    return (root, "r*") if root is not None and np.sqrt(statistic) - root > HARMFUL else None
