@@ -5,6 +5,7 @@ import functools
 import importlib
 import itertools
 import re
+import reprlib
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import ModuleType
@@ -228,3 +229,10 @@ def require(module: str, extra: str) -> ModuleType:
 def some(names: Sequence[Any], most: int = 6) -> str:
     """The first few names, and how many more there are."""
     return ", ".join(map(str, names[:most])) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def described(value: object) -> str:
+    """What a user gave, in a few words if it is a whole column or table."""
+    if shape := getattr(value, "shape", None):
+        return f"{' by '.join(f'{size:,}' for size in shape)} values ({type(value).__name__})"
+    return reprlib.repr(value)

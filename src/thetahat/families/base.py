@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thetahat.errors import DataError, unknown
+from thetahat.errors import DataError, described, unknown
 from thetahat.families.facts import Exact, Printed, Restriction
 from thetahat.symbolic.expr import CONSTANT, SYMBOL, ZERO, Expr, Operand, lift, symbols
 from thetahat.symbolic.functions import exp, expit, expm1, log, log1p
@@ -235,7 +235,7 @@ class Family:
             try:
                 result[name] = float(value)
             except (TypeError, ValueError):
-                raise DataError(f"{name} must be one number, not {value!r}.") from None
+                raise DataError(f"{name} must be one number, not {described(value)}.") from None
             if not self.params[name].contains(result[name]):
                 raise DataError(f"{self.name}: {name} must be {self.params[name].description}, not {value}.")
         return result

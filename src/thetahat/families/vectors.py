@@ -355,7 +355,10 @@ def checked_covariance(value: Any, size: int) -> np.ndarray:
 
 
 def _categorical(values: Mapping[str, Any]) -> Categorical:
-    by_label = values["p"] if values.keys() == {"p"} and isinstance(values["p"], Mapping) else values
+    by_label = values["p"] if values.keys() == {"p"} and hasattr(values["p"], "items") else values
+    pairs = list(by_label.items())  # a pandas Series has them too, by its index
+    if len(by_label := dict(pairs)) < len(pairs):
+        raise DataError("categorical needs one probability for each label, but a label is listed twice.")
     p = numbers_of(list(by_label.values()), "categorical") if all(map(np.isscalar, by_label.values())) else None
     if p is None or not len(p):
         raise DataError("categorical needs a probability for each label: red=0.2, blue=0.8 or p={1: 0.2, 2: 0.8}.")

@@ -14,6 +14,7 @@ from thetahat.families.from_scipy import ScipyFamily, outline
 from thetahat.fitting.result import Fit
 from thetahat.inputs.account import Account
 from thetahat.inputs.checks import check, fixed_values, tidied
+from thetahat.inputs.columns import quoted
 from thetahat.likelihood.numerical import FunctionModel
 from thetahat.likelihood.priors import checked_priors
 from thetahat.likelihood.sample import Sample
@@ -124,4 +125,4 @@ def fit_scipy(generator: Any, sample: Sample, fixed: Any, prior: Any, method: st
         if error.row is None:
             raise
         row = error.row if rows is None else int(rows[error.row])
-        raise DataError(f"Row {row} is {sample.x[error.row]:.15g}. {error}", row=row) from None
+        raise DataError(f"Row {row} is {quoted(sample.x[error.row])}. {error}", row=row) from None

@@ -19,6 +19,7 @@ from thetahat.inputs.columns import (
     from_scipy,
     is_scipy_censored,
     per_row,
+    quoted,
     refuse_unordered,
     warn_missing,
     whole_if_nearly,
@@ -187,7 +188,8 @@ def _support_faults(family: Family, sample: Sample, fixed: Mapping[str, float]) 
     least, most = float(sample.summary.min[0]), float(sample.summary.max[0])
     if upper is not None:
         yield Fault(
-            x > upper, lambda i, row: f"Row {row} has its lower end {x[i]:.15g} above its upper end {upper[i]:.15g}."
+            x > upper,
+            lambda i, row: f"Row {row} has its lower end {quoted(x[i])} above its upper end {quoted(upper[i])}.",
         )
     if not (least >= first and most <= last):
         exact = True if upper is None else x == upper
@@ -229,7 +231,7 @@ def _support_faults(family: Family, sample: Sample, fixed: Mapping[str, float]) 
 
 def _shown(sample: Sample, i: int) -> str:
     low, high = sample.x[i], (sample.x if sample.upper is None else sample.upper)[i]
-    return f"{low:.15g}" if low == high else f"censored between {low:.15g} and {high:.15g}"
+    return quoted(low) if low == high else f"censored between {quoted(low)} and {quoted(high)}"
 
 
 def faults(family: Family, sample: Sample, fixed: Mapping[str, float]) -> Iterator[Fault]:
@@ -243,15 +245,17 @@ def faults(family: Family, sample: Sample, fixed: Mapping[str, float]) -> Iterat
     if weights is not None:
         yield Fault(
             (weights < 0) | (weights == np.inf),
-            lambda i, row: f"Weights must be finite and not negative, but row {row} has {weights[i]:.15g}.",
+            lambda i, row: f"Weights must be finite and not negative, but row {row} has {quoted(weights[i])}.",
         )
     yield from _support_faults(family, sample, fixed)
     if trials is not None:
         improper = (trials < 0) | (trials == np.inf)
         if not sample.is_whole:
             improper |= np.floor(trials) != trials
-        yield Fault(improper, lambda i, row: f"trials must be whole numbers, but row {row} has {trials[i]:.15g}.")
-        yield Fault(x > trials, lambda i, row: f"Row {row} has {x[i]:.15g} successes in only {trials[i]:.15g} trials.")
+        yield Fault(improper, lambda i, row: f"trials must be whole numbers, but row {row} has {quoted(trials[i])}.")
+        yield Fault(
+            x > trials, lambda i, row: f"Row {row} has {quoted(x[i])} successes in only {quoted(trials[i])} trials."
+        )
     if sample.window:
         low, high = (np.broadcast_to(end, x.shape) for end in sample.window)
         top = x if sample.upper is None else sample.upper
@@ -260,8 +264,8 @@ def faults(family: Family, sample: Sample, fixed: Mapping[str, float]) -> Iterat
         yield Fault(
             unseen,
             lambda i, row: (
-                f"Row {row} is {_shown(sample, i)}, outside its truncation limits {low[i]:.15g} to {high[i]:.15g}, "
-                f"so it could not have been observed."
+                f"Row {row} is {_shown(sample, i)}, outside its truncation limits {quoted(low[i])} to "
+                f"{quoted(high[i])}, so it could not have been observed."
             ),
         )
         if family.support.discrete and np.ndim(sample.window[0]) == 0 and low[0] == 0 and (x != 0).all():

@@ -81,6 +81,14 @@ def only_column(values: Any, what: str) -> Any:
     return values[keys[0]]
 
 
+def quoted(value: float) -> str:
+    """A number as it was probably typed: in full, but without the digits that widening from single precision adds."""
+    text = f"{value:.15g}"
+    if float(text) == value or not 1e-37 < abs(value) < 1e38 or float(single := np.float32(value)) != value:
+        return text
+    return f"{float(str(single)):.15g}"
+
+
 def spells_number(value: object) -> bool:
     """Whether a value is a number, if only as text."""
     return isinstance(value, _NUMBER) or (isinstance(value, str) and _NUMERAL.fullmatch(value) is not None)
@@ -280,7 +288,7 @@ class Censored(Indexed):
         if np.count_nonzero(exact) + np.count_nonzero(seen == 0) < len(seen) or np.count_nonzero(np.isnan(known)):
             if (wrong := ~exact & (seen != 0) & ~np.isnan(seen)).any():
                 row = int(wrong.argmax())
-                raise DataError(f"{what} must be 0/1 or True/False, but row {row} is {seen[row]:.15g}.", row=row)
+                raise DataError(f"{what} must be 0/1 or True/False, but row {row} is {quoted(seen[row])}.", row=row)
             gaps = Counter({own_name(values) or VALUES: int(np.isnan(known).sum())})
             gaps[own_name(flags) or what] += int(np.isnan(seen).sum())
             missing = np.isnan(seen) | np.isnan(known)

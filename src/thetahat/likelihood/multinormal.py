@@ -9,6 +9,7 @@ import numpy as np
 
 from thetahat.errors import DataError, NoMaximumError, some
 from thetahat.families.vectors import MultivariateNormal, checked_covariance, inverse_triangle
+from thetahat.inputs.columns import quoted
 from thetahat.kernels.arrays import ArrayProgram
 from thetahat.kernels.rows import rows
 from thetahat.likelihood.components import ComponentModel, Constraints, Jet, check_size
@@ -142,7 +143,7 @@ class MultinormalModel(ComponentModel):
             if (self.x[:, j] == self.x[0, j]).all():
                 raise NoMaximumError(
                     f"The multivariate_normal likelihood has no maximum: all values in column {self.columns[j]} equal "
-                    f"{self.x[0, j]:.15g}, so it keeps rising as their variance falls. Leave that column out."
+                    f"{quoted(self.x[0, j])}, so it keeps rising as their variance falls. Leave that column out."
                 )
             if scatter[j, j] < 1e-300:
                 raise DataError(f"The variance of column {self.columns[j]} is too small for floating point.")

@@ -12,6 +12,7 @@ import numpy as np
 from thetahat.errors import DataError
 from thetahat.families.base import Domain
 from thetahat.families.from_scipy import ScipyDistribution, ScipyFamily
+from thetahat.inputs.columns import quoted
 from thetahat.likelihood.differences import within
 from thetahat.likelihood.model import Form
 from thetahat.likelihood.numerical import NumericalModel, parameter_box
@@ -365,7 +366,7 @@ class ScipyModel(ScipyInference, NumericalModel):
 
     def no_maximum(self, sample: int) -> tuple[str, str]:
         x = self.sample.x
-        return f"all values equal {x[0]:.15g}" if self.sample.is_plain and (x == x[0]).all() else "", self.advice
+        return f"all values equal {quoted(x[0])}" if self.sample.is_plain and (x == x[0]).all() else "", self.advice
 
     def distribution(self, values: np.ndarray) -> ScipyDistribution:
         return ScipyDistribution(self.family, dict(zip(self.names, values.tolist(), strict=True)))

@@ -13,6 +13,7 @@ import numpy as np
 from thetahat.families.base import PROBABILITY, Family
 from thetahat.families.distribution import Distribution
 from thetahat.families.summary import Summary
+from thetahat.inputs.columns import quoted
 from thetahat.kernels.rows import evaluate
 from thetahat.kernels.sums import Sums
 from thetahat.likelihood.edges import beyond_limits, level_parameters
@@ -289,7 +290,7 @@ class SampleModel(SampleInference):
             if self.family.support.implicit:  # probabilities cannot grow without limit, as a density can
                 return "", "An end of the distribution may have met a limit of an interval. Fix the shape."
         if (x == x[0]).all():
-            cause = "there is only one observation" if len(x) == 1 else f"all {len(x)} values equal {x[0]:.15g}"
+            cause = "there is only one observation" if len(x) == 1 else f"all {len(x)} values equal {quoted(x[0])}"
             return cause, generic
         if upper is None and self.family.widest[0] == 0 and np.ptp(x) < 1e-6 * x.max():
             return "the values agree to six digits, too many for this family", "Subtract their offset, or fit 'normal'."

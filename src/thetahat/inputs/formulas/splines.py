@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from thetahat.errors import unknown
+from thetahat.inputs.columns import quoted
 from thetahat.inputs.formulas.transforms import Basis, State, Weighted, check_size
 
 _EXTRAPOLATIONS = ("raise", "extend", "clip", "zero", "na")
@@ -91,7 +92,7 @@ class _Spline:
         if self.extrapolation == "raise" and beyond.any():
             index = int(beyond.argmax())
             raise BeyondBounds(
-                f"{x[index]:.15g} is beyond the spline's bounds, {low:.15g} and {high:.15g}. To go beyond them, fit "
+                f"{quoted(x[index])} is beyond the spline's bounds, {low:.15g} and {high:.15g}. To go beyond them, fit "
                 f"with cr(...), which continues as a straight line, or with extrapolation='extend' or 'clip'.",
                 index,
             )
