@@ -347,7 +347,7 @@ def test_what_needs_the_rows_says_so_and_reads_nothing():
         lambda: formula.robust_se(lazy.site),
         lambda: matrix.predict(array[:, None]),
         lambda: matrix.predict(array),
-        *(fit.gof, fit.robust_se, line.predict, line.residuals, line.robust_se, line.gof),
+        *(fit.gof, line.predict, line.residuals, line.gof),
     ]
     for place, call in enumerate(calls):
         with Passes() as passes, pytest.raises(th.DataError, match="Dask"), warnings.catch_warnings(action="ignore"):

@@ -168,6 +168,8 @@ def distinct_rows(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         is_new[1:] |= ordered[1:] != ordered[:-1]
     starts = np.flatnonzero(is_new)
     weights = np.ones(len(order)) if sample.weights is None else sample.weights[order]
+    if len(starts) == len(order):  # nothing is merged, so the rows keep their places, by which clusters are matched
+        return starts, weights[order.argsort()]
     return np.minimum.reduceat(order, starts), np.add.reduceat(weights, starts)
 
 

@@ -58,9 +58,8 @@ def _in_order(by: Any, levels: Sequence[Any] | None) -> Keyed:
 def _crossed(parts: list[Keyed]) -> Keyed:
     """The combinations that occur, as tuples, in the order of the first part and then of the next."""
     present = np.flatnonzero(np.all([codes >= 0 for codes, _ in parts], axis=0))
-    combined = np.zeros(len(present), dtype=np.int64)
-    for codes, keys in parts:
-        _, firsts, combined = np.unique(combined * len(keys) + codes[present], return_index=True, return_inverse=True)
+    combined = intersection([codes[present] for codes, _ in parts])
+    firsts = np.unique(combined, return_index=True)[1]
     groups = np.full(len(parts[0][0]), -1)
     groups[present] = combined
     tuples = zip(*(map(plain, keys[codes[present[firsts]]]) for codes, keys in parts), strict=True)
@@ -75,6 +74,23 @@ def factorise(by: Any, size: int, what: str = "by") -> Keyed:
         if len(codes) != size:
             raise DataError(f"The lengths differ: the data have {size} rows and {what} has {len(codes)}.")
     return parts[0] if len(parts) == 1 else _crossed(parts)
+
+
+def cluster_keys(clusters: Any, size: int, used: np.ndarray | None = None) -> list[Keyed]:
+    """Each column of `size` keys on its own, for the rows that are `used`. Every one of those needs a key."""
+    ways = [factorise(column, size, "clusters") for column in key_columns(clusters)]
+    ways = [(codes if used is None else codes[used], keys) for codes, keys in ways]
+    if any(codes.min() < 0 for codes, _ in ways):
+        raise DataError("A fitted row has no cluster. Give every row one, or fit without those that lack it.")
+    return ways
+
+
+def intersection(ways: Sequence[np.ndarray]) -> np.ndarray:
+    """A code for each combination of codes that occurs, from 0 with no gap, and in their order."""
+    combined = np.zeros(len(ways[0]), dtype=np.int64)
+    for codes in ways:
+        combined = np.unique(combined * (codes.max(initial=0) + 1) + codes, return_inverse=True)[1]
+    return combined
 
 
 def by_group(codes: np.ndarray, count: int) -> tuple[slice | np.ndarray, np.ndarray]:

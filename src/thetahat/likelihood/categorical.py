@@ -122,6 +122,12 @@ class CategoricalModel(ComponentModel):
         value -= excess * (self.multiplier + self.stiffness * excess / 2)
         return value, gradient - (self.multiplier + self.stiffness * excess)[:, None], hessian - self.stiffness
 
+    @staticmethod
+    def row_gradients(values: np.ndarray, x: np.ndarray) -> np.ndarray:
+        gradients = np.zeros((len(x), len(values)))
+        gradients[np.arange(len(x)), x] = 1 / values[x]
+        return gradients
+
     def add_priors(self, values: np.ndarray, value: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> None:
         super().add_priors(values, value, gradient, hessian)
         extra = self._terms(np.where(self.is_fixed, 0, self.extra), values)

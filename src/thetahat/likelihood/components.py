@@ -18,6 +18,7 @@ from thetahat.kernels import blas, threads
 from thetahat.kernels.rows import rows
 from thetahat.likelihood.model import Form, Kind, Model, Objective, exact_values
 from thetahat.likelihood.priors import log_prior, typical
+from thetahat.likelihood.scores import RemoteScores, RowScores
 from thetahat.symbolic.calculus import jet
 from thetahat.symbolic.expr import lift, symbol
 from thetahat.symbolic.functions import exp
@@ -126,6 +127,15 @@ class ComponentModel(Model):
     def jet(self, values: np.ndarray) -> Jet:
         """The log-likelihood and its derivatives by the (m, k) values."""
         raise NotImplementedError
+
+    @staticmethod
+    def row_gradients(values: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """(rows, k): the gradient of each row's log-density by the coordinates, at (k,) values."""
+        raise NotImplementedError
+
+    def scores(self, theta: np.ndarray) -> RowScores | RemoteScores:
+        gradients = functools.partial(self.row_gradients, self.natural(theta))
+        return RowScores.by_row(gradients, len(theta), self.x, self.weights)
 
     def single_priors(self) -> Iterator[tuple[np.ndarray, Distribution]]:
         """Each prior of one number, with the components that it applies to one by one."""

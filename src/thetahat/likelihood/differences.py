@@ -232,6 +232,22 @@ class Differences:
         gradient = back @ [line.slope for line in lines] if np.isfinite(hessian).all() else np.full(count, np.nan)
         return Measure(value, gradient, back @ hessian @ back.T, axes, lines, noise)
 
+    def slopes_of_terms(self, terms: Callable[[np.ndarray], np.ndarray], theta: np.ndarray) -> np.ndarray:
+        """(terms, k) gradients of the function's terms at (k,) coordinates, by the steps that suit their sum."""
+        centre = terms(theta)
+        slopes = np.zeros((len(centre), len(theta)))
+        for j, line in zip(self.free, self.measure(theta, self.free).axes, strict=True):
+            if line is _NOWHERE:
+                slopes[:, j] = np.nan
+                continue
+            nodes, weights, _ = _rule(bool(line.side))
+            step = line.step * (line.side or 1)
+            for node, weight in zip(nodes, weights, strict=True):
+                moved = theta.copy()
+                moved[j] += node * step
+                slopes[:, j] += weight * (terms(moved) - centre) / step
+        return slopes
+
     def jets(self, theta: np.ndarray, moved: np.ndarray) -> np.ndarray:
         k = theta.shape[1]
         jets = np.zeros((len(theta), 1 + k + k * k))

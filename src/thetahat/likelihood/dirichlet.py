@@ -60,6 +60,12 @@ class DirichletModel(ComponentModel):
         diagonal(hessian)[:] += own2
         return value.sum(axis=1), own + shared.sum(axis=1, keepdims=True), hessian
 
+    @staticmethod
+    def row_gradients(values: np.ndarray, x: np.ndarray) -> np.ndarray:
+        given = {"alpha": values, "total": values.sum(), "x": x, "gap": 0.0, "size": len(values)}
+        own, shared = rows(*_TERM[1:3])(given)
+        return values * (own + shared.sum(axis=1, keepdims=True))
+
     def tangent(self, theta: np.ndarray, fitted: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, ...]:
         """Alpha is the canonical parameter. It is scaled so that its slope at the maximum is the information."""
         information, ratio = -unpack(self.likelihood(fitted, which), theta.shape[1])[2], np.exp(theta - fitted)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from thetahat.families.base import Family, Values
     from thetahat.likelihood.rowwise import RowLaw
     from thetahat.likelihood.sample import Sample
+    from thetahat.likelihood.scores import RemoteScores, RowScores
     from thetahat.symbolic.expr import Expr
 
 # (theta, which) to jets. Row i of the jets is for the coordinates theta[i] on sample which[i], and holds the value,
@@ -224,8 +225,8 @@ class Model:
         """What the exponential of a coefficient is called, such as "odds ratio", and a (k,) mask of those it suits."""
         return None
 
-    def scores(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """For a batch of one at (k,) coordinates: each row's gradient, (rows, k), and the rows' weights."""
+    def scores(self, theta: np.ndarray) -> RowScores | RemoteScores:
+        """For a batch of one at (k,) coordinates: the gradient of each row's log-likelihood."""
         raise DataError(f"A {self.title} fit has no scores for single rows.")
 
     # What inference asks for. A model that lacks one of these still has Wald and profile intervals.

@@ -116,6 +116,17 @@ class MultinormalModel(ComponentModel):
         jets = _program(self.size).on_rows(moved, *self.scatter[self.pairs])
         return unpack(self.n[0] * jets, len(self.names))
 
+    @staticmethod
+    def row_gradients(values: np.ndarray, x: np.ndarray) -> np.ndarray:
+        size = x.shape[1]
+        i, j = np.triu_indices(size)
+        covariance = np.empty((size, size))
+        covariance[i, j] = covariance[j, i] = values[size:]
+        whitener = inverse_triangle(np.linalg.cholesky(covariance))
+        by_mean = (x - values[:size]) @ whitener.T @ whitener
+        by_entry = by_mean[:, i] * by_mean[:, j] - (whitener.T @ whitener)[i, j]
+        return np.hstack([by_mean, np.where(i == j, by_entry / 2, by_entry)])  # one off the diagonal stands twice
+
     def guess(self) -> np.ndarray:
         return np.concatenate([self.centre + self.rest, self.scatter[self.pairs]])
 

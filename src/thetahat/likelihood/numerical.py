@@ -13,6 +13,7 @@ from thetahat.errors import DataError
 from thetahat.families.base import Domain, Family
 from thetahat.likelihood.differences import Differences, within
 from thetahat.likelihood.model import Form, Model
+from thetahat.likelihood.scores import RowScores
 from thetahat.symbolic.expr import lift
 
 _ASSUMED_TERMS = 100.0  # in a sum whose length is not known, for judging its rounding
@@ -29,7 +30,7 @@ def parameter_box(params: Mapping[str, Domain], fixed: Mapping[str, float], prio
 
 
 class NumericalModel(Model):
-    """A batch of one. A subclass gives `loglik` and `starts`, and is solved by `solve.numerical.search`."""
+    """A batch of one. A subclass gives `loglik`, `row_logliks` and `starts`, and is solved by `solve.numerical`."""
 
     advice = "Fix a parameter or give it a prior."
 
@@ -44,6 +45,14 @@ class NumericalModel(Model):
     def loglik(self, theta: np.ndarray) -> np.ndarray:
         """The log-likelihood at each of (m, k) coordinates."""
         raise NotImplementedError
+
+    def row_logliks(self, theta: np.ndarray) -> np.ndarray:
+        """Each row's log-likelihood at (k,) coordinates, with no weights in."""
+        raise NotImplementedError
+
+    def scores(self, theta: np.ndarray) -> RowScores:
+        slopes = self.differences.slopes_of_terms(self.row_logliks, theta)
+        return RowScores.of(slopes, self.sample.weights if self.has_sample else None)
 
     def log_prior(self, theta: np.ndarray) -> Any:
         values = self.natural(theta) if self.priors else theta
@@ -147,6 +156,15 @@ class FunctionModel(NumericalModel):
 
     def loglik(self, theta: np.ndarray) -> np.ndarray:
         return np.array([self.call(point).sum() for point in theta])
+
+    def row_logliks(self, theta: np.ndarray) -> np.ndarray:
+        values = self.call(theta)
+        if values.size == 1 or len(values) != self.known_n:
+            raise DataError(
+                "Robust errors need the function to return one value for each observation, and not their sum or the "
+                "sums of groups. In an array of more dimensions, the observations must come first."
+            )
+        return values.reshape(len(values), -1).sum(axis=1)
 
     def require_unchanged(self, theta: np.ndarray, loglik: np.ndarray) -> None:
         now, then = self.loglik(theta)[0], loglik[0]

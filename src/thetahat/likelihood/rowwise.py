@@ -14,6 +14,8 @@ from thetahat.families.base import Family
 from thetahat.families.tails import log_tails
 from thetahat.kernels.rows import rows
 from thetahat.likelihood.sample import Sample
+from thetahat.likelihood.scores import RowScores
+from thetahat.likelihood.space import space_of
 from thetahat.likelihood.terms import parts, row_formula
 from thetahat.symbolic.calculus import derivative
 from thetahat.symbolic.expr import Expr, substitute
@@ -64,6 +66,13 @@ def row_slopes(family: Family, linking: Linking, sample: Sample, values: Mapping
         columns = sample.segments({**values, **part.columns}, part.mask).columns
         total[:, own] += part.sign * _on_rows(_slopes(family, linking, part.kind), columns, len(own))
     return total
+
+
+def sample_scores(family: Family, sample: Sample, theta: np.ndarray) -> RowScores:
+    """For one sample with no covariates, at (k,) coordinates."""
+    space = space_of(family)
+    values = space.by_name(np.broadcast_to(theta, (len(sample.x), len(theta))))
+    return RowScores.of(row_slopes(family, space, sample, values)[1:].T, sample.weights)
 
 
 def _columns(sample: Sample, values: Mapping[str, np.ndarray]) -> dict[str, Any]:

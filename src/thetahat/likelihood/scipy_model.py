@@ -225,6 +225,14 @@ class ScipyModel(ScipyInference, NumericalModel):
     def loglik(self, theta: np.ndarray) -> np.ndarray:
         return self._sum(self._parts, theta)
 
+    def row_logliks(self, theta: np.ndarray) -> np.ndarray:
+        total = np.zeros(len(self.sample.x))
+        for part in parts(self.family.outline, self.sample):
+            own = slice(None) if part.mask is None else part.mask
+            table = np.array([column[own] for column in part.columns.values()])
+            total[own] += part.sign * self._rows(part.kind, table, theta[None])[0]
+        return total
+
     def rough(self, theta: np.ndarray) -> np.ndarray:
         return self._sum(self._sketch, theta) + self.log_prior(theta)
 

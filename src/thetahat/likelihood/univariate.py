@@ -19,9 +19,10 @@ from thetahat.kernels.sums import Sums
 from thetahat.likelihood.edges import beyond_limits, level_parameters
 from thetahat.likelihood.model import Objective, exact_values, total
 from thetahat.likelihood.priors import prior_term, typical
-from thetahat.likelihood.rowwise import row_slopes
+from thetahat.likelihood.rowwise import sample_scores
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.sample_inference import SampleInference
+from thetahat.likelihood.scores import RowScores
 from thetahat.likelihood.space import space_of
 from thetahat.likelihood.terms import parts, reduced_rows, row_formula, sample_terms
 from thetahat.symbolic.calculus import derivative
@@ -274,9 +275,8 @@ class SampleModel(SampleInference):
                 information[which, j] += _squared_score(self.family, part.kind)(data, beside, which)[:, 0]
         return information
 
-    def scores(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        values = self.space.by_name(np.broadcast_to(theta, (len(self.sample.x), len(theta))))
-        return row_slopes(self.family, self.space, self.sample, values)[1:].T, self.sample.weights
+    def scores(self, theta: np.ndarray) -> RowScores:
+        return sample_scores(self.family, self.sample, theta)
 
     def no_maximum(self, sample: int) -> tuple[str, str]:
         own = slice(*self.sample.offsets[sample : sample + 2])

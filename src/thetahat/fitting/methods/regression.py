@@ -96,12 +96,14 @@ def robust_cov(self: Fit, clusters: Column | None = None) -> np.ndarray:
     Parameters
     ----------
     clusters
-        A key for each row, which groups rows that may be correlated.
+        A key for each row, which groups rows that may be correlated. With a frame of several columns, rows may be
+        correlated if they share any one key.
 
     Returns
     -------
     ndarray
-        In the order of `names`: HC0 or, for G clusters, its analogue times G / (G - 1).
+        In the order of `names`: HC0 or, for G clusters, its analogue times G / (G - 1). A variance that several
+        columns of clusters leave negative is NaN.
 
     Examples
     --------
@@ -122,7 +124,8 @@ def robust_se(self: Fit, clusters: Column | None = None) -> dict[str, float]:
     Parameters
     ----------
     clusters
-        A key for each row, which groups rows that may be correlated.
+        A key for each row, which groups rows that may be correlated. With a frame of several columns, rows may be
+        correlated if they share any one key.
 
     Returns
     -------

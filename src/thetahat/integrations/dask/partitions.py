@@ -204,6 +204,7 @@ class Partitions:
     """Arguments by name, in which columns are Dask collections. `survey` must be the first pass."""
 
     def __init__(self, **arguments: Any) -> None:
+        self._arguments = arguments
         columns: list[Any] = []
 
         def slot(value: Any) -> Any:
@@ -220,6 +221,14 @@ class Partitions:
 
     def __len__(self) -> int:
         return len(self._blocks)
+
+    def beside(self, **more: Any) -> Partitions:
+        """The same rows, as surveyed, with further columns."""
+        wider = Partitions(**self._arguments, **more)
+        if len(wider) != len(self):
+            raise DataError(f"The Dask columns have different numbers of partitions. {_ALIGN}")
+        wider.starts = self.starts
+        return wider
 
     def _shared(self, work: Callable[[Partition], Any]) -> Any:
         return dask.delayed(_Visit(work, self.template), traverse=False)

@@ -31,9 +31,11 @@ from thetahat.integrations.dask.pilot import Claims, Drawn, Survey, Surveyed
 from thetahat.integrations.dask.regression_model import SpreadPasses, SpreadRegression, bounding
 from thetahat.integrations.dask.regression_rows import Recipe, Rows
 from thetahat.integrations.dask.rowless import Remembering, cannot
+from thetahat.integrations.dask.scores import SpreadScores
 from thetahat.likelihood.regression.answers import MOST_WITH_ERRORS
 from thetahat.likelihood.regression.design import Design, conditioned
 from thetahat.likelihood.regression.model import RegressionModel
+from thetahat.likelihood.scores import RowScores
 from thetahat.solve.estimates import Estimates
 from thetahat.solve.failures import failure
 from thetahat.solve.regression import Separated, finished, from_rough, maximum, polished
@@ -69,6 +71,13 @@ def _refuting(recipe: Recipe, few: RegressionModel, evidence: Any, count: int, p
     wrong, moved = shortfalls(RegressionModel(few.setting, rows.passes(few.designs)), *evidence)
     worst = np.argsort(-wrong)[: min(count, np.count_nonzero(wrong > _ROUNDING))]
     return Surveyed(rows=len(wrong), drawn=Drawn.of(part, rows.rows[worst]), sums=int(moved.sum()))
+
+
+def _scores(
+    recipe: Recipe, designs: Sequence[Design], theta: np.ndarray, values: Values
+) -> tuple[RowScores, np.ndarray]:
+    rows = Rows(recipe, values)
+    return rows.passes(designs).scores(theta), rows.rows
 
 
 class _Regression:
@@ -145,6 +154,8 @@ class _Regression:
         links = [link.name for link in few.linking.links.values()] if few.linking else []
         source, jets = repr((self.partitions.token, design, links)), Remembering(passes)
         model = SpreadRegression(few, self.survey.n, source, jets, passes)
+        scorer = functools.partial(_scores, self.recipe, few.passes.designs)
+        model.remote_scores = functools.partial(SpreadScores, self.partitions, list(self.survey.parts), scorer)
         if not (self.is_whole and isinstance(found, Estimates)):
             with np.errstate(all="ignore"):
                 solution, second = _from_pilot(model, found) if isinstance(found, Estimates) else (None, None)

@@ -93,6 +93,3 @@ class SpreadRegression(Rowless, RegressionModel):  # type: ignore[override]
 
     def fitted_rows(self) -> NoReturn:
         raise cannot("A prediction or a residual for each fitted row")
-
-    def score_blocks(self, theta: np.ndarray) -> NoReturn:
-        self.scores()

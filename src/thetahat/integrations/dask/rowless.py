@@ -1,5 +1,6 @@
 """What a model says when asked for rows that are spread over partitions."""
 
+from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from thetahat.errors import DataError
 from thetahat.fitting.result import Fit
 from thetahat.likelihood.model import Model, Objective
+from thetahat.likelihood.scores import RemoteScores
 
 _WAY_FORWARD = "If the rows fit in memory, call .compute() on them first; if not, fit a sample of them for this."
 
@@ -36,6 +38,8 @@ class Remembering:
 class Rowless(Model):
     """Comes first among a model's bases."""
 
+    remote_scores: Callable[[np.ndarray], RemoteScores] | None = None  # at (k,) coordinates, if the rows can be read
+
     def cannot(self, what: str) -> DataError:
         return cannot(what)
 
@@ -57,8 +61,10 @@ class Rowless(Model):
     def require_rows(self, what: str) -> None:
         raise self.cannot(what)
 
-    def scores(self, *_: Any) -> NoReturn:
-        raise self.cannot("A robust standard error")
+    def scores(self, theta: np.ndarray) -> RemoteScores:
+        if self.remote_scores is None:
+            raise self.cannot("A robust standard error")
+        return self.remote_scores(theta)
 
     def observed(self, *_: Any) -> NoReturn:
         raise self.cannot("A test of fit")

@@ -25,12 +25,15 @@ from thetahat.integrations.dask.partitions import Partition, Partitions, Values,
 from thetahat.integrations.dask.pilot import Drawn, Survey, Surveyed
 from thetahat.integrations.dask.rowless import Remembering, cannot
 from thetahat.integrations.dask.sample_model import SpreadSample
+from thetahat.integrations.dask.scores import SpreadScores
 from thetahat.integrations.dask.together import Ask, together
 from thetahat.kernels.sums import Segments
 from thetahat.kernels.tiers import compiling
 from thetahat.likelihood.model import Objective, total
 from thetahat.likelihood.priors import checked_priors
+from thetahat.likelihood.rowwise import sample_scores
 from thetahat.likelihood.sample import Sample
+from thetahat.likelihood.scores import RowScores
 from thetahat.likelihood.terms import (
     cancels,
     jet_sums,
@@ -111,6 +114,11 @@ def _jets(questions: list[Question], part: Partition) -> np.ndarray:
     return np.concatenate(jets)
 
 
+def _scores(family: Family, theta: np.ndarray, values: Values) -> tuple[RowScores, np.ndarray]:
+    sample, rows, _ = usable(values)
+    return sample_scores(family, tidied(family, sample), theta), rows
+
+
 @dataclass(frozen=True)
 class _Option:
     family: Family
@@ -163,6 +171,8 @@ class _Column:
         likelihood = Remembering(local or remote)
         model = SpreadSample(small, self.survey.n, self.survey.rows, likelihood, is_cheap=local is not None)
         model.source = self.partitions.token
+        scorer = functools.partial(_scores, family)
+        model.remote_scores = functools.partial(SpreadScores, self.partitions, list(self.survey.parts), scorer)
         try:
             return likelihood.keep_for_intervals(solved(model, self.survey.account))
         finally:

@@ -13,10 +13,12 @@ from thetahat.fitting.vectors import VectorProblem
 from thetahat.inputs.checks import announce
 from thetahat.inputs.columns import Deferred
 from thetahat.inputs.vectors import Rows, label_rows, table_rows
-from thetahat.integrations.dask.partitions import Partition, Partitions, filled
+from thetahat.integrations.dask.partitions import Partition, Partitions, Values, filled
 from thetahat.integrations.dask.pilot import Drawn, Survey, Surveyed, joined
 from thetahat.integrations.dask.rowless import Rowless
+from thetahat.integrations.dask.scores import SpreadScores
 from thetahat.likelihood.multinormal import MultinormalModel
+from thetahat.likelihood.scores import RowScores
 
 
 class SpreadMultinormal(Rowless, MultinormalModel):
@@ -46,6 +48,12 @@ def _cross(part: Partition) -> Surveyed:
     return Surveyed(account, n, len(rows.x), sums=Rows(points, rows.names, np.full(len(points), n / len(points))))
 
 
+def _scores(theta: np.ndarray, values: Values) -> tuple[RowScores, np.ndarray | None]:
+    rows, account = table_rows(values["x"], values["weights"]).usable()
+    gradients = functools.partial(MultinormalModel.row_gradients, theta)
+    return RowScores.by_row(gradients, len(theta), rows.x, rows.weights), account.used
+
+
 def fit(x: Any, family: str, columns: dict[str, Any], **options: Any) -> Fit:
     if family == "dirichlet":
         raise DataError("dirichlet takes no Dask data. If the rows fit in memory, call .compute() on them first.")
@@ -67,5 +75,6 @@ def fit(x: Any, family: str, columns: dict[str, Any], **options: Any) -> Fit:
     if isinstance(model := found.model, MultinormalModel):
         model.__class__, model.n = SpreadMultinormal, np.array([survey.n])
         model.source = partitions.token
+        vars(model)["remote_scores"] = functools.partial(SpreadScores, partitions, list(survey.parts), _scores)
         del model.x, model.weights
     return Fit(model, found.estimates, survey.account, options["method"])

@@ -20,6 +20,7 @@ from thetahat.likelihood.regression.setting import Covariates, Setting
 from thetahat.likelihood.replicates import batches, observation_rows, resampled_counts, simulated
 from thetahat.likelihood.rowwise import RowLaw, tangent_rows
 from thetahat.likelihood.sample import Sample
+from thetahat.likelihood.scores import RemoteScores, RowScores
 
 _CELLS_AT_ONCE = 1 << 20
 _CROWD, _TANGENT_REPLICATES = 10, 25  # coefficients from which, and samples over which, a tangent is averaged
@@ -113,18 +114,9 @@ class RegressionAnswers(Model):
         at = at or self.fitted_rows()
         return self.linked(self.predictors(theta, at), at.trials)
 
-    def score_blocks(self, theta: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        """Some rows at a time, and their (rows, k) gradients with no weights in."""
+    def scores(self, theta: np.ndarray) -> RowScores | RemoteScores:
         self.require_hessian()
-        weights, step = self.sample.weights, max((1 << 18) // len(self.names), 1)
-        for block, (_, slopes, _) in self.passes.by_block(theta):
-            for start in range(0, block.stop - block.start, step):
-                part = slice(block.start + start, min(block.start + start + step, block.stop))
-                own = slopes[:, 0, start : start + step, None] / (1 if weights is None else weights[part, None])
-                yield part, np.hstack([d.table(part) * slope for d, slope in zip(self.designs, own, strict=True)])
-
-    def scores(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        return np.concatenate([scores for _, scores in self.score_blocks(theta)]), self.sample.weights
+        return self.passes.scores(theta)
 
     def linear_form(self, j: int) -> Form:
         self.require_hessian()

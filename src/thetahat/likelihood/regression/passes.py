@@ -20,6 +20,7 @@ from thetahat.likelihood.regression.design import Design
 from thetahat.likelihood.regression.matrix import BLOCK_CELLS, Block
 from thetahat.likelihood.regression.responses import Response, RowJets
 from thetahat.likelihood.sample import Sample
+from thetahat.likelihood.scores import RowScores, score_slices
 
 
 def _joined(slices: Sequence[slice]) -> slice:
@@ -67,6 +68,19 @@ class Passes:
     def on(self, sample: Sample) -> Passes:
         """The same covariates with other responses."""
         return Passes(self.response.on(sample), self.designs, self.offset)
+
+    def scores(self, theta: np.ndarray) -> RowScores:
+        """For a batch of one, at (k,) coordinates."""
+        weights = self.response.sample.weights
+
+        def blocks() -> Iterator[tuple[slice, np.ndarray]]:
+            for block, (_, slopes, _) in self.by_block(theta):
+                for rows in score_slices(block, self.k):
+                    own = slopes[:, 0, rows.start - block.start : rows.stop - block.start, None]
+                    own = own if weights is None else own / weights[rows, None]
+                    yield rows, np.hstack([d.table(rows) * slope for d, slope in zip(self.designs, own, strict=True)])
+
+        return RowScores(self.response.size, self.k, blocks, weights)
 
     def take(self, rows: np.ndarray) -> Passes:
         """A copy of these rows of a batch of one."""
