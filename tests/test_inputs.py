@@ -445,3 +445,29 @@ class TestWhatWasFitted:
         fit = th.regress("y ~ x", {"y": [1, 2, 4, 3], "x": [0, 1, 2, 3]}, "poisson")
         with pytest.raises(th.DataError, match="covariates in `at`"):
             fit.derived("x", offset=1.0)
+
+class TestWhatMessagesQuote:
+    def test_shares_may_come_from_value_counts(self):
+        shares = pd.Series([3, 1, 3, 3]).value_counts(normalize=True)
+        assert th.dist("categorical", p=shares).params == {3: 0.75, 1: 0.25}
+        with pytest.raises(th.DataError, match="listed twice"):
+            th.dist("categorical", p=pd.Series([0.5, 0.5, 0.5], ["a", "b", "b"]))
+
+    def test_a_column_in_place_of_a_number_is_described(self):
+        with pytest.raises(th.DataError, match=r"^mu must be one number, not 50 values \(Series\)\.$"):
+            th.dist("normal", mu=pd.Series(np.arange(50.0)), sigma=1)
+
+    def test_single_precision_is_quoted_as_typed(self):
+        with pytest.raises(th.DataError, match=r"is 1\.1\b"):
+            th.fit(np.float32([0.5, 1.1]), "beta")
+        with pytest.raises(th.DataError, match=r"is 1048576\.125\b"):
+            th.fit([0.5, 1048576.125], "beta")
+
+    @pytest.mark.parametrize(
+        ("name", "pointer"),
+        [("logit", "bernoulli"), ("Probit", "link='probit'"), ("quasi-poisson", "robust"), ("cox", "weibull")],
+    )
+    def test_other_packages_names_for_families_get_a_pointer(self, name, pointer):
+        with pytest.raises(th.DataError, match=pointer) as caught:
+            th.regress("y ~ 1", {"y": [0, 1, 1]}, name)
+        assert "Choose from" not in str(caught.value)

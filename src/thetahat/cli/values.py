@@ -112,7 +112,7 @@ def family(name: str) -> Any:
         return vector_name(name) or lookup(name)
     import scipy.stats
 
-    from thetahat.families.from_scipy import is_scipy
+    from thetahat.families.twins import is_scipy
 
     choices = {key: value for key, value in vars(scipy.stats).items() if is_scipy(value)}
     if (key := name.rpartition(".")[2]) not in choices:
@@ -122,7 +122,8 @@ def family(name: str) -> Any:
 
 def is_discrete(family: Any) -> bool:
     """Whether a family, as `chosen_family` gives it, is one of counts."""
-    from thetahat.families.from_scipy import ScipyFamily, is_scipy
+    from thetahat.families.from_scipy import ScipyFamily
+    from thetahat.families.twins import is_scipy
 
     return bool(getattr(ScipyFamily(family) if is_scipy(family) else family, "discrete", False))
 

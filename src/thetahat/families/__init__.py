@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from thetahat.aliases import ScipyGenerator
 from thetahat.errors import DataError, unknown
 from thetahat.families.base import Family
+from thetahat.families.twins import twin_name
 
 FamilyLike: TypeAlias = str | Family | ScipyGenerator
 
@@ -37,12 +38,29 @@ _ALIASES = {
     "t": "student_t",
     **{name.replace("_", ""): name for name in NAMES + VECTOR_NAMES},
 }
+# What other packages take in the place of a family, and what to do here.
+_POINTERS = {
+    "logit": "That is a link. For logistic regression, use the family 'bernoulli', or 'binomial' with trials.",
+    **{
+        link: f"That is a link. Use the family 'bernoulli', or 'binomial' with trials, and link={link!r}."
+        for link in ("probit", "cloglog")
+    },
+    "quasipoisson": "It has no likelihood. Use 'negative_binomial', or 'poisson' with robust standard errors.",
+    "quasibinomial": "It has no likelihood. Use 'beta_binomial', or 'binomial' with robust standard errors.",
+    **dict.fromkeys(
+        ("cox", "coxph"),
+        "Cox's model leaves the baseline hazard unspecified, and every family here specifies it. The nearest is "
+        "'weibull', whose hazards are proportional; its coefficients act on log time, not on the log hazard.",
+    ),
+}
 
 
 @functools.lru_cache(maxsize=256)
 def canonical(name: str) -> str:
     """A family's own name, whatever the letter case, the separators, or the spelling of "generalized"."""
     key = re.sub(r"[\s_-]", "", name.casefold()).replace("generalised", "generalized")
+    if key in _POINTERS:
+        raise DataError(f"Unknown family {name!r}. {_POINTERS[key]}")
     if key not in _ALIASES:
         raise unknown("family", name, NAMES + VECTOR_NAMES)
     return _ALIASES[key]
@@ -61,9 +79,7 @@ def _built_in(name: str) -> Family:
 
 
 def lookup(family: Any) -> Family:
-    """The family of single numbers with this name; a `Family` stands for itself."""
+    """The family of single numbers with this name; a `Family` stands for itself, and SciPy's for its twin."""
     if isinstance(family, Family):
         return family
-    if not isinstance(family, str):
-        raise DataError(f"A family is a name, such as 'weibull', or the result of th.family; got {family!r}.")
-    return _built_in(family)
+    return _built_in(family if isinstance(family, str) else twin_name(family))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -14,31 +15,13 @@ from thetahat.errors import DataError
 from thetahat.families import lookup
 from thetahat.families.base import POSITIVE, REAL, Domain, Family, Support
 from thetahat.families.distribution import Distribution, distribution
+from thetahat.families.twins import twin_of
 from thetahat.inputs.columns import log_likelihood, numbers_in, whole_if_nearly
 from thetahat.inputs.containers import is_a
 from thetahat.symbolic.expr import ZERO
 
 T = TypeVar("T")
 _MULTIVARIATE = "scipy.stats._multivariate"  # SciPy exports no name for the frozen classes there
-# For each SciPy name: the built-in family, and its values from SciPy's, or None if they shift or stretch it.
-_BUILT_IN: dict[str, tuple[str, Callable[..., Mapping[str, float] | None]]] = {
-    "norm": ("normal", lambda loc, scale: {"mu": loc, "sigma": scale}),
-    **{name: (name, dict) for name in ("laplace", "logistic", "cauchy")},
-    "t": ("student_t", dict),
-    "uniform": ("uniform", lambda loc, scale: {"low": loc, "high": loc + scale}),
-    "beta": ("beta", lambda a, b, loc, scale: None if loc or scale != 1 else {"a": a, "b": b}),
-    "expon": ("exponential", lambda loc, scale: None if loc else {"rate": 1 / scale}),
-    "gamma": ("gamma", lambda a, loc, scale: None if loc else {"shape": a, "rate": 1 / scale}),
-    "invgamma": ("inverse_gamma", lambda a, loc, scale: None if loc else {"shape": a, "scale": scale}),
-    "lognorm": ("lognormal", lambda s, loc, scale: None if loc else {"mu": np.log(scale), "sigma": s}),
-    "halfnorm": ("half_normal", lambda loc, scale: None if loc else {"scale": scale}),
-    "weibull_min": ("weibull", lambda c, loc, scale: None if loc else {"shape": c, "scale": scale}),
-}
-
-
-def is_scipy(family: Any) -> bool:
-    """Whether this is one of SciPy's families of one number, or a subclass, without importing SciPy to find out."""
-    return is_a(family, "scipy.stats", "rv_continuous") or is_a(family, "scipy.stats", "rv_discrete")
 
 
 def outline(name: str, params: Mapping[str, Domain], support: Support, **fields: Any) -> Family:
@@ -187,10 +170,10 @@ def thawed(prior: Any) -> Any:
         return vector_distribution("multivariate_normal", {"mu": prior.mean, "covariance": prior.cov})
     if is_a(getattr(prior, "dist", None), "scipy.stats", "rv_continuous"):
         prior = from_frozen(prior) or prior
-    if isinstance(prior, ScipyDistribution) and type(generator := prior.family.generator).__module__.startswith(
-        "scipy."
-    ):
-        name, convert = _BUILT_IN.get(generator.name, ("", lambda **_: None))
-        if values := convert(**prior.params):
-            return distribution(lookup(name), values)
+    if twin := twin_of(type(prior)):  # an instance of a newer class, such as stats.Normal(mu=0, sigma=1)
+        return distribution(lookup(twin.name), twin.values(prior))
+    twin = twin_of(prior.family.generator) if isinstance(prior, ScipyDistribution) else None
+    if twin and twin.is_held_by(prior.params):
+        with contextlib.suppress(DataError, ZeroDivisionError):  # SciPy allows some values that the twin does not
+            return distribution(lookup(twin.name), twin.values(**twin.rest(prior.params)))
     return prior

@@ -13,7 +13,8 @@ import numpy as np
 from thetahat.errors import DataError, ThetahatError, unknown
 from thetahat.families import NAMES, lookup
 from thetahat.families.base import Family
-from thetahat.families.from_scipy import ScipyFamily, is_scipy
+from thetahat.families.from_scipy import ScipyFamily
+from thetahat.families.twins import is_scipy
 from thetahat.fitting.fit import fit_sample
 from thetahat.fitting.records import always_ends_at_record, fit_beyond_records, moving_ends, unless_on_a_cusp
 from thetahat.fitting.result import Fit

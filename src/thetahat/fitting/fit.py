@@ -13,7 +13,8 @@ from thetahat.errors import DataError, NoMaximumError, unknown
 from thetahat.families import FamilyLike, lookup, vector_name
 from thetahat.families.base import Family
 from thetahat.families.distribution import Distribution, distribution
-from thetahat.families.from_scipy import ScipyFamily, is_scipy
+from thetahat.families.from_scipy import ScipyFamily
+from thetahat.families.twins import is_scipy
 from thetahat.fitting.direct import fit_directly
 from thetahat.fitting.result import Fit, solved
 from thetahat.inputs.account import Account

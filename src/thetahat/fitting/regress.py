@@ -7,8 +7,9 @@ from typing import Any
 
 from thetahat.aliases import Column, Fixed, FrameLike, Limits, MatrixLike, Prior
 from thetahat.errors import DataError
-from thetahat.families.base import Family
+from thetahat.families import FamilyLike
 from thetahat.families.links import Predictors
+from thetahat.families.twins import held_as_twin
 from thetahat.fitting.outcomes import MOST_PARAMETERS, Columns, Outcome, linking
 from thetahat.fitting.result import Fit
 from thetahat.inputs.columns import Observations, any_lazy, per_row
@@ -107,7 +108,7 @@ def from_matrix(
 def regress(
     formula: str,
     data: FrameLike,
-    family: str | Family = "normal",
+    family: FamilyLike = "normal",
     *,
     link: str | None = None,
     formulas: Mapping[str, str] | None = None,
@@ -130,7 +131,8 @@ def regress(
         A pandas, Polars, Arrow or Dask frame, or a dict of columns. Rows with a missing value in a column that is used
         are left out, with a warning.
     family
-        A name or the result of `th.family`. "bernoulli" is logistic regression, and "categorical" is softmax.
+        A name, the result of `th.family`, or a SciPy family that equals a built-in one, whose names it then takes.
+        "bernoulli" is logistic regression, and "categorical" is softmax.
     link
         Of the main parameter: "identity", "log", "logit", "probit", "cloglog" or "inverse".
     formulas
@@ -174,7 +176,8 @@ def regress(
     formulas = {} if formulas is None else formulas
     if not isinstance(formulas, Mapping) or not all(isinstance(text, str) for text in (formula, *formulas.values())):
         raise DataError("A formula is text, such as 'y ~ x', and formulas is a dict, such as {'sigma': '~ x'}.")
-    form = linking(family, link, formulas)
+    twin, fixed = held_as_twin(family, fixed)
+    form = linking(twin, link, formulas)
     given = {"weights": weights, "offset": offset, "trials": trials, "event": event, "truncation": truncation}
     if any_lazy(data, *given.values()):
         from thetahat.integrations.dask import regression
@@ -188,7 +191,7 @@ def regress(
 def regress_xy(
     X: MatrixLike,
     y: Observations,
-    family: str | Family = "normal",
+    family: FamilyLike = "normal",
     *,
     intercept: bool = True,
     names: Iterable[str] | None = None,
@@ -212,7 +215,8 @@ def regress_xy(
     y
         A column, or `Censored` values.
     family
-        A name or the result of `th.family`. "bernoulli" is logistic regression, and "categorical" is softmax.
+        A name, the result of `th.family`, or a SciPy family that equals a built-in one, whose names it then takes.
+        "bernoulli" is logistic regression, and "categorical" is softmax.
     intercept
         Whether to add one.
     names
@@ -248,7 +252,8 @@ def regress_xy(
     >>> th.regress_xy([[1], [2], [3], [4], [5]], [2, 4, 5, 4, 5], names=["dose"])
     <Fit normal(Intercept=2.2, dose=0.6, sigma=0.69282), n=5, interior>
     """
-    form = linking(family, link, [modelled] if isinstance(modelled, str) else modelled)
+    twin, fixed = held_as_twin(family, fixed)
+    form = linking(twin, link, [modelled] if isinstance(modelled, str) else modelled)
     given = {"weights": weights, "offset": offset, "trials": trials, "event": event, "truncation": truncation}
     if any_lazy(X, y, *given.values()):
         from thetahat.integrations.dask import regression

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import NO_ROWS, DataError, fixed_by_name, some, unknown
-from thetahat.families.distribution import Distribution
 from thetahat.families.from_scipy import thawed
 from thetahat.families.vectors import (
     SUM_TOLERANCE,
@@ -20,12 +19,13 @@ from thetahat.families.vectors import (
     numbers_of,
 )
 from thetahat.inputs.account import Account, Missing, leaving_out
-from thetahat.inputs.columns import VALUES, in_order, numeric, per_row
+from thetahat.inputs.columns import VALUES, in_order, numeric, per_row, quoted
 from thetahat.inputs.containers import as_array, as_series, column_keys, columns_of, named_row
 from thetahat.inputs.labels import declared_levels, read_labels
 from thetahat.inputs.pairing import Indexes, paired
 from thetahat.kernels import threads
 from thetahat.likelihood.components import Constraints, row_blocks
+from thetahat.likelihood.priors import checked_prior
 
 _MOST_ROUNDING = 0.05  # in the sum of a row of proportions, however many and however coarse they are
 _TALLY_FROM = 100_000  # rows
@@ -79,7 +79,7 @@ class Rows:
         if (weights := self.weights) is not None:
             self.refuse(
                 (weights < 0) | (weights == np.inf),
-                lambda i, row: f"Weights must be finite and not negative, but row {row} has {weights[i]:.15g}.",
+                lambda i, row: f"Weights must be finite and not negative, but row {row} has {quoted(weights[i])}.",
             )
         account = self.account()
         rows = self if account.used is None else self.take(account.used)
@@ -182,7 +182,7 @@ def proportions(rows: Rows) -> tuple[np.ndarray, float]:
         rows.refuse(
             x.min(axis=1) <= 0,
             lambda i, row: (
-                f"Values for dirichlet must be positive, but row {row} is {x[i].min():.15g} in column "
+                f"Values for dirichlet must be positive, but row {row} is {quoted(x[i].min())} in column "
                 f"{rows.names[x[i].argmin()]}. Merge that column with another, or leave the row out."
             ),
         )
@@ -276,7 +276,7 @@ def constraints(
             if list(one.columns) != list(columns) and sorted(one.columns) == sorted(columns):
                 raise DataError(f"The prior of {key} must list its values in this order: {some(columns)}.")
             free = indices
-        elif not isinstance(one, Distribution) or one.family.support.discrete:
-            raise DataError(f"The prior of {key} must be a continuous th.dist(...) that suits it, not {one!r}.")
+        else:
+            one = checked_prior(key, one)
         priors[key] = free, one
     return Constraints(held, priors)

@@ -13,7 +13,6 @@ from thetahat.aliases import Array, Column, Fixed, Prior
 from thetahat.errors import DataError, fixed_by_name, refuse_lazy, unknown
 from thetahat.families import lookup, vector_name
 from thetahat.families.base import Family
-from thetahat.families.distribution import Distribution
 from thetahat.families.links import predictors
 from thetahat.inputs.checks import requirement
 from thetahat.inputs.columns import numbers_in
@@ -21,6 +20,7 @@ from thetahat.inputs.containers import is_masked
 from thetahat.inputs.pairing import paired
 from thetahat.integrations.backends import Backend, backend_of
 from thetahat.integrations.loss_formulas import EVENT, RowLoss, penalty_loss, row_loss
+from thetahat.likelihood.priors import checked_prior
 from thetahat.symbolic.expr import ZERO, substitute, symbol
 
 _REDUCTIONS = ("mean", "sum", "none")
@@ -166,10 +166,8 @@ class Loss:
         for name, one in priors.items():
             if name != _COEFFICIENT and (self._form is None or name not in self.outputs):
                 raise unknown("parameter for a prior", name, self.outputs if self._form else ())
-            if not isinstance(one, Distribution) or one.family.support.discrete:
-                raise DataError(f"A prior must be a continuous th.dist(...) of one number, not {one!r}.")
             value = self._form.natural[name] if self._form and name != _COEFFICIENT else symbol(name)
-            penalties[name] = penalty_loss(one, value)
+            penalties[name] = penalty_loss(checked_prior(name, one), value)
         return penalties
 
     def __reduce__(self) -> tuple[Any, ...]:

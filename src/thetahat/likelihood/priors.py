@@ -5,6 +5,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from thetahat.errors import DataError, unknown
 from thetahat.families.base import Family
 from thetahat.families.distribution import Distribution
@@ -17,8 +19,23 @@ from thetahat.symbolic.calculus import jet
 from thetahat.symbolic.expr import ZERO, Expr, substitute, symbol, textbook
 
 
+def checked_prior(name: str, given: object, numerical: bool = False) -> Any:
+    """The prior of one number as one of our distributions. Only `numerical` fits can use one that has no formula."""
+    prior = thawed(given)
+    if not isinstance(prior, Distribution | ScipyDistribution) or prior.family.discrete:
+        raise DataError(f"The prior of {name} must be a continuous th.dist(...) of one number, not {prior!r}.")
+    if isinstance(prior, ScipyDistribution) and not numerical:
+        raise DataError(
+            f"The prior of {name} needs a formula here, and {prior} equals no built-in distribution. Write its density "
+            "with th.family, and give that to th.dist."
+        )
+    if any(np.ndim(value) for value in prior.params.values()):
+        raise DataError(f"The prior of {name} must be one distribution, not one for each of several rows.")
+    return prior
+
+
 def checked_priors(family: Family, prior: Any, fixed: Mapping[str, float], numerical: bool = False) -> dict[str, Any]:
-    """Priors by parameter name. A lone one is for the one free parameter. Only `numerical` fits need no formula."""
+    """Priors by parameter name. A lone one is for the one free parameter."""
     if prior is None:
         return {}
     if not isinstance(prior, Mapping):
@@ -26,15 +43,12 @@ def checked_priors(family: Family, prior: Any, fixed: Mapping[str, float], numer
         if len(free) != 1:
             raise DataError(f"Say which parameter the prior is for: prior={{name: ...}}, from {', '.join(free)}.")
         prior = {free[0]: prior}
-    prior = {name: thawed(one) for name, one in prior.items()}
+    prior = {name: checked_prior(name, one, numerical) for name, one in prior.items()}
     for name, one in prior.items():
         if name not in family.params:
             raise unknown(f"{family.name} parameter", name, family.params)
         if name in fixed:
             raise DataError(f"{name} is fixed, so it cannot have a prior too.")
-        by_values = numerical and isinstance(one, ScipyDistribution) and not one.family.discrete
-        if not by_values and (not isinstance(one, Distribution) or one.family.support.discrete):
-            raise DataError(f"The prior of {name} must be a continuous th.dist(...) of one number, not {one!r}.")
         if one.support[0] >= family.params[name].high or one.support[1] <= family.params[name].low:
             raise DataError(f"The prior {one} allows no value of {name}, which is {family.params[name].description}.")
     return dict(prior)

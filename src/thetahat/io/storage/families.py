@@ -16,7 +16,8 @@ from thetahat.errors import DataError
 from thetahat.families import VECTOR_NAMES, lookup, vectors
 from thetahat.families.base import Family
 from thetahat.families.distribution import Distribution
-from thetahat.families.from_scipy import ScipyDistribution, ScipyFamily, is_scipy
+from thetahat.families.from_scipy import ScipyDistribution, ScipyFamily
+from thetahat.families.twins import is_as_shipped, is_scipy
 from thetahat.fitting.fitted_distribution import FittedDistribution
 from thetahat.io.storage.forms import Form, expect, indexes_form, indexes_from, numbers, numbers_by_name, texts, typed
 from thetahat.symbolic.expr import CONSTANT, POLYNOMIAL, SYMBOL, Expr, _registered, lift, node, walk
@@ -109,11 +110,7 @@ def _own_family(form: Form) -> Family:
 
 def _scipy_form(generator: Any) -> Form:
     """A subclass, or a copy with another support, stays an object, which only a pickle can hold."""
-    from scipy import stats
-
-    usual: Any = getattr(stats, str(generator.name), None)
-    is_usual = type(usual) is type(generator) and (usual.a, usual.b) == (generator.a, generator.b)
-    return {"scipy": generator.name if is_usual else generator}
+    return {"scipy": generator.name if is_as_shipped(generator) else generator}
 
 
 def scipy_generator(given: object) -> Any:

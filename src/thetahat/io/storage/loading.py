@@ -11,7 +11,7 @@ import numpy as np
 import thetahat
 from thetahat.aliases import FilePath
 from thetahat.errors import DataError
-from thetahat.families.from_scipy import is_scipy
+from thetahat.families.twins import is_scipy
 from thetahat.fitting.result import Fit
 from thetahat.io.storage.forms import Damaged, Form, expect, typed
 from thetahat.io.storage.json_file import read_form

@@ -12,7 +12,7 @@ from thetahat.errors import DataError, unknown
 from thetahat.families.base import REAL, Domain, Family
 from thetahat.families.distribution import Distribution
 from thetahat.kernels.arrays import ArrayProgram
-from thetahat.likelihood.priors import log_prior
+from thetahat.likelihood.priors import checked_prior, log_prior
 from thetahat.likelihood.regression.class_prior import ClassPrior
 from thetahat.symbolic.calculus import jet
 from thetahat.symbolic.expr import Expr, symbol
@@ -34,13 +34,12 @@ def prior_groups(
     """
     if prior is None:
         return {}, []
-    named = dict(prior) if isinstance(prior, Mapping) else {EVERY_SLOPE: prior}
+    given = prior if isinstance(prior, Mapping) else {EVERY_SLOPE: prior}
+    named = {name: checked_prior(name, one) for name, one in given.items()}
     places = {name: j for j, name in enumerate(names)} if fixed or isinstance(prior, Mapping) else {}
     rest, groups = slopes.copy(), []
     rest[[places[name] for name in [*fixed, *named] if name in places]] = False
     for name, one in named.items():
-        if not isinstance(one, Distribution) or one.family.support.discrete:
-            raise DataError(f"The prior of {name} must be a continuous th.dist(...) of one number, not {one!r}.")
         if name in fixed:
             raise DataError(f"{name} is fixed, so it cannot have a prior too.")
         if name not in places and name != EVERY_SLOPE:
