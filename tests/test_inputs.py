@@ -446,6 +446,7 @@ class TestWhatWasFitted:
         with pytest.raises(th.DataError, match="covariates in `at`"):
             fit.derived("x", offset=1.0)
 
+
 class TestWhatMessagesQuote:
     def test_shares_may_come_from_value_counts(self):
         shares = pd.Series([3, 1, 3, 3]).value_counts(normalize=True)

@@ -51,7 +51,7 @@ def test_a_negative_multiway_variance_is_nan():
     ("clusters", "message"),
     [
         (WAYS, "pass the column itself"),
-        ([FRAME.firm, FRAME.year[::-1]], "order"),
+        ([FRAME.firm, FRAME.year[::-1]], "different places"),
         (FRAME[WAYS].assign(year="a"), "at least two"),
         (FRAME[WAYS].assign(year=FRAME.year.mask(FRAME.firm == 2)), "no cluster"),
     ],
