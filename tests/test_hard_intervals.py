@@ -277,3 +277,19 @@ def test_a_shape_near_its_edge_is_covered_though_not_orthogonal_to_many_coeffici
         low, high = th.regress_xy(X, y, "gompertz").ci(names="shape")["shape"]
         covered += low < 0.05 < high
     assert covered >= 26
+
+
+@pytest.mark.parametrize("prior", [th.dist("normal", mu=0, sigma=500), th.dist("laplace", loc=0, scale=500)])
+def test_a_vague_prior_leaves_a_prediction_interval_nearly_exact(prior):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(20, 4)), rng.normal(size=20)
+    exact = sm.OLS(y, sm.add_constant(X)).fit().get_prediction(sm.add_constant(X)).conf_int(obs=True)
+    found = th.regress_xy(X, y, prior=prior).predict(X, "interval")
+    np.testing.assert_allclose(np.diff(found), np.diff(exact), rtol=0.04)
+
+
+def test_a_vague_prior_leaves_the_interval_of_a_shape_among_many_coefficients():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(120, 20)), stats.gompertz(2, scale=2).rvs(120, random_state=rng)
+    plain, vague = (th.regress_xy(X, y, "gompertz", prior=p) for p in (None, th.dist("normal", mu=0, sigma=100)))
+    np.testing.assert_allclose(vague.ci(names="shape")["shape"], plain.ci(names="shape")["shape"], atol=0.08)

@@ -153,3 +153,13 @@ def test_terms_that_absorb_the_overdispersion_are_seldom_rejected():
         X, y = rng.normal(size=(40, 12)), rng.negative_binomial(8, 0.7, 40)
         pvalues.append(th.lr_test(*(th.regress_xy(X[:, :p], y, "negative_binomial") for p in (6, 12))).pvalue)
     assert np.mean(np.array(pvalues) < 0.05) == pytest.approx(0.05, abs=0.03)
+
+
+def test_a_formula_for_a_parameter_that_the_smaller_fit_holds_is_corrected_too():
+    def test(formula):
+        small = th.regress("y ~ a + c", FRAME, fixed={"sigma": 1})
+        return th.lr_test(small, th.regress("y ~ a + c", FRAME, formulas={"sigma": formula}))
+
+    exact = th.lr_test(th.regress("y ~ a + c", FRAME, fixed={"sigma": 1}), th.regress("y ~ a + c", FRAME))
+    assert test("~ 1").pvalue == pytest.approx(exact.pvalue, abs=0.03)  # uncorrected, it is off by 0.44
+    assert test("~ b").method == "Skovgaard"

@@ -102,11 +102,15 @@ class _CoxReid:
         It is nearly constant if they are orthogonal to the target, which a Gompertz rate is not to its shape.
         """
         rays = self.rays
-        if rays.peak.penalised or rays.model.family.discrete:  # the tangent of counts is too noisy to improve on 0
+        if rays.model.family.discrete:  # the tangent of counts is too noisy to improve on 0
             return 0.0
         if (tangent := rays.model.tangent(theta, rays.origin[self.which], self.sample)) is None:
             return 0.0
-        sign, log_slopes = np.linalg.slogdet(tangent[1][0][np.ix_(others, others)])
+        slopes = tangent[1][0]
+        if rays.peak.penalised:  # the prior adds its curvature, as further rows would
+            prior = rays.model.objective(theta, self.sample) - rays.model.likelihood(theta, self.sample)
+            slopes = slopes - unpack(prior, len(others))[2][0]
+        sign, log_slopes = np.linalg.slogdet(slopes[np.ix_(others, others)])
         if not (sign and np.isfinite(log_slopes)):
             raise _Undefined
         return float(log_curvature - log_slopes)

@@ -59,7 +59,7 @@ def _same_data(small: Model, large: Model) -> bool:
     return unordered and np.array_equal(np.array(first)[:, np.lexsort(first)], np.array(second)[:, np.lexsort(second)])
 
 
-def _in_smaller(small: Model, large: Model, rule: Restriction, name: str) -> float | str | None:
+def in_smaller(small: Model, large: Model, rule: Restriction, name: str) -> float | str | None:
     """What a parameter of the larger family is in the smaller fit: a number, a free parameter's name, or neither."""
     own = name if small.title == large.title else rule.get(name)
     return small.fixed.get(own, own) if isinstance(own, str) else own
@@ -69,7 +69,7 @@ def formulas_on_edges(small: Model, large: Model, rule: Restriction) -> list[str
     """The parameters that have a formula in the larger regression, and that the smaller fit holds on an edge."""
     if not isinstance(large, RegressionAnswers) or large.linking is None:
         return []
-    values = {name: _in_smaller(small, large, rule, name) for name in large.predictor_names[1 : large.modelled]}
+    values = {name: in_smaller(small, large, rule, name) for name in large.predictor_names[1 : large.modelled]}
     return [name for name, own in values.items() if not isinstance(own, str) and not _inside(large.family, name, own)]
 
 
@@ -82,7 +82,7 @@ def counterparts(small: Model, large: RegressionAnswers, rule: Restriction) -> d
     inverted = small.family.main_is_rate and not large.family.main_is_rate
     found, modelled = {0: (0, -1 if inverted else 1)}, small.predictor_names[: small.modelled]
     for a, name in enumerate(large.predictor_names[1:], start=1):
-        if (own := _in_smaller(small, large, rule, name)) in modelled:
+        if (own := in_smaller(small, large, rule, name)) in modelled:
             found[a] = modelled.index(own), 1
     return found
 

@@ -8,10 +8,11 @@ import numpy as np
 from thetahat.errors import DataError
 from thetahat.families.base import Domain, Family
 from thetahat.families.facts import Restriction
+from thetahat.families.links import Link
 from thetahat.inference.information import information
 from thetahat.inference.local import Local
 from thetahat.inference.modified import cox_reid_statistic
-from thetahat.inference.nesting import at_zero, counterparts, projected
+from thetahat.inference.nesting import at_zero, counterparts, in_smaller, projected
 from thetahat.inference.peak import Peak
 from thetahat.inference.plan import HARMFUL, WORK, Method, choose
 from thetahat.inference.rays import Rays
@@ -37,7 +38,7 @@ class _Subspace(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def _coordinate(domain: Domain, value: float) -> float:
+def _coordinate(domain: Domain | Link, value: float) -> float:
     return float(evaluate(domain.coordinate(WORKING), {WORKING.value: value}))
 
 
@@ -61,6 +62,9 @@ def _of_regression(small: Peak, large: Peak, rule: Restriction, held: dict[str, 
             b, sign = sources[a]
             free = (inner.lower[0] < inner.upper[0])[inner.spans[b]]
             level, moves = sign * inner.predictors(small.theta[0])[b], inner.designs[b].times(np.eye(len(free))[free])
+        elif model.linking and isinstance(own := in_smaller(inner, model, rule, model.predictor_names[a]), int | float):
+            link = model.linking.links[model.predictor_names[a]]
+            level, moves = np.full(model.rows, _coordinate(link, own)), moves[:0]
         found = projected(model, a, np.vstack([level - base[a], moves]))[0]
         point += found[0]
         directions.extend(found[1:])
