@@ -186,9 +186,6 @@ def on_boundary(large: Model, held: Mapping[str, float]) -> list[str]:
     """The held parameters that are at an end of their range."""
     if family := large.family:
         return [name for name, value in held.items() if not _inside(family, name, value)]
-    places = {name: large.names.index(name) for name in held}
-    return [
-        name
-        for name, j in places.items()
-        if held[name] in large.natural(np.array([large.lower[0], large.upper[0]]))[:, j]
-    ]
+    with np.errstate(invalid="ignore"):  # an intercept mixes the infinite ends of the slopes, and has none
+        ends = large.natural(np.array([large.lower[0], large.upper[0]]))
+    return [name for name, value in held.items() if value in ends[:, large.names.index(name)]]
