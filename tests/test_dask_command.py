@@ -73,6 +73,7 @@ COMMANDS = [
     "compare {} -c x --families normal,logistic,gamma --missing 0.5",
     "regress {} 'failed ~ x + site + C(batch)' --test site --at site=late,x=1,batch=2",
     "regress {} 'ok ~ x + failed'",
+    "regress {} 'ok ~ x' --cluster site",
     "regress {} 'life_hours ~ x' -f lognormal --detected failed",
 ]
 
@@ -164,4 +165,3 @@ def test_other_refusals(run):
     assert "--last-row" in run("fit 'all*.csv' -c x -f normal --last-row 50")
     for question in ("--gof", "--interval bootstrap", "--by site --quantile 0.5"):
         assert "streamed file" in run(f"fit all.csv -c x -f normal --stream {question}")
-    assert "streamed file" in run("regress all.csv 'ok ~ x' --stream --cluster site")

@@ -461,12 +461,14 @@ class TestWhatMessagesQuote:
     def test_single_precision_is_quoted_as_typed(self):
         with pytest.raises(th.DataError, match=r"is 1\.1\b"):
             th.fit(np.float32([0.5, 1.1]), "beta")
+        with pytest.raises(th.DataError, match=r"not 1\.1\.$"):
+            th.dist("bernoulli", p=np.float32(1.1))
         with pytest.raises(th.DataError, match=r"is 1048576\.125\b"):
             th.fit([0.5, 1048576.125], "beta")
 
     @pytest.mark.parametrize(
         ("name", "pointer"),
-        [("logit", "bernoulli"), ("Probit", "link='probit'"), ("quasi-poisson", "robust"), ("cox", "weibull")],
+        [("logit", "bernoulli"), ("Probit", "link 'probit'"), ("quasi-poisson", "robust"), ("cox", "weibull")],
     )
     def test_other_packages_names_for_families_get_a_pointer(self, name, pointer):
         with pytest.raises(th.DataError, match=pointer) as caught:

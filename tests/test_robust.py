@@ -25,7 +25,7 @@ def test_two_columns_of_clusters_match_statsmodels():
     )[0]
     expected = theirs * (N - 2) / (N - 1)  # their factor for least squares
     fit = th.regress("y ~ x", FRAME)
-    for clusters in (FRAME[WAYS], [FRAME.firm, FRAME.year], FRAME[WAYS].to_numpy()):
+    for clusters in (FRAME[WAYS], [FRAME.firm, FRAME.year], FRAME[WAYS].to_numpy(), list(FRAME[WAYS].to_numpy().T)):
         assert_allclose(fit.robust_cov(clusters)[:2, :2], expected, rtol=1e-8)
 
 
@@ -120,3 +120,11 @@ def test_a_compared_fit_of_distinct_cells_keeps_its_rows_in_order():
     x, firm = FRAME.y.round(6)[:60].to_numpy(), FRAME.firm[:60].to_numpy()
     best = th.compare(x, ["normal"], rounding=1e-6).best
     assert best.robust_se(firm) == pytest.approx(th.fit(x, "normal").robust_se(firm), rel=1e-4)
+
+
+def test_a_smooth_peak_of_a_family_with_corners_has_robust_errors():
+    y = np.random.default_rng(0).normal(size=100)
+    fit = th.fit(y, "generalized_normal", fixed={"shape": 2})
+    assert fit.robust_se()["loc"] == pytest.approx(y.std() / 10)
+    with pytest.raises(th.DataError, match="on a corner"):
+        th.fit(y, "generalized_normal", fixed={"shape": 0.8}).robust_se()

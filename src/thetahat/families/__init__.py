@@ -42,7 +42,7 @@ _ALIASES = {
 _POINTERS = {
     "logit": "That is a link. For logistic regression, use the family 'bernoulli', or 'binomial' with trials.",
     **{
-        link: f"That is a link. Use the family 'bernoulli', or 'binomial' with trials, and link={link!r}."
+        link: f"That is a link. Use the family 'bernoulli', or 'binomial' with trials, and the link {link!r}."
         for link in ("probit", "cloglog")
     },
     "quasipoisson": "It has no likelihood. Use 'negative_binomial', or 'poisson' with robust standard errors.",

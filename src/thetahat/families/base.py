@@ -237,5 +237,5 @@ class Family:
             except (TypeError, ValueError):
                 raise DataError(f"{name} must be one number, not {described(value)}.") from None
             if not self.params[name].contains(result[name]):
-                raise DataError(f"{self.name}: {name} must be {self.params[name].description}, not {value}.")
+                raise DataError(f"{self.name}: {name} must be {self.params[name].description}, not {value!s}.")
         return result

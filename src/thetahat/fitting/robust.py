@@ -22,12 +22,16 @@ _MOST_WAYS = 6  # columns of clusters; each subset of them takes a pass over the
 
 def _fitted_clusters(fit: Fit, clusters: object, size: int) -> list[np.ndarray]:
     """For each column, the code of each fitted row. It has an entry for each of them, or for each row given."""
+    if fit.model.kind == "labels":
+        raise DataError(
+            "A categorical fit keeps only its counts, which have no clusters. Fit the labels as a regression with the "
+            "formula 'y ~ 1'."
+        )
+    refuse_lazy(clusters, "clusters")
     columns = key_columns(clusters)
-    for column in (clusters, *columns):
+    for column in columns:
         refuse_lazy(column, "clusters")
     account = fit.account or Account()
-    if fit.model.kind == "labels":
-        raise DataError("A categorical fit keeps only its counts, which have no clusters. Use th.regress('y ~ 1').")
     if account.rows > size:
         raise DataError("th.compare merged the equal rows of this fit, so they have no clusters. Use th.fit.")
     named = {f"clusters[{j}]" if len(columns) > 1 else "clusters": one for j, one in enumerate(columns)}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.errors import DataError, refuse_lazy
-from thetahat.inputs.containers import column_keys, columns_of, index_of, plain_column
+from thetahat.inputs.containers import column_keys, columns_of, plain_column
 from thetahat.inputs.labels import coded, declared_levels
 from thetahat.report.values import plain
 
@@ -18,7 +18,7 @@ def key_columns(by: Any) -> list[Any]:
     """The columns of a frame or of a table of keys, or else the one column."""
     if keys := column_keys(by):
         return columns_of(by, keys)
-    if isinstance(by, list | tuple) and by and all(index_of(one) is not None for one in by):
+    if isinstance(by, list | tuple) and by and all(len(getattr(one, "shape", ())) == 1 for one in by):
         return list(by)
     return list(by.T) if isinstance(by, np.ndarray) and by.ndim == 2 else [by]
 
@@ -36,10 +36,10 @@ def _small_integers(by: Any) -> Keyed | None:
     return codes if seen.all() else (np.cumsum(seen) - 1)[codes], np.flatnonzero(seen) + low
 
 
-def _in_order(by: Any, levels: Sequence[Any] | None) -> Keyed:
+def _in_order(by: Any, levels: Sequence[Any] | None, what: str) -> Keyed:
     import pandas as pd
 
-    codes, distinct = coded(by, "by")
+    codes, distinct = coded(by, what)
     keys = np.asarray(distinct)
     order = np.arange(len(keys))
     if len(keys) and isinstance(keys[0], tuple):  # a key with a missing part is missing
@@ -69,7 +69,7 @@ def _crossed(parts: list[Keyed]) -> Keyed:
 def factorise(by: Any, size: int, what: str = "by") -> Keyed:
     """For one column of keys or several. The keys are in the order of their type's categories, or else sorted."""
     refuse_lazy(by, what)
-    parts = [_small_integers(one) or _in_order(one, declared_levels(one)) for one in key_columns(by)]
+    parts = [_small_integers(one) or _in_order(one, declared_levels(one), what) for one in key_columns(by)]
     for codes, _ in parts:
         if len(codes) != size:
             raise DataError(f"The lengths differ: the data have {size} rows and {what} has {len(codes)}.")

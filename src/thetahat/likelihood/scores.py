@@ -8,6 +8,11 @@ from typing import Protocol
 
 import numpy as np
 
+# The curvature that such a fit reports is the family's own, so a sandwich of it would assume what it is meant to doubt.
+AT_A_CORNER = (
+    "Robust errors need the likelihood's curvature, and its maximum is on a corner, as a median is. For intervals that "
+    "do not assume the family, use the bootstrap that resamples the rows."
+)
 _CELLS_IN_BLOCK = 1 << 18
 _MOST_CELLS = 1 << 22  # clusters times parameters held at once
 

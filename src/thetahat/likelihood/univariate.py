@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from thetahat.errors import DataError
 from thetahat.families.base import PROBABILITY, Family
 from thetahat.families.distribution import Distribution
 from thetahat.families.summary import Summary
@@ -22,7 +23,7 @@ from thetahat.likelihood.priors import prior_term, typical
 from thetahat.likelihood.rowwise import sample_scores
 from thetahat.likelihood.sample import Sample
 from thetahat.likelihood.sample_inference import SampleInference
-from thetahat.likelihood.scores import RowScores
+from thetahat.likelihood.scores import AT_A_CORNER, RowScores
 from thetahat.likelihood.space import space_of
 from thetahat.likelihood.terms import parts, reduced_rows, row_formula, sample_terms
 from thetahat.symbolic.calculus import derivative
@@ -276,6 +277,10 @@ class SampleModel(SampleInference):
         return information
 
     def scores(self, theta: np.ndarray) -> RowScores:
+        if self.family.kink and self.family.kink not in self.fixed:
+            j = self.names.index(self.family.kink)
+            if is_straight(self.family) or theta[j] in self.kinks(0).get(j, ()):
+                raise DataError(AT_A_CORNER)
         return sample_scores(self.family, self.sample, theta)
 
     def no_maximum(self, sample: int) -> tuple[str, str]:

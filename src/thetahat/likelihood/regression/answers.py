@@ -20,7 +20,7 @@ from thetahat.likelihood.regression.setting import Covariates, Setting
 from thetahat.likelihood.replicates import batches, observation_rows, resampled_counts, simulated
 from thetahat.likelihood.rowwise import RowLaw, tangent_rows
 from thetahat.likelihood.sample import Sample
-from thetahat.likelihood.scores import RemoteScores, RowScores
+from thetahat.likelihood.scores import AT_A_CORNER, RemoteScores, RowScores
 
 _CELLS_AT_ONCE = 1 << 20
 _CROWD, _TANGENT_REPLICATES = 10, 25  # coefficients from which, and samples over which, a tangent is averaged
@@ -116,6 +116,8 @@ class RegressionAnswers(Model):
 
     def scores(self, theta: np.ndarray) -> RowScores | RemoteScores:
         self.require_hessian()
+        if self.stepping == "absolute":
+            raise DataError(AT_A_CORNER)
         return self.passes.scores(theta)
 
     def linear_form(self, j: int) -> Form:
