@@ -40,6 +40,7 @@ SHAPES = ("contaminated", "bimodal", "rounded", "tied", "periodic", "skewed")
 TRIALS = 12
 # Their tails often need quadrature, which is slow, so fewer of their cases are censored or truncated.
 INTEGRATED = ("student_t", "pearson3", "generalized_normal", "own_outliers", "own_two_means", "own_two_rates")
+INTEGRATED += ("negative_binomial", "zero_inflated_negative_binomial", "generalized_gamma")
 
 
 @functools.cache

@@ -261,7 +261,7 @@ def search(case, thorough=False):
         )
         if thorough and sound.max() < peaks.max() + 1e-4:
             height, place = towards_limits(objective, u[peaks.argmax()])
-            sound, u = np.append(sound, height), np.vstack([u, place])
+            sound, u = np.append(sound, height + 3e-6), np.vstack([u, place])  # a peak must beat a limit, not tie
 
         def shown(i):
             named = objective.named(u[[i]])

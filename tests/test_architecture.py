@@ -79,8 +79,6 @@ TELLS_APART = {
     "simulation/fits.py": "categorical",
     "simulation/regressions.py": "categorical poisson",
 }
-# Its logit is minus the negative binomial's log link, which nothing declares.
-KEEPS_A_FACT = {"inference/nesting.py": "geometric"}
 # The gamma function, the law of a sum, NumPy's rule for quantiles, and a type of column.
 ANOTHER_MEANING = {
     "derivation/notation.py": "gamma",
@@ -129,7 +127,7 @@ def test_nothing_above_the_likelihood_names_a_family():
     upper = LAYERS[LAYERS.index("likelihood") + 1 :]
     files = [path for layer in upper if "." not in layer for path in (ROOT / layer).rglob("*.py")]
     named = {path.relative_to(ROOT).as_posix(): names for path in files if (names := families_named(path))}
-    assert named == USES_ONE | TELLS_APART | KEEPS_A_FACT | ANOTHER_MEANING
+    assert named == USES_ONE | TELLS_APART | ANOTHER_MEANING
 
 
 def test_a_first_small_fit_imports_nothing_heavy():

@@ -208,3 +208,16 @@ def test_information_of_a_u_shaped_beta():
     assert fit.information() == pytest.approx(
         50 * (np.diag(polygamma(1, shapes)) - polygamma(1, shapes.sum())), rel=5e-3
     )
+
+
+def test_only_a_logit_geometric_regression_lies_within_the_negative_binomial():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    data = {"x": x, "y": rng.negative_binomial(1, 1 / (1 + np.exp(1 + x / 3)))}
+    large = th.regress("y ~ x", data, "negative_binomial")
+    held = th.regress("y ~ x", data, "negative_binomial", fixed={"size": 1})
+    nested = th.lr_test(th.regress("y ~ x", data, "geometric"), large)
+    assert nested.statistic == pytest.approx(2 * (large.loglik - held.loglik), abs=1e-8)
+    for link in ("probit", "log"):
+        with pytest.raises(th.DataError, match="not nested"):
+            th.lr_test(th.regress("y ~ x", data, "geometric", link=link), large)

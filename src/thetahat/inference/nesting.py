@@ -123,8 +123,12 @@ def _check_terms(small: Model, large: Model, rule: Restriction) -> None:
             raise DataError(f"The fits are not nested: only the smaller one has a formula for {name}.")
         predictors = small.predictors(at_zero(small) + free * np.random.default_rng(0).standard_normal(len(free)))
         wanted |= {a: sign * predictors[b] for a, (b, sign) in sources.items()}
-        if small.linking and large.linking and np.ptp(wanted[0]) > 0 and small.title != "geometric":
-            if (inner := _main_link(small.linking)) != (outer := _main_link(large.linking)):
+        if small.linking and large.linking and np.ptp(wanted[0]) > 0:
+            inner, outer = _main_link(small.linking), _main_link(large.linking)
+            is_share = [one.domains[one.names[0]].high == 1 for one in (small.linking, large.linking)]
+            # Where a probability gives way to a mean, its log-odds are the logarithm of that mean or its negative.
+            links_agree = (inner, outer) == ("logit", "log") if is_share == [True, False] else inner == outer
+            if not links_agree:
                 raise DataError(f"The fits are not nested: their links differ ({inner} and {outer}).")
             for name, value in rule.items():  # the larger regression may have other parameters than its family
                 if name not in large.predictor_names and not isinstance(value, str) and math.isfinite(value):

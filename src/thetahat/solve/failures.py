@@ -69,6 +69,7 @@ def failure(model: Model, solution: Solution, sample: int = 0) -> ThetahatError:
     cause = cause and f"{cause}, and "
     if ERRORS[outcome] is ConvergenceError:
         why = "it is zero or undefined at every start tried" if outcome == step.BAD_START else "the ascent stalled"
+        advice = (outcome == step.STALLED and model.spike_cause) or advice
         return ConvergenceError(f"No maximum of the {subject} could be verified: {cause}{why}. {advice}")
     if outcome == step.FLAT:
         symptom = "it is flat in some direction, so the data do not determine every parameter"

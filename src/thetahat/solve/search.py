@@ -48,8 +48,8 @@ def _looks_widely(model: Model, known: Rivals, samples: np.ndarray, starts: np.n
             rises = after.found & (~before.found | (after.value > before.value + 100 * margin(before.value)))
         return rises
 
-    unsettled = ~known.best().found
     expected = np.broadcast_to(model.many_peaks, len(model.n))[samples]
+    unsettled = ~known.best().found & ~expected  # candidates are scattered along the scales too
     if model.prior_centres is not None:
         extend(expected | multistart.priors_conflict(model, known.best(), samples), multistart.from_priors_and_data)
         unsettled |= known.disagree()

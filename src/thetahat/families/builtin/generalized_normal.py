@@ -47,10 +47,11 @@ family = Family(
     main="loc",
     kink="loc",
     spike=shape < 1,
+    limit=shape > 1e6,
     unresolved=shape < 1e-3,
     no_maximum="Values with sharp ends send shape to infinity: fit 'uniform', or fix shape.",
-    in_spike="Tails heavier than the Laplace's send shape below 1, where it has a cusp at every value that is fitted "
-    "exactly. Fit 'student_t' or 'laplace', or fix shape at 1 or more.",
+    in_spike="Tails as heavy as the Laplace's send shape near 1 or below, where there is a corner or a cusp at every "
+    "value that is fitted exactly. Fit 'laplace' or 'student_t', or fix shape at 1.5 or more.",
     printed=Printed(
         density="exp(-abs(z)^shape) / (2 * scale * gamma(1 + 1/shape))",
         scipy="gennorm(shape, loc, scale)",
