@@ -151,6 +151,7 @@ class Model:
     is_cautious = False  # whether a start may lie beside a narrow peak, which a full Newton step could leap past
     prior_centres: np.ndarray | None = None  # (k,) with NaN where there is no prior; None if no prior can add a peak
     has_candidates = False
+    least_turns = 1  # of climbing from candidates, where there are `many_peaks`
 
     def candidates(self, base: np.ndarray, samples: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         """(at least `count`, samples, k) coordinates that fit a few rows closely, with NaN for those not concerned."""

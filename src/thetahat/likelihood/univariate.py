@@ -170,6 +170,8 @@ class SampleModel(SampleInference):
             return self.n <= most
         if not (self.sample.is_plain or self.family.concave_links) and len(self.names) - len(self.fixed) > 1:
             return True
+        if self.priors and (self.family.spike is not ZERO or len(self.names) > 2):  # its starts do not allow for them
+            most = max(most, 2 * _SMALL_SAMPLE)
         return most > 0 and self.sample.summary.rows <= most
 
     @property

@@ -60,7 +60,7 @@ def _looks_widely(model: Model, known: Rivals, samples: np.ndarray, starts: np.n
             break
         rises = extend(going, multistart.from_candidates, turn)
         is_rugged = known.disagree() | (expected & ~known.best().found)
-        going = rises | (going & is_rugged & (turn < _RUGGED_TURNS))
+        going &= rises | (is_rugged & (turn < _RUGGED_TURNS)) | (turn + 1 < model.least_turns)
     return known
 
 

@@ -80,6 +80,7 @@ class RegressionModel(RegressionAnswers):
         self.spike_cause = self.family.in_spike if self.family else ""
         self.is_truncated = bool(self.sample.window)
         self.many_peaks = not self._is_concave_given_constants
+        self.least_turns = 3 if self.linking and self.modelled > 1 else 1  # no subset of rows places a second formula
         self.has_candidates = self.many_peaks or (self.stepping == "newton" and bool(self.domains))
         # Whether there are coefficients enough to fit every row exactly, and a spread that could then shrink to 0.
         self.is_interpolating = self._has_free_constant and self._coefficients >= self.rows
@@ -221,6 +222,10 @@ class RegressionModel(RegressionAnswers):
         fits = starts.through_subsets(self.passes, base[:, main], free, samples, count, rng)
         if fits is not None:
             table[:, :, main] = fits
+        for name, span in zip(self.predictor_names[1 : self.modelled], self.spans[1:], strict=False):
+            assert self.linking
+            is_probability = self.linking.links[name].high == 1
+            table[::2, :, span] = starts.tilted(base[:, span], is_probability, len(table[::2]), rng)
         return table
 
     def heights(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:
@@ -319,6 +324,9 @@ class RegressionModel(RegressionAnswers):
         advice = "Remove covariates, fix a parameter, or give a prior."
         if self.linking is None:
             return "", advice
+        if self.is_interpolating:
+            spread = " or ".join(self.names[j] for j in self.domains if self.names[j] not in self.fixed)
+            return "the columns can fit the response exactly", f"Fix {spread}, or give it a prior."
         if self.linking.family.support.discrete:
             return "", f"The data may not need every part of this family. Try a simpler one. {advice}"
         exact = "If the covariates can fit some responses exactly, the spread shrinks to 0 around them."

@@ -148,6 +148,19 @@ def through_subsets(
     return candidates
 
 
+def tilted(base: np.ndarray, is_probability: bool, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(count, samples, columns) coordinates of a second formula, with slopes from gentle to steep in any direction.
+
+    A probability is likely to matter only at one end of the covariates, so it is kept low elsewhere.
+    """
+    columns = base.shape[1]
+    steepness = np.geomspace(0.3, 6 if is_probability else 2, count)[:, None, None]
+    table = steepness * rng.standard_normal((count, 1, columns)) / np.sqrt(max(columns - 1, 1)) + 0 * base
+    reach = np.abs(table[:, :, 1:]).sum(axis=2)
+    table[:, :, 0] = -1 - 1.5 * reach * rng.random((count, 1)) if is_probability else base[:, 0]
+    return table
+
+
 def starts(passes: Passes, fixed: Mapping[str, float], from_least_squares: bool) -> np.ndarray:
     """(candidates, batch, k) coordinates. `fixed` holds values of the parameters that have no formula."""
     response, main, offset = passes.response, passes.designs[0], passes.offset
