@@ -184,6 +184,17 @@ def _climb(objective, u, iterations):
     return value
 
 
+def _by_simplex(objective, u):
+    """Differences stall on a corner, or in a narrow valley towards a limit. A simplex gets on, if it is restarted."""
+    value = objective(u[None])[0]
+    for _ in range(6):
+        end = minimize(lambda at: min(-objective(at[None])[0], 1e300), u, method="Nelder-Mead")
+        u, value, gain = end.x, -end.fun, -end.fun - value
+        if gain < 1e-5:
+            break
+    return u, value
+
+
 def _is_regular(objective, u, value):
     """Whether each point has no slope and a curvature that a far longer step confirms, so that it is not rounding."""
     gradient, hessian = _derivatives(objective, u)
@@ -249,9 +260,8 @@ def search(case, thorough=False):
         if not len(u):
             return Top(-np.inf, [], -np.inf, [])
         value = _climb(objective, u, iterations)
-        for i in np.argsort(-value)[: 4 * thorough]:  # differences stall on a corner, which a simplex gets past
-            u[i] = minimize(lambda at: min(-objective(at[None])[0], 1e300), u[i], method="Nelder-Mead").x
-            value[i] = objective(u[[i]])[0]
+        for i in np.argsort(-value)[: 4 * thorough]:
+            u[i], value[i] = _by_simplex(objective, u[i])
         regular = _is_regular(objective, u, value)
         if case.family.kink and case.family.spike.symbols:  # a cusp can pass for a peak
             regular &= ~objective.is_degenerate(u)

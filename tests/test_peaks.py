@@ -183,3 +183,25 @@ def test_maximize_looks_beyond_a_valley_and_survives_where_the_function_fails():
         return stats.cauchy.logpdf(x, loc, 0.5)
 
     assert th.maximize(loglik, {"loc": -3.9}).loglik == pytest.approx(th.fit(x, "cauchy", fixed={"scale": 0.5}).loglik)
+
+
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [
+        ("student_t", 11),  # three clusters
+        ("burr12", 318),  # ties at the bottom
+        ("skew_normal", 188),
+        ("gev", 247),  # a prior on a small sample
+        ("weibull", 192),  # a far prior on a slope
+        ("kumaraswamy", 135),  # the same with a second formula
+        ("zero_inflated_negative_binomial", 169),  # zeros at one end of a covariate
+        ("gompertz", 338),  # a formula for a shape near 0
+        ("rayleigh", 255),  # a truncated regression
+        ("pareto", 416),  # an end that crosses a limit of truncation
+        ("von_mises", 77),
+        ("poisson", 346),  # a Laplace prior far from 0
+    ],
+)
+def test_rare_cases_of_the_sweep(name, seed):
+    with compiling("patient"):
+        assert awkward_trial(name, seed) == "interior"

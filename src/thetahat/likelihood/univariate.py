@@ -168,7 +168,8 @@ class SampleModel(SampleInference):
         most = peaks_up_to(self.family, self.fixed, self.priors)
         if self.sample.step and self.sample.as_recorded().is_plain:  # cells have the peaks of their values, blurred
             return self.n <= most
-        if not (self.sample.is_plain or self.family.concave_links) and len(self.names) - len(self.fixed) > 1:
+        is_concave = self.family.concave_links and not self.family.moving_support
+        if not (self.sample.is_plain or is_concave) and len(self.names) - len(self.fixed) > 1:
             return True
         if self.priors and (self.family.spike is not ZERO or len(self.names) > 2):  # its starts do not allow for them
             most = max(most, 2 * _SMALL_SAMPLE)
@@ -236,6 +237,9 @@ class SampleModel(SampleInference):
             for end in self.family.support.ends:
                 if end.value in corners:
                     corners[end.value] += [self.sample.x[own], self.sample.upper[own]]
+        for end in self.family.support.ends if self.sample.window else ():  # or a limit of truncation
+            if end.value in corners:
+                corners[end.value] += [limit[own] for limit in self.sample.seen_between(False)]
         for name, prior in self.priors.items():
             if prior.family.kink:
                 corners[name].append([prior.params[prior.family.kink]])

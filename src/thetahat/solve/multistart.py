@@ -21,6 +21,7 @@ _MOST_MOVED = 4  # coordinates that a candidate moves at random, on average
 _RUNGS = np.array([0.5, 1.5, 3.0, 5.0, 9.0])  # distances along a coordinate in which 1 is a moderate step
 _MOST_MEASURED = 200  # coordinates, beyond which a Hessian costs more than it saves
 _CONCAVE_DEPTH = 0.1  # in log-likelihood, for each observation
+_STAGES = (0.1, 0.3, 0.6, 1.0)  # shares of the way from a peak to the priors' centres
 _MOST_SINGLY = 8  # priors that are each tried alone
 
 
@@ -168,7 +169,7 @@ def priors_conflict(model: Model, peak: Solution, samples: np.ndarray) -> np.nda
 def _suiting(model: Model, given: np.ndarray, base: np.ndarray, samples: np.ndarray) -> np.ndarray:
     """(samples, k) starts with the `given` coordinates that are not NaN, and scales and shapes that suit those."""
     axes = np.diag(model.restarts)[model.restarts > 0]
-    shifts = np.concatenate([np.zeros((1, len(given))), *(size * axes for size in (-5, -2, 2, 5))])
+    shifts = np.concatenate([np.zeros((1, base.shape[1])), *(size * axes for size in (-5, -2, 2, 5))])
     anchors = np.array([base, base * (model.restarts == 0)]) if len(axes) else base[None]
     options = np.where(np.isnan(given), (anchors[:, None] + shifts[:, None]).reshape(-1, *base.shape), given)
     return _screened(model, options.clip(model.lower[samples], model.upper[samples]), samples, 2)[0]
@@ -182,9 +183,15 @@ def from_priors_and_data(model: Model, base: np.ndarray, samples: np.ndarray, sl
     held = has_prior[None]
     if 1 < has_prior.sum() <= _MOST_SINGLY and model.stepping == "newton":
         held = np.vstack([held, np.diag(has_prior)[has_prior]])
-    at_centres = np.array([_suiting(model, np.where(mask, centres, np.nan), base, samples) for mask in held])
-    lower, upper = (np.where(held[:, None], at_centres, end) for end in (-np.inf, np.inf))
-    starts = _confined(model, at_centres, samples, lower, upper).ends.theta.swapaxes(0, 1)
+    starts = np.repeat(base[None], len(held), axis=0)
+    # In one move a rugged model's other coordinates could be left hopelessly far behind.
+    for share in _STAGES if np.any(model.many_peaks) else _STAGES[-1:]:
+        moved = [
+            _suiting(model, np.where(mask, centres + (1 - share) * (base - centres), np.nan), start, samples)
+            for mask, start in zip(held, starts, strict=True)
+        ]
+        lower, upper = (np.where(held[:, None], moved, end) for end in (-np.inf, np.inf))
+        starts = _confined(model, np.array(moved), samples, lower, upper).ends.theta.swapaxes(0, 1)
     if plain := model.without_priors():
         by_data = Rivals.climbed(plain, plain.starts()[:, samples], samples).best()
         is_usable = by_data.outcome != step.BAD_START

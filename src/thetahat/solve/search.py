@@ -34,13 +34,16 @@ def _looks_widely(model: Model, known: Rivals, samples: np.ndarray, starts: np.n
     """The shortlist of these samples after the wider search. `starts` are the model's own for them."""
     known, origins = known.shortlist(), itertools.cycle(starts)
 
-    def extend(rows: np.ndarray, look: Callable[..., Rivals | None], *more: int) -> np.ndarray:
-        """Look further for the rows in a mask, and return the mask of those that then have a higher answer."""
+    def extend(rows: np.ndarray, look: Callable[..., Rivals | None], *more: int, afresh: bool = False) -> np.ndarray:
+        """Look further for the rows in a mask, and return the mask of those that then have a higher answer.
+
+        The look is around the best peak, unless there is none or it is made `afresh`, around another of the starts.
+        """
         rises = np.zeros(len(rows), dtype=bool)
         if not rows.any():
             return rises
         before = known.best()
-        base = np.where(before.found[:, None], before.theta, next(origins))[rows]
+        base = np.where(before.found[:, None] & (not afresh), before.theta, next(origins))[rows]
         if new := look(model, base, samples[rows], slack, *more):
             new.resume_leader(samples[rows], known.floor()[rows])
             known.ends.put(rows, known.take(rows).joined(new).shortlist().ends)
@@ -49,7 +52,7 @@ def _looks_widely(model: Model, known: Rivals, samples: np.ndarray, starts: np.n
         return rises
 
     expected = np.broadcast_to(model.many_peaks, len(model.n))[samples]
-    unsettled = ~known.best().found & ~expected  # candidates are scattered along the scales too
+    unsettled = ~known.best().found & ~expected  # candidates are scattered along the scales too, if less far
     if model.prior_centres is not None:
         extend(expected | multistart.priors_conflict(model, known.best(), samples), multistart.from_priors_and_data)
         unsettled |= known.disagree()
@@ -58,7 +61,7 @@ def _looks_widely(model: Model, known: Rivals, samples: np.ndarray, starts: np.n
     for turn in range(_MOST_TURNS):
         if not going.any():
             break
-        rises = extend(going, multistart.from_candidates, turn)
+        rises = extend(going, multistart.from_candidates, turn, afresh=1 < turn < model.least_turns)
         is_rugged = known.disagree() | (expected & ~known.best().found)
         going &= rises | (is_rugged & (turn < _RUGGED_TURNS)) | (turn + 1 < model.least_turns)
     return known

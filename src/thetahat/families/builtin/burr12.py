@@ -22,6 +22,7 @@ def start(s: Summary) -> list[Values]:
     return [
         {"c": 1.81 / sd, "k": 1.0, "scale": np.exp(mean)},
         {"c": 1.28 / sd, "k": 100.0, "scale": np.exp(mean + 4.05 * sd)},
+        {"c": 10 / sd, "k": 0.1, "scale": np.exp(mean - sd)},  # for a cluster at the bottom
         {"c": 10 * s.rows / above, "k": 0.1 / s.rows, "scale": s.min * np.exp(-0.3 * above / s.rows)},
     ]
 

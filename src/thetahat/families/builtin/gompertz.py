@@ -14,7 +14,7 @@ hazard = rate * expm1_over(shape, x)  # cumulative
 
 
 def start(s: Summary) -> Values:
-    guess = s.fixed["shape"] if "shape" in s.fixed else np.clip(1 - s.sd / s.mean, 0, 1) / s.sd
+    guess = s.fixed["shape"] if "shape" in s.fixed else np.clip(1 - s.sd / s.mean, 0.02, 1) / s.sd
     return {"shape": guess, "rate": 1 / s.mean_of(expm1_over(shape, x), shape=guess)}
 
 

@@ -80,7 +80,8 @@ class RegressionModel(RegressionAnswers):
         self.spike_cause = self.family.in_spike if self.family else ""
         self.is_truncated = bool(self.sample.window)
         self.many_peaks = not self._is_concave_given_constants
-        self.least_turns = 3 if self.linking and self.modelled > 1 else 1  # no subset of rows places a second formula
+        # No subset of rows places a second formula, so that takes more tries.
+        self.least_turns = 5 if self.linking and self.modelled > 1 else 1
         self.has_candidates = self.many_peaks or (self.stepping == "newton" and bool(self.domains))
         # Whether there are coefficients enough to fit every row exactly, and a spread that could then shrink to 0.
         self.is_interpolating = self._has_free_constant and self._coefficients >= self.rows
@@ -98,7 +99,7 @@ class RegressionModel(RegressionAnswers):
     def _is_concave_given_constants(self) -> bool:
         if self.linking is None or self.stepping == "absolute":
             return True
-        if self.modelled > 1 or (self.is_truncated and self.domains):
+        if self.modelled > 1 or (self.is_truncated and (self.domains or not self.linking.family.discrete)):
             return False
         return self.linking.links[self.linking.names[0]].name in self.linking.family.concave_links
 
@@ -224,8 +225,7 @@ class RegressionModel(RegressionAnswers):
             table[:, :, main] = fits
         for name, span in zip(self.predictor_names[1 : self.modelled], self.spans[1:], strict=False):
             assert self.linking
-            is_probability = self.linking.links[name].high == 1
-            table[::2, :, span] = starts.tilted(base[:, span], is_probability, len(table[::2]), rng)
+            table[::2, :, span] = starts.tilted(base[:, span], self.linking.links[name], len(table[::2]), rng)
         return table
 
     def heights(self, theta: np.ndarray, which: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.families.base import Family
-from thetahat.families.links import Predictors
+from thetahat.families.links import Link, Predictors
 from thetahat.families.summary import Summary
 from thetahat.kernels.rows import Rows, evaluate
 from thetahat.kernels.sums import Segments
@@ -128,7 +128,7 @@ def through_subsets(
     if not (isinstance(passes.response, FamilyResponse) and 0 < free.sum() <= _MOST_SOLVED):
         return None
     action, linear = _linearised(passes)
-    if not action:
+    if not (action or passes.response.form.family.support.circular):
         return None
     main, size = passes.designs[0], passes.response.size
     residuals = linear[samples] - main.times(base)
@@ -148,16 +148,18 @@ def through_subsets(
     return candidates
 
 
-def tilted(base: np.ndarray, is_probability: bool, count: int, rng: np.random.Generator) -> np.ndarray:
+def tilted(base: np.ndarray, link: Link, count: int, rng: np.random.Generator) -> np.ndarray:
     """(count, samples, columns) coordinates of a second formula, with slopes from gentle to steep in any direction.
 
     A probability is likely to matter only at one end of the covariates, so it is kept low elsewhere.
     """
-    columns = base.shape[1]
+    columns, is_probability = base.shape[1], link.high == 1
     steepness = np.geomspace(0.3, 6 if is_probability else 2, count)[:, None, None]
     table = steepness * rng.standard_normal((count, 1, columns)) / np.sqrt(max(columns - 1, 1)) + 0 * base
     reach = np.abs(table[:, :, 1:]).sum(axis=2)
     table[:, :, 0] = -1 - 1.5 * reach * rng.random((count, 1)) if is_probability else base[:, 0]
+    if link.low < 0:  # a shape can have a peak on each side of 0
+        table[::2, :, 0] = 5 * rng.standard_normal((len(table[::2]), 1))
     return table
 
 
