@@ -141,7 +141,7 @@ class Objective:
         if self.family.kink and "shape" in values:  # the slope down to a cusp begins just above a shape of 1
             values["shape"] = values["shape"] / 1.05
         found = np.broadcast_to(evaluate(self.family.spike, {**self.fixed, **values}) != 0, len(u))
-        for name in self.case.modelled:
+        for name in (name for name in self.case.modelled if self.domains[name].low == 0):
             found = found | (np.ptp(u[:, self.places[name]] @ self.design.T, axis=1) > 8)
         return found | (self.rows(u).max(axis=1) > 7)
 

@@ -62,8 +62,10 @@ class Rivals:
         rows = np.flatnonzero(hopeful.any(axis=1) & (leading.value > floor))
         outcome[unfinished], value[unfinished] = step.OUTCLASSED, -np.inf
         if len(rows):
-            finished = climb(self.model, leading.theta[rows], samples[rows])
-            self.ends.put((rows, leaders[rows]), finished._replace(origin=leading.origin[rows]))
+            finished = climb(self.model, leading.theta[rows], samples[rows])._replace(origin=leading.origin[rows])
+            is_far = finished.travel(self.model.unitless) > step.FAR
+            finished.outcome[is_far & (finished.outcome == step.STALLED)] = step.RUNS_AWAY
+            self.ends.put((rows, leaders[rows]), finished)
 
     @property
     def count(self) -> int:
