@@ -72,6 +72,11 @@ class Case:
     def exact(self):
         return self.lower == self.upper
 
+    @property
+    def has_corners(self):
+        families = [self.family, *(prior.family for prior in self.prior.values())]
+        return self.family.moving_support or any(family.kink for family in families)
+
     def fit(self):
         lower, upper = self.unit * self.lower, self.unit * self.upper
         y = lower if self.exact.all() else th.Censored(lower, upper)

@@ -141,7 +141,7 @@ class Objective:
         if self.family.kink and "shape" in values:  # the slope down to a cusp begins just above a shape of 1
             values["shape"] = values["shape"] / 1.05
         found = np.broadcast_to(evaluate(self.family.spike, {**self.fixed, **values}) != 0, len(u))
-        for name in (name for name in self.case.modelled if self.domains[name].low == 0):
+        for name in self.case.modelled:
             found = found | (np.ptp(u[:, self.places[name]] @ self.design.T, axis=1) > 8)
         return found | (self.rows(u).max(axis=1) > 7)
 
@@ -237,7 +237,7 @@ def towards_limits(objective, peak):
             u[others] = rest
             return min(-objective(u[None])[0], 1e300)
 
-        for _ in range(10):
+        for _ in range(20):
             u[j] += sign
             for _ in range(2 * others.any()):
                 loss(minimize(loss, u[others], method="Nelder-Mead", options={"maxfev": 150 * objective.k}).x)

@@ -97,10 +97,12 @@ def awkward_trial(name, seed):
     height += sum(prior.logpdf(fit.params[key]) for key, prior in case.prior.items())
     if top.peak > height + 1e-4:
         return f"fault: {case.label} stops at {fit.params}, {top.peak - height:.3g} below {top.at_peak}"
-    if top.highest > height + 1e-3 and not top.is_towards_limit:
+    # A higher point that is not a regular peak is on its way to a limit or a spike, unless it may be on a corner.
+    may_be_peak = case.has_corners and not top.is_towards_limit
+    if top.highest > height + 1e-3 and may_be_peak:
         top = judge.search(case, thorough=True)
     if top.highest > height + 1e-3:
-        if not top.is_towards_limit:
+        if may_be_peak and not top.is_towards_limit:
             return f"fault: {case.label} stops at {fit.params}, {top.highest - height:.3g} below {top.at_highest}"
         return "below_a_limit"
     return fit.status

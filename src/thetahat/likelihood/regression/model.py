@@ -313,9 +313,8 @@ class RegressionModel(RegressionAnswers):
         # With heavy tails, a row whose centre lies beyond the truncation loses nothing as the scale shrinks to 0.
         found |= self.is_truncated and bool(self.linking.family.peaks)
         # A second formula can shrink the spread of a few rows to 0, or call a few zeros certain.
-        for name, span in zip(self.predictor_names[1 : self.modelled], self.spans[1:], strict=False):
-            if self.linking.links[name].low == 0:
-                found |= np.abs(theta[:, span.start + 1 : span.stop]).sum(axis=1) > _STEEP
+        for span in self.spans[1 : self.modelled]:
+            found |= np.abs(theta[:, span.start + 1 : span.stop]).sum(axis=1) > _STEEP
         return found
 
     def is_limit(self, theta: np.ndarray) -> np.ndarray:
