@@ -18,11 +18,10 @@ from thetahat.inference.plan import HARMFUL, WORK, Method, choose
 from thetahat.inference.rays import Rays
 from thetahat.inference.targets import WORKING, Linear
 from thetahat.kernels.rows import evaluate
-from thetahat.likelihood.model import unpack
+from thetahat.likelihood.model import ONLY_SAMPLE, unpack
 from thetahat.likelihood.regression.answers import RegressionAnswers
 from thetahat.solve.newton import maximise
 
-_SAMPLE = np.zeros(1, dtype=np.int64)
 _LEAST_STATISTIC = 1e-5  # below it the correction is 0 / 0
 _MOST_CELLS = 5e7  # rows times coordinates: the smaller model's columns are held whole
 _SIMULATED_ROWS = 20_000
@@ -84,7 +83,7 @@ def _maximum_within(large: Peak, null: _Subspace) -> np.ndarray:
         return null.point[None]
     if model.kind != "regression":  # the directions are axes, so bounds can hold the others
         lower, upper = (np.where(null.directions.any(axis=0), end, null.point) for end in (-np.inf, np.inf))
-        return maximise(model.likelihood, null.point[None], _SAMPLE, lower, upper, model.n, model.unitless).theta
+        return maximise(model.likelihood, null.point[None], ONLY_SAMPLE, lower, upper, model.n, model.unitless).theta
 
     def objective(steps: np.ndarray, which: np.ndarray) -> np.ndarray:
         value, score, hessian = unpack(model.likelihood(null.point + steps @ null.directions, which), k)
@@ -92,7 +91,7 @@ def _maximum_within(large: Peak, null: _Subspace) -> np.ndarray:
         return np.column_stack([value, score @ null.directions.T, hessian.reshape(len(value), -1)])
 
     unitless = 1.0 * (np.abs(null.directions) @ model.unitless > 0)
-    found = maximise(objective, np.zeros((1, count)), _SAMPLE, -np.inf, np.inf, model.n, unitless)
+    found = maximise(objective, np.zeros((1, count)), ONLY_SAMPLE, -np.inf, np.inf, model.n, unitless)
     return null.point + found.theta @ null.directions
 
 
@@ -104,7 +103,7 @@ def _log_determinants(*matrices: np.ndarray) -> np.ndarray:
 def _log_ratio(large: Peak, theta: np.ndarray, jets: np.ndarray, directions: np.ndarray, statistic: float) -> float:
     """The logarithm of Skovgaard's rho, at the (1, k) maximum of the smaller model. NaN where it is undefined."""
     model, free, scale = large.model, large.free, large.scale[0]
-    if (tangent := model.tangent(theta, large.theta, _SAMPLE)) is None:
+    if (tangent := model.tangent(theta, large.theta, ONLY_SAMPLE)) is None:
         return np.nan
     _, score, hessian = unpack(jets, len(scale))
     pairs, units = (free[:, None], free), np.outer(scale, scale)
@@ -146,7 +145,7 @@ def corrected_root(
         if len(null.directions) != len(small.free):  # the smaller model is curved in these coordinates
             return None
         theta = _maximum_within(large, null)
-        jets = model.likelihood(theta, _SAMPLE)
+        jets = model.likelihood(theta, ONLY_SAMPLE)
         if not abs(jets[0, 0] - small.top[0]) < 1e-4 * statistic:
             return None
         try:
@@ -175,7 +174,7 @@ def root_from_edge(
         if not np.isfinite(edge := _coordinate(model.family.params[name], value)):
             return None
         is_crowded = choose(Local(large, [axis]), "auto", WORK)[0, 0] == Method.MODIFIED
-        modified = cox_reid_statistic(Rays(large, [axis], _SAMPLE, _SAMPLE), 0, edge) if is_crowded else None
+        modified = cox_reid_statistic(Rays(large, [axis], ONLY_SAMPLE, ONLY_SAMPLE), 0, edge) if is_crowded else None
     if modified is not None:
         return (np.sqrt(modified) if modified else -np.inf), "modified profile"
     root = corrected_root(small, large, rule, held, statistic)

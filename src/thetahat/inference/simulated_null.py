@@ -9,11 +9,10 @@ from thetahat.inference.blocks import generator, root_seed, whole_number
 from thetahat.inference.nesting import formulas_on_edges
 from thetahat.inference.peak import Peak
 from thetahat.kernels.tiers import compiling
-from thetahat.likelihood.model import Model
+from thetahat.likelihood.model import ONLY_SAMPLE, Model
 from thetahat.progress import progress
 from thetahat.solve.estimates import maximum
 
-_SAMPLE = np.zeros(1, dtype=np.int64)
 _PROBE = 0.37  # a move in a coordinate, by which to see whether it matters
 _BLOCK = 50
 _ENOUGH = 50  # replicates that exceed the statistic: the p-value is then known to a seventh of itself
@@ -25,7 +24,7 @@ def _is_level(model: Model, theta: np.ndarray, j: int, others: list[float]) -> b
     """Whether moving coordinate j to one of the `others` leaves the likelihood as it is."""
     points = np.tile(theta, (1 + len(others), 1))
     points[1:, j] = others
-    values = model.likelihood(points, _SAMPLE.repeat(len(points)))[:, 0]
+    values = model.likelihood(points, ONLY_SAMPLE.repeat(len(points)))[:, 0]
     return bool((np.abs(values[1:] - values[0]) <= 1e-12 * (abs(values[0]) + model.n[0])).any())
 
 

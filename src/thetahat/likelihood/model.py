@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # (theta, which) to jets. Row i of the jets is for the coordinates theta[i] on sample which[i], and holds the value,
 # the gradient, then the Hessian row by row. Both arguments and the result are C-contiguous. Jets of terms add.
 Objective = Callable[[np.ndarray, np.ndarray], np.ndarray]
+ONLY_SAMPLE = np.zeros(1, dtype=np.int64)  # `which`, for one point of a batch of one
 Kind = Literal["function", "sample", "regression", "labels", "vectors"]
 
 

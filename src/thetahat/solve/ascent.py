@@ -29,16 +29,16 @@ def climb(
         return climb_each(model, start, which, lower, upper, manner)
     size = model.n.take(which)
     solution = maximise(model.objective, start, which, lower, upper, size, model.unitless, None, rivals, manner)
-    if not np.count_nonzero(solution.outcome):
+    if manner.scouting or not np.count_nonzero(solution.outcome):
         return solution
-    if (stalled := solution.outcome == step.STALLED).any() and not manner.scouting:
+    if (stalled := solution.outcome == step.STALLED).any():
         is_limit = model.is_limit(solution.theta)
         if model.is_truncated:  # its limits lie along curved valleys, where rounding soon ends an ascent
             is_limit = is_limit | (solution.travel(model.unitless) > step.FAR / 3)
         solution.outcome[stalled & is_limit] = step.LEVELS_OFF
-    if model.has_kinks and not manner.scouting:
+    if model.has_kinks:
         _try_corners(model, solution, which, lower, upper, rivals)
-    if model.spike_cause and not manner.scouting:
+    if model.spike_cause:
         solution.outcome[(solution.outcome == step.STALLED) & model.is_spike(solution.theta)] = step.RUNS_AWAY
     return solution
 

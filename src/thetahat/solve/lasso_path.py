@@ -7,12 +7,12 @@ it is concave, so the spread is walked down from the first peak, as far as the f
 import numpy as np
 
 from thetahat.errors import NoMaximumError
+from thetahat.likelihood.model import ONLY_SAMPLE
 from thetahat.likelihood.regression.model import RegressionModel
 from thetahat.solve.ascent import climb
 from thetahat.solve.newton import Solution
 from thetahat.solve.rivals import Rivals
 
-_SAMPLE = np.zeros(1, dtype=np.int64)
 _STRIDE, _MOST_STRIDES = 0.35, 30  # in the logarithm of the spread
 _DENSE, _SPARSE = 0.75, 0.33  # coefficients in play, for each row
 _MOST_IN_PLAY = 400
@@ -21,7 +21,7 @@ _MOST_IN_PLAY = 400
 def _between(model: RegressionModel, theta: np.ndarray, j: int, ends: tuple[float, float]) -> Solution:
     lower, upper = model.lower.copy(), model.upper.copy()
     lower[0, j], upper[0, j] = np.clip(sorted(ends), lower[0, j], upper[0, j])
-    return climb(model, theta, _SAMPLE, lower, upper)
+    return climb(model, theta, ONLY_SAMPLE, lower, upper)
 
 
 def along_path(model: RegressionModel, first: Solution) -> Rivals:
@@ -38,7 +38,7 @@ def along_path(model: RegressionModel, first: Solution) -> Rivals:
         is_rising = held.value[0] > last.value[0]
         if was_rising and not is_rising:
             top = _between(model, last.theta, j, (place - 2 * stride, place))
-            peaks = peaks.joined(Rivals.of(model, climb(model, top.theta, _SAMPLE), 1))
+            peaks = peaks.joined(Rivals.of(model, climb(model, top.theta, ONLY_SAMPLE), 1))
         in_play = np.count_nonzero(~model.on_corner(held.theta))
         if in_play > min(_DENSE * model.rows, _MOST_IN_PLAY):
             break

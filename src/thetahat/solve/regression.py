@@ -11,7 +11,7 @@ import numpy as np
 from thetahat.errors import ConvergenceError, NoMaximumError, ThetahatError
 from thetahat.kernels.blas import one_thread
 from thetahat.kernels.rows import evaluate
-from thetahat.likelihood.model import unpack
+from thetahat.likelihood.model import ONLY_SAMPLE, unpack
 from thetahat.likelihood.regression.design import MOST_DENSE
 from thetahat.likelihood.regression.model import RegressionModel
 from thetahat.likelihood.regression.squares import compressed
@@ -25,7 +25,6 @@ from thetahat.solve.rivals import Rivals
 from thetahat.solve.search import Peaks, explore, find, judged
 from thetahat.solve.separation import Separation, separation
 
-_SAMPLE = np.zeros(1, dtype=np.int64)
 _PATIENCE = 14  # evaluations of a large problem, after which separation is looked for
 _LARGE = 200_000  # rows times parameters
 _MOST_APPROACHES = 16
@@ -48,7 +47,7 @@ def _refuse_separation(model: RegressionModel, theta: np.ndarray) -> None:
 
 def _watched(model: RegressionModel) -> RegressionModel:
     """The model, with an objective that raises `Separated` once a slow ascent gives cause to look."""
-    if len(model.sample.x) * len(model.names) < _LARGE or model.may_have_rivals:
+    if len(model.sample.x) * len(model.names) < _LARGE:
         return model
     watched, calls = copy.copy(model), itertools.count(1)
 
@@ -69,7 +68,7 @@ def _approach(model: RegressionModel, theta: np.ndarray, inverse: np.ndarray) ->
     best, previous, goal = theta, None, step.TOLERANCE * model.n[0]
     dense = sum(design.matrix.dense_width for design in model.designs)
     for _ in range(1 if model.passes.fused and dense <= 32 and len(theta) < 1000 else _MOST_APPROACHES):
-        value, slope = np.split(model.slope(theta[None], _SAMPLE)[0], [1])
+        value, slope = np.split(model.slope(theta[None], ONLY_SAMPLE)[0], [1])
         slope = np.where(inverse.diagonal() > 0, slope, 0)
         if not value > (previous[0] - 1e-12 * abs(value) if previous else -np.inf):
             return best
@@ -100,7 +99,7 @@ def from_rough(model: RegressionModel, theta: np.ndarray) -> Solution:
     if quadratic and (few := compressed(model.passes, theta, model.n[0])):
         model, penalty = copy.copy(model), model.penalty
         model.objective = (lambda point, which: penalty.add(few(point, which), point)) if penalty else few
-    return climb(model, theta[None], _SAMPLE)
+    return climb(model, theta[None], ONLY_SAMPLE)
 
 
 def _solution(model: RegressionModel, watched: RegressionModel, guess: np.ndarray | None = None) -> Solution:
@@ -133,7 +132,7 @@ def _without_hessian(model: RegressionModel, solution: Solution) -> Estimates:
     theta, k = np.ascontiguousarray(solution.theta), len(model.names)
     on_edge = ((theta == model.lower) | (theta == model.upper)) & (model.lower < model.upper)
     status = np.array(["boundary" if on_edge.any() else "interior"], dtype=object)
-    cov, loglik = np.broadcast_to(np.nan, (1, k, k)), model.passes(theta, _SAMPLE, 1)[:, 0]
+    cov, loglik = np.broadcast_to(np.nan, (1, k, k)), model.passes(theta, ONLY_SAMPLE, 1)[:, 0]
     return Estimates(theta, model.estimates(theta), cov, loglik, on_edge, status)
 
 
@@ -156,11 +155,13 @@ def _edge_of_link(model: RegressionModel, solution: Solution) -> ThetahatError |
         reached += [0.0] if sizes.min() <= 1e-6 * np.abs(model.sample.points(-np.inf, np.inf)).max() else []
     if not reached:
         return None
+    if domain.low >= 0:
+        return NoMaximumError(
+            f"The {model.title} likelihood has no maximum inside the range of {name}: with the {link.name} link it "
+            f"keeps rising until {name} reaches {reached[0]:g} in some row. The default link cannot get there."
+        )
     return NoMaximumError(
-        f"The {model.title} likelihood has no maximum inside the range of {name}: with the {link.name} link it "
-        f"keeps rising until {name} reaches {reached[0]:g} in some row. The default link cannot get there."
-        if domain.low >= 0
-        else f"The {model.title} likelihood has no maximum: with the {link.name} link it keeps rising until {name} "
+        f"The {model.title} likelihood has no maximum: with the {link.name} link it keeps rising until {name} "
         f"reaches 0 in some row, and the link cannot take it further. Use the identity link."
     )
 
@@ -219,7 +220,7 @@ def finished(model: RegressionModel, solution: Solution, second: Solution | None
     if model.setting.firth:
         from thetahat.solve.directions import covariance
 
-        hessian = unpack(model.likelihood(np.array([theta]), _SAMPLE), len(theta))[2][0]
+        hessian = unpack(model.likelihood(np.array([theta]), ONLY_SAMPLE), len(theta))[2][0]
         cov[:] = covariance(hessian, model.lower[0] < model.upper[0])
     if model.penalty and model.rows * len(theta) > _LARGE:  # the log-likelihood needs no further pass
         prior = model.log_prior(solution.theta)
